@@ -1,0 +1,35 @@
+"""Fast fuzzy image segmentation: adaptive cuckoo search, then fuzzy c-means."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from acsfcm.errors import AcsfcmError
+
+if TYPE_CHECKING:
+    from acsfcm.api import Result, segment
+    from acsfcm.estimator import ACSFCM
+    from acsfcm.evaluation import evaluate
+    from acsfcm.segmentation.model import Model
+
+__version__ = "0.1.0"
+__all__ = ["ACSFCM", "AcsfcmError", "Model", "Result", "evaluate", "segment"]
+
+# Imported on first use, so that `acsfcm --help` loads neither NumPy nor Numba.
+_HOMES = {
+    "ACSFCM": "acsfcm.estimator",
+    "Model": "acsfcm.segmentation.model",
+    "Result": "acsfcm.api",
+    "evaluate": "acsfcm.evaluation",
+    "segment": "acsfcm.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'acsfcm' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(_HOMES[name]), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Classes and regions of a picture."""
