@@ -1,0 +1,29 @@
+"""Read HEIC and other HEIF files."""
+
+from typing import IO
+
+import numpy as np
+import pi_heif
+
+from acsfcm.io.formats.decoded import FIRST_FRAME_ONLY, Decoded, Frame, Meaning
+
+
+class HeifReader:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._images = pi_heif.open_heif(file, convert_hdr_to_8bit=False, hdr_to_16bit=False)
+        self._primary = self._images[self._images.primary_index]
+        self.pixels = self._primary.size[0] * self._primary.size[1]
+
+    def decode(self, threads: int | None) -> Decoded:
+        image = self._primary
+        # libheif applies the container's rotation. The EXIF tag only repeats it, and must not be applied.
+        samples = np.atleast_3d(np.asarray(image))[:, : image.size[0]]
+        bands, _, bits = image.mode.partition(";")
+        meaning = Meaning(
+            "rgb" if bands.startswith("RGB") else "bands",
+            bits=int(bits or 8),
+            alpha=len(bands) - 1 if bands[-1] in "Aa" else None,
+            premultiplied=bands[-1] == "a",
+            profile=image.info.get("icc_profile"),
+        )
+        return Decoded([Frame(samples, meaning)], (FIRST_FRAME_ONLY,) if len(self._images) > 1 else ())
