@@ -17,7 +17,8 @@ class HeifReader:
     def decode(self, threads: int | None) -> Decoded:
         image = self._primary
         # libheif applies the container's rotation. The EXIF tag only repeats it, and must not be applied.
-        samples = np.atleast_3d(np.asarray(image))[:, : image.size[0]]
+        # The copy is needed: the decoded buffer is freed with `image`, even while an array points at it.
+        samples = np.atleast_3d(np.asarray(image))[:, : image.size[0]].copy()
         bands, _, bits = image.mode.partition(";")
         meaning = Meaning(
             "rgb" if bands.startswith("RGB") else "bands",
