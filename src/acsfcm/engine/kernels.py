@@ -1,0 +1,200 @@
+"""The fuzzy c-means arithmetic, compiled.
+
+Points are feature-major float32, taken a block at a time. Every inner loop runs along the points
+of a block, which is what lets it vectorise; sums across blocks are kept in float64.
+"""
+
+import numpy as np
+
+from acsfcm.jit import F32x1, F32x2, F32x3, F64x1, F64x3, U16x1, exact_kernel, inline, kernel
+
+BLOCK = 512
+SPARE_ROWS = 3  # scratch rows that the kernels need besides two a centre
+_f32 = np.float32
+_TINY = _f32(1e-20)  # added to squared distances, so a point on a centre belongs wholly to it
+_HUGE = _f32(1e30)
+
+
+@inline
+def _log2(x: np.float32) -> np.float32:
+    """The maths library's logarithm and power are calls, which would stop a loop from vectorising."""
+    bits = _f32(x).view(np.int32)
+    exponent = np.int32(np.int32(bits - np.int32(0x3F3504F3)) >> np.int32(23))
+    mantissa = np.int32(bits - np.int32(exponent << np.int32(23))).view(np.float32)
+    z = (mantissa - _f32(1)) / (mantissa + _f32(1))
+    s = z * z
+    return _f32(exponent) + z * (
+        _f32(2.88539008) + s * (_f32(0.96179885) + s * (_f32(0.5767151) + s * _f32(0.43171769)))
+    )
+
+
+@inline
+def _exp2(x: np.float32) -> np.float32:
+    """2**x for x <= 0, bottoming out well above the denormal numbers."""
+    x = max(x, _f32(-100))
+    whole = np.floor(x + _f32(0.5))
+    r = x - whole
+    tail = _f32(0.05550411) + r * (_f32(0.00961813) + r * (_f32(0.00134004) + r * _f32(0.00015465)))
+    power = np.int32(np.int32(np.int32(whole) + np.int32(127)) << np.int32(23)).view(np.float32)
+    return power * (_f32(1) + r * (_f32(0.69314718) + r * (_f32(0.24022651) + r * tail)))
+
+
+@inline
+def _distances(points: F32x2, start: int, size: int, centre: F32x1, out: F32x1) -> None:
+    """Squared distances, three features to a sweep: colour then needs just one."""
+    features = len(centre)
+    if features >= 3:
+        x, y, z = points[0, start:], points[1, start:], points[2, start:]
+        cx, cy, cz = centre[0], centre[1], centre[2]
+        for i in range(size):
+            dx, dy, dz = x[i] - cx, y[i] - cy, z[i] - cz
+            out[i] = _TINY + dx * dx + dy * dy + dz * dz
+    else:
+        for i in range(size):
+            out[i] = _TINY
+    for feature in range(3 if features >= 3 else 0, features):
+        x, cx = points[feature, start:], centre[feature]
+        for i in range(size):
+            dx = x[i] - cx
+            out[i] += dx * dx
+
+
+@inline
+def _affinities(distances: F32x1, nearest: F32x1, size: int, m: float, out: F32x1, total: F32x1) -> None:
+    """Memberships before normalising: (nearest / distance) ** (1 / (m - 1)), which cannot overflow."""
+    if m == 2:
+        for i in range(size):
+            affinity = nearest[i] / distances[i]
+            out[i] = affinity
+            total[i] += affinity
+    else:
+        power = _f32(1 / (m - 1))
+        for i in range(size):
+            affinity = _exp2(power * _log2(nearest[i] / distances[i]))
+            out[i] = affinity
+            total[i] += affinity
+
+
+@kernel
+def accumulate(
+    points: F32x2,
+    weights: F32x1,
+    first: int,
+    stop: int,
+    nests: F32x3,
+    m: float,
+    scratch: F32x2,
+    sums: F64x3,
+    objectives: F64x1,
+) -> None:
+    """One pass over points[first:stop] for each set of centres.
+
+    Adds J to `objectives`, and to `sums` each centre's Σ w uᵐ (x − v), followed by its Σ w uᵐ.
+    """
+    count, k, features = nests.shape
+    nearest, total, factor = scratch[2 * k], scratch[2 * k + 1], scratch[2 * k + 2]
+    for start in range(first, stop, BLOCK):
+        size = min(BLOCK, stop - start)
+        w = weights[start:]
+        for nest in range(count):
+            for i in range(size):
+                nearest[i] = _HUGE
+                total[i] = 0
+            for j in range(k):
+                row = scratch[j]
+                _distances(points, start, size, nests[nest, j], row)
+                for i in range(size):
+                    nearest[i] = min(nearest[i], row[i])
+            for j in range(k):
+                _affinities(scratch[j], nearest, size, m, scratch[k + j], total)
+
+            scale = 1.0  # taken out of total ** -m, which a large m would drive below float32's range
+            if m == 2:
+                for i in range(size):
+                    factor[i] = w[i] / (total[i] * total[i])
+            else:
+                least = _HUGE
+                for i in range(size):
+                    least = min(least, total[i])
+                scale = np.float64(least) ** -m
+                for i in range(size):
+                    factor[i] = w[i] * _exp2(_f32(m) * _log2(least / total[i]))
+            cost = _f32(0)
+            for i in range(size):
+                cost += factor[i] * total[i] * nearest[i]
+            objectives[nest] += scale * cost
+
+            for j in range(k):
+                row, pull, centre, out = scratch[j], scratch[k + j], nests[nest, j], sums[nest, j]
+                if m != 2:
+                    for i in range(size):
+                        row[i] = nearest[i] / row[i]
+                ratio = pull if m == 2 else row  # affinity ** (m - 1)
+                # With fewer than three features, the last is read again and its sums are dropped.
+                second, third = min(1, features - 1), min(2, features - 1)
+                x, y, z = points[0, start:], points[second, start:], points[third, start:]
+                cx, cy, cz = centre[0], centre[second], centre[third]
+                mass = sx = sy = sz = _f32(0)
+                for i in range(size):
+                    share = pull[i] * ratio[i] * factor[i]
+                    mass += share
+                    sx += share * (x[i] - cx)
+                    sy += share * (y[i] - cy)
+                    sz += share * (z[i] - cz)
+                out[features] += scale * mass
+                out[0] += scale * sx
+                if features > 1:
+                    out[1] += scale * sy
+                if features > 2:
+                    out[2] += scale * sz
+                if features > 3:
+                    for i in range(size):
+                        total[i] = pull[i] * ratio[i] * factor[i]
+                for feature in range(3, features):
+                    x, cx, sx = points[feature, start:], centre[feature], _f32(0)
+                    for i in range(size):
+                        sx += total[i] * (x[i] - cx)
+                    out[feature] += scale * sx
+
+
+@exact_kernel
+def assign(
+    points: F32x2, centres: F32x2, m: float, scratch: F32x2, labels: U16x1, costs: F32x1, memberships: F32x2
+) -> None:
+    """Write each point's nearest centre, counted from 1.
+
+    `costs`, unless empty, takes the squared distance to it. `memberships` takes all k rows, or just
+    the largest if it has one row, or nothing if it has none.
+    """
+    k, count = len(centres), points.shape[1]
+    nearest, total, best = scratch[2 * k], scratch[2 * k + 1], scratch[2 * k + 2]
+    for start in range(0, count, BLOCK):
+        size = min(BLOCK, count - start)
+        for i in range(size):
+            nearest[i] = np.inf
+            total[i] = 0
+            best[i] = 1
+        for j in range(k):
+            row, label = scratch[j], _f32(j + 1)
+            _distances(points, start, size, centres[j], row)
+            for i in range(size):
+                distance, least, holder = min(row[i], _HUGE), nearest[i], best[i]
+                row[i] = distance
+                best[i] = max(holder, label * _f32(distance < least))
+                nearest[i] = min(least, distance)
+        block_labels, block_costs = labels[start:], costs[start:]
+        for i in range(size):
+            block_labels[i] = np.int32(best[i])
+        for i in range(min(size, len(block_costs))):
+            block_costs[i] = nearest[i]
+        if len(memberships):
+            for j in range(k):
+                _affinities(scratch[j], nearest, size, m, scratch[k + j], total)
+            for j in range(len(memberships)):
+                out, row = memberships[j, start:], scratch[k + j]
+                if len(memberships) == k:
+                    for i in range(size):
+                        out[i] = row[i] / total[i]
+                else:
+                    for i in range(size):
+                        out[i] = _f32(1) / total[i]
