@@ -71,8 +71,8 @@ def read_mask(
     with reading(_name(mask, "mask")):
         axis: ChannelAxis = "auto"
         if _path(mask) is None and not _is_pil_image(mask) and (array := as_array(mask)).ndim == 3:
-            axis = None if array.shape[1:] == shape and array.shape[:2] != shape else -1
-            axis = None if array.shape == (pages, *shape) else axis
+            paged = array.shape == (pages, *shape) or (array.shape[1:] == shape != array.shape[:2])
+            axis = None if paged else -1
         keep = [_kept(frame) for frame in _decode(mask, axis, max_megapixels, 1).frames]
         if keep[0].shape != shape:
             found, wanted = (f"{width}×{height}" for height, width in (keep[0].shape, shape))
@@ -131,7 +131,9 @@ def _file_behind(image: Any) -> Path | None:
     if not _is_pil_image(image) or image.format not in ("PNG", "TIFF", "AVIF"):
         return None
     path = Path(os.fsdecode(getattr(image, "filename", "")))
-    return path if getattr(image, "tile", None) and image.tell() == 0 and path.is_file() else None
+    # A PIL image is one frame, so that looping over a file's frames gives each once.
+    undecoded = getattr(image, "tile", None) and not getattr(image, "is_animated", False)
+    return path if undecoded and path.is_file() else None
 
 
 def _name(image: Any, role: str) -> str:

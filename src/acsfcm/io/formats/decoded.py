@@ -11,8 +11,6 @@ from acsfcm.limits import MAX_BANDS
 
 Model = Literal["bands", "inverted", "rgb", "palette", "cmyk", "lab", "offset lab", "ycbcr"]
 
-FIRST_FRAME_ONLY = "The file holds several frames; only the first was used."
-
 
 @dataclass(frozen=True)
 class Meaning:
@@ -21,6 +19,8 @@ class Meaning:
     model: Model = "bands"
     bits: int | None = None
     """Bits a sample, where they do not fill the dtype."""
+    order: tuple[int, ...] | None = None
+    """The bands that hold red, green and blue, where the file names them."""
     alpha: int | None = None
     """The band that holds opacity."""
     premultiplied: bool = False

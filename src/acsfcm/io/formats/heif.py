@@ -5,7 +5,8 @@ from typing import IO
 import numpy as np
 import pi_heif
 
-from acsfcm.io.formats.decoded import FIRST_FRAME_ONLY, Decoded, Frame, Meaning
+from acsfcm.io.formats.decoded import Decoded, Frame, Meaning
+from acsfcm.io.formats.nclx import nclx_notes, nclx_profile
 
 
 class HeifReader:
@@ -20,11 +21,15 @@ class HeifReader:
         # The copy is needed: the decoded buffer is freed with `image`, even while an array points at it.
         samples = np.atleast_3d(np.asarray(image))[:, : image.size[0]].copy()
         bands, _, bits = image.mode.partition(";")
+        nclx = image.info.get("nclx_profile", {})
         meaning = Meaning(
             "rgb" if bands.startswith("RGB") else "bands",
             bits=int(bits or 8),
             alpha=len(bands) - 1 if bands[-1] in "Aa" else None,
             premultiplied=bands[-1] == "a",
-            profile=image.info.get("icc_profile"),
+            profile=image.info.get("icc_profile") or nclx_profile(nclx.get("color_primaries", 1)),
         )
-        return Decoded([Frame(samples, meaning)], (FIRST_FRAME_ONLY,) if len(self._images) > 1 else ())
+        notes = nclx_notes(nclx.get("transfer_characteristics", 1))
+        if len(self._images) > 1:
+            notes += ("The file holds several images; only the main one was used.",)
+        return Decoded([Frame(samples, meaning)], notes)

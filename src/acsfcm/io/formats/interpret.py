@@ -22,7 +22,7 @@ def interpret(frame: Frame, threads: int | None = 1) -> Picture:
         entries = interpret(Frame(meaning.palette[None, :, :3], Meaning("rgb", profile=meaning.profile)))
         return Picture(colors.look_up(entries.pixels[0], samples[..., 0], threads), True, valid, 255)
 
-    bands = [band for band in range(samples.shape[2]) if band != meaning.alpha]
+    bands = meaning.order or [band for band in range(samples.shape[2]) if band != meaning.alpha]
     pixels = packed(samples, bands, _working_dtype(samples.dtype))
     full = colors.full_scale(samples.dtype, meaning.bits)
     if meaning.premultiplied:
@@ -95,8 +95,8 @@ def _valid_by_rule(samples: NDArray[Any], meaning: Meaning) -> Iterable[Flags]:
     if samples.dtype.kind == "f":
         yield by_rows(lambda rows: _finite(samples[rows]), samples.shape)
     if (nodata := meaning.nodata) is not None:
-        measured = samples if meaning.alpha is None else np.delete(samples, meaning.alpha, axis=2)
-        yield by_rows(lambda rows: _has_data(measured[rows], nodata), samples.shape)
+        measured = slice(None) if meaning.alpha is None else np.arange(samples.shape[2]) != meaning.alpha
+        yield by_rows(lambda rows: _has_data(samples[rows][..., measured], nodata), samples.shape)
 
 
 def _finite(samples: NDArray[Any]) -> Flags:
@@ -108,4 +108,6 @@ def _has_data(samples: NDArray[Any], nodata: float) -> Flags:
     # Zero, or any byte, is also a true reading in a single band (pure blue has no red); -9999 never is.
     if nodata == 0 or samples.dtype.itemsize == 1:
         return in_any_band(samples != nodata)
+    if abs(nodata) > 1e30:  # the lowest float, which files give to varying numbers of digits
+        return ~in_any_band(np.abs(samples) >= abs(nodata) * 0.9999)
     return ~in_any_band(samples == nodata)

@@ -1,6 +1,7 @@
 """Read JPEG, PNG, GIF, BMP, WebP and AVIF files, and PIL images."""
 
 import io
+import struct
 import threading
 from dataclasses import replace
 from importlib import import_module
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFile
 
 from acsfcm.errors import AcsfcmError
-from acsfcm.io.formats.decoded import FIRST_FRAME_ONLY, Decoded, Frame, Meaning, Model
+from acsfcm.io.formats.decoded import Decoded, Frame, Meaning, Model
+from acsfcm.io.formats.nclx import nclx_notes, nclx_profile
 from acsfcm.io.formats.orientation import ORIENTATION_TAG, Orientation
 from acsfcm.io.formats.rows import CACHE_PIXELS, by_rows
 from acsfcm.threads import usable_cores
@@ -73,6 +75,8 @@ class PillowReader:
                 Image.MAX_IMAGE_PIXELS = limit
 
     def decode(self, threads: int | None) -> Decoded:
+        if self._kind == "AVIF":
+            self._apply_nclx()
         bits = self._bits()
         if bits > 8:
             return Decoded([self._deep_frame(bits, threads)], self._notes)
@@ -82,6 +86,12 @@ class PillowReader:
             # Pillow stretches 2- and 4-bit grey to 0..255, but not the level that is transparent.
             frame = frame._replace(meaning=replace(frame.meaning, transparent=key * 255 // (2**bits - 1)))
         return Decoded([frame], self._notes)
+
+    def _apply_nclx(self) -> None:
+        if "icc_profile" not in self._image.info and (box := self._head.find(b"colrnclx")) >= 0:
+            primaries, transfer = struct.unpack_from(">HH", self._head, box + 8)
+            self._image.info["icc_profile"] = nclx_profile(primaries)
+            self._notes += nclx_notes(transfer)
 
     def _bits(self) -> int:
         """Bits a sample in the file, which Pillow does not report."""
@@ -141,7 +151,7 @@ def _frame_notes(image: Any) -> tuple[str, ...]:
         several = any(4 * size > first for size in others)
     else:
         several = getattr(image, "is_animated", False)
-    return (FIRST_FRAME_ONLY,) if several else ()
+    return ("The file holds several frames; only the first was used.",) if several else ()
 
 
 def _frame(image: Image.Image) -> Frame:

@@ -18,6 +18,7 @@ def by_rows(
     block_pixels: int = CACHE_PIXELS,
 ) -> NDArray[Any]:
     """Join `work(rows)`, over blocks of rows of an image of size `shape`, into one new array."""
+    work = np.errstate(all="ignore")(work)  # left-out pixels may hold anything
     blocks = spans(shape[0], max(1, block_pixels // shape[1]))
     if len(blocks) == 1:
         return np.ascontiguousarray(work(blocks[0]))
@@ -33,7 +34,7 @@ def by_rows(
 
 def packed(samples: NDArray[Any], bands: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
     """The given bands as a C-contiguous array of `dtype`; `samples` itself if it is that already."""
-    every_band = len(bands) == samples.shape[2]
+    every_band = list(bands) == list(range(samples.shape[2]))
     if every_band and (samples.flags.c_contiguous or len(bands) > 8):
         return np.ascontiguousarray(samples, dtype)
     result = np.empty((*samples.shape[:2], len(bands)), dtype)

@@ -1,6 +1,7 @@
 """Read a TIFF file whole: one page, or a stack."""
 
 import math
+import struct
 from typing import IO, Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from acsfcm.io.formats.guard import logged_errors
 from acsfcm.io.formats.tiff_tags import geotags_of, meaning_of, orientation_of
 
 _BAND_AXES = "CS"
-_TRUNCATED = "the image is truncated"
+_UNDESCRIBED = ("generic", "uniform")  # tifffile's kinds of series for pages without metadata
+_TRUNCATED = "the image is truncated or damaged"
 
 
 class TiffReader:
@@ -28,9 +30,6 @@ class TiffReader:
         self.mask_page: TiffPage | None = None
         self.pages = [self.series.keyframe] if self.series else self._plain_pages()
         self.first = self.pages[0]
-        # tifffile logs a broken chain of pages, and carries on with those it has.
-        if any("page offset" in message or "corrupted tag list" in message for message in logged_errors()):
-            raise AcsfcmError(_TRUNCATED)
         if 0 in self.first.shaped:
             raise AcsfcmError("there are no pixels")
 
@@ -46,7 +45,7 @@ class TiffReader:
     def _described_series(self) -> TiffPageSeries | None:
         """The first image, if metadata (ImageJ, OME) arranges several planes into it."""
         series = self.tiff.series[0]
-        plain = series.kind in ("generic", "uniform") or series.size == series.keyframe.size
+        plain = series.kind in _UNDESCRIBED or series.size == series.keyframe.size
         if plain and series.keyframe.imagedepth == 1:
             return None
         if len(self.tiff.series) > 1:
@@ -55,30 +54,46 @@ class TiffReader:
 
     def _plain_pages(self) -> list[TiffPage]:
         every = [page.aspage() for page in self.tiff.pages]
-        pages = [page for page in every if not (page.is_reduced or page.is_mask)] or every[:1]
+        pages = [page for page in every if not (page.is_reduced or page.is_mask)]
+        if not pages:
+            self.notes = ("Only the file's preview could be read; export the full picture as TIFF.",)
+            return every[:1]
         if len(set(map(_layout, pages))) > 1:
-            self.notes = ("The pages differ in size or type; only the first was used.",)
+            series = self.tiff.series[0]
+            if series.kind in _UNDESCRIBED or not series.is_pyramidal:  # a slide's levels are no news
+                self.notes = ("The pages differ in size or type; only the first was used.",)
             pages = pages[:1]
         if len(pages) == 1:
             masks = (page for page in every if page.is_mask and page.shape == pages[0].shaped[2:4])
             self.mask_page = next(masks, None)
         return pages
 
+    def pages_of_one_picture(self) -> list[TiffPage | TiffFrame]:
+        """The page, or the page of each channel, if the file is one picture; otherwise nothing."""
+        if self.pixels != self.first.imagelength * self.first.imagewidth:
+            return []
+        pages = self._data_pages()
+        return pages if len(pages) * self.first.samplesperpixel == self.bands else []
+
+    def _data_pages(self) -> list[TiffPage | TiffFrame]:
+        pages = list(self.series or self.pages)
+        if None in pages:
+            raise AcsfcmError("some of the stack's planes are missing")
+        return [page for page in pages if page is not None]
+
     def check_complete(self) -> None:
-        """Some codecs, JPEG among them, would fill in a segment that is cut short."""
-        scattered = self.series is not None and self.series.dataoffset is None
-        pages: list[TiffPage | TiffFrame | None] = [
-            *(self.series if self.series and scattered else self.pages)
-        ]
-        for page in pages + [self.mask_page] * (self.mask_page is not None):
-            if page is None:
-                raise AcsfcmError("some of the stack's planes are missing")
-            keyframe = page.keyframe
-            if keyframe is None or len(page.dataoffsets) < math.prod(keyframe.chunked):
-                raise AcsfcmError(_TRUNCATED)
-            counts = [keyframe.nbytes] if keyframe.is_contiguous else page.databytecounts
-            if max(map(sum, zip(page.dataoffsets, counts, strict=False))) > page.parent.filehandle.size:
-                raise AcsfcmError(_TRUNCATED)
+        """tifffile carries on without lost pages and tags, and JPEG fills in a segment that is cut short."""
+        file = self.tiff.filehandle
+        file.seek(self.tiff.pages.next_page_offset or 0)
+        (next_page,) = struct.unpack(self.tiff.tiff.offsetformat, file.read(self.tiff.tiff.offsetsize))
+        lost_tags = any("invalid value offset" in message for message in logged_errors())
+        # A series stored in one run is read at once, and that read checks its own length.
+        in_one_run = self.series is not None and self.series.dataoffset is not None
+        pages = [self.first] if in_one_run else self._data_pages()
+        if self.mask_page is not None:
+            pages.append(self.mask_page)
+        if next_page + 2 > file.size or lost_tags or not all(map(_has_all_segments, pages)):
+            raise AcsfcmError(_TRUNCATED)
 
     def decode(self, threads: int | None) -> Decoded:
         self.check_complete()
@@ -98,6 +113,14 @@ class TiffReader:
 def bands_last(samples: NDArray[Any]) -> NDArray[Any]:
     """(height, width, bands) from tifffile's (planes, depth, height, width, interleaved samples)."""
     return samples[0, 0] if len(samples) == 1 else np.moveaxis(samples[:, 0, :, :, 0], 0, -1)
+
+
+def _has_all_segments(page: TiffPage | TiffFrame) -> bool:
+    layout = page.keyframe
+    if layout is None or len(page.dataoffsets) < math.prod(layout.chunked):
+        return False
+    counts = [layout.nbytes] if layout.is_contiguous else page.databytecounts
+    return max(map(sum, zip(page.dataoffsets, counts, strict=False))) <= page.parent.filehandle.size
 
 
 def _layout(page: TiffPage) -> tuple[Any, ...]:

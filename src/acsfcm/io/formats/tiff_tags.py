@@ -31,10 +31,13 @@ _MODELS: dict[int, tuple[Model, int]] = {
 def meaning_of(page: TiffPage, bands: int) -> Meaning:
     """`bands` exceeds the page's own samples where a stack's channels become bands."""
     alpha, premultiplied = _alpha(page)
-    model = _model(page, bands - (alpha is not None))
+    bands -= alpha is not None
+    order = _named_rgb_bands(page) if bands == 3 else None
+    model = "rgb" if order else _model(page, bands)
     return Meaning(
         model,
         bits=page.bitspersample if isinstance(page.bitspersample, int) else None,
+        order=order,
         alpha=alpha,
         premultiplied=premultiplied,
         palette=_palette(page) if model == "palette" else None,
@@ -67,6 +70,18 @@ def _alpha(page: TiffPage) -> tuple[int | None, bool]:
     return None, False
 
 
+def _named_rgb_bands(page: TiffPage) -> tuple[int, ...] | None:
+    """GDAL stores colour in any band order as plain bands, and names them in its own tag."""
+    if page.photometric != PHOTOMETRIC.MINISBLACK:
+        return None
+    metadata = str(page.tags.valueof(_GDAL_METADATA_TAG))
+    named = {
+        name: int(band) for band, name in re.findall(r'sample="(\d)" role="colorinterp">(\w+)', metadata)
+    }
+    order = tuple(named.get(name, -1) for name in ("Red", "Green", "Blue"))
+    return order if sorted(order) == [0, 1, 2] else None
+
+
 def _model(page: TiffPage, bands: int) -> Model:
     if page.photometric not in _MODELS:
         name = getattr(page.photometric, "name", page.photometric)
@@ -75,8 +90,7 @@ def _model(page: TiffPage, bands: int) -> Model:
     if "PhotometricInterpretation" not in page.tags:
         model = "bands"  # tifffile reports a missing tag as min-is-white
     if bands != needed:
-        roles = re.findall(r'role="colorinterp">(\w+)', str(page.tags.valueof(_GDAL_METADATA_TAG)))
-        return "rgb" if bands == 3 and roles[:3] == ["Red", "Green", "Blue"] else "bands"
+        return "bands"
     converted_by_decoder = page.compression in _JPEG and page.planarconfig == PLANARCONFIG.CONTIG
     return "rgb" if model == "ycbcr" and converted_by_decoder else model
 
@@ -98,6 +112,5 @@ def _nodata(page: TiffPage) -> float | None:
         return None
     if page.dtype.kind != "f":
         return int(value) if value.is_integer() else None
-    # The lowest float is a common choice, and is often written with too few digits.
     largest = float(np.finfo(page.dtype).max)
-    return float(np.copysign(largest, value)) if abs(value) > largest * (1 - 1e-5) else value
+    return max(-largest, min(value, largest))

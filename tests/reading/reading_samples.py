@@ -1,0 +1,76 @@
+"""Small pictures and files for the reading tests."""
+
+import struct
+import zlib
+
+import imagecodecs
+import numpy as np
+from PIL import Image
+
+from acsfcm.io.read import read_source
+
+GEOTAGS = (
+    (33550, 12, 3, (30.0, 30.0, 0.0), True),
+    (33922, 12, 6, (0.0, 0.0, 0.0, 500000.0, 4100000.0, 0.0), True),
+    (34735, 3, 8, (1, 1, 0, 1, 3072, 0, 1, 32611), True),
+    (34737, 2, 8, b"WGS 84|\0", True),
+)
+
+
+def noise(shape=(37, 53, 3), dtype=np.uint8, top=None):
+    rng = np.random.default_rng(0)
+    if np.dtype(dtype).kind == "f":
+        return rng.random(shape).astype(dtype)
+    return rng.integers(1, top or np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+
+def gradient(height=48, width=64):
+    """Smooth enough for lossy formats, and different under every turn and flip."""
+    rows, columns = np.mgrid[0 : 1 : height * 1j, 0 : 1 : width * 1j]
+    return np.rint(np.dstack([rows, columns, rows * columns]) * 180 + 40).astype(np.uint8)
+
+
+def page(image, **options):
+    (only,) = read_source(image, **options).pages
+    return only
+
+
+def difference(first, second):
+    assert np.shape(first) == np.shape(second)
+    return np.abs(np.asarray(first, float) - second).max()
+
+
+def exif(orientation):
+    tags = Image.Exif()
+    tags[274] = orientation
+    return tags.tobytes()
+
+
+def nodata_tag(value):
+    return (42113, "s", 0, str(value), True)
+
+
+def linear_profile(space="rgb"):
+    """sRGB's primaries without its curve, so the right conversion is `encode_srgb`."""
+    primaries = {"primaries": (0.64, 0.33, 1, 0.3, 0.6, 1, 0.15, 0.06, 1)} if space == "rgb" else {}
+    return imagecodecs.cms_profile(space, whitepoint=(0.3127, 0.3290, 1), gamma=1.0, **primaries)
+
+
+def encode_srgb(linear):
+    return np.where(linear <= 0.0031308, linear * 12.92, 1.055 * linear ** (1 / 2.4) - 0.055)
+
+
+def png_chunk(name, body):
+    return struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body))
+
+
+def png_with(data, name, body, at_end=False):
+    """A PNG file's bytes with one more chunk, after the header or after the pixels."""
+    position = len(data) - 12 if at_end else 33
+    return data[:position] + png_chunk(name, body) + data[position:]
+
+
+def gray_png(width, height, bits, packed_rows):
+    header = png_chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, bits, 0, 0, 0, 0))
+    pixels = png_chunk(b"IDAT", zlib.compress(b"".join(b"\0" + row for row in packed_rows), 1))
+    return b"\x89PNG\r\n\x1a\n" + header + pixels + png_chunk(b"IEND", b"")

@@ -1,0 +1,115 @@
+import logging
+import struct
+import subprocess
+import sys
+import warnings
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image, ImageFile
+from reading_samples import gray_png, nodata_tag, noise, page, png_with
+
+from acsfcm import AcsfcmError
+from acsfcm.io.formats.guard import reading
+from acsfcm.io.read import peek_pixels, read_source
+from acsfcm.threads import map_threads
+
+
+def with_pillow(kind, **options):
+    return lambda path: Image.fromarray(noise()).save(path, kind, **options)
+
+
+WRITERS = {
+    **{kind: with_pillow(kind) for kind in ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF")},
+    "AVIF": with_pillow("AVIF", speed=10),
+    "progressive JPEG": with_pillow("JPEG", progressive=True),
+    "TIFF with tags last": with_pillow("TIFF", compression="tiff_lzw"),
+    "16-bit PNG": lambda path: path.write_bytes(imagecodecs.png_encode(noise(dtype="u2"))),
+    "JPEG tiles": lambda path: tifffile.imwrite(path, noise(), compression="jpeg", tile=(32, 32)),
+    "stack": lambda path: tifffile.imwrite(path, noise((5, 20, 30))),
+    "compressed stack": lambda path: tifffile.imwrite(
+        path, noise((5, 20, 30)), compression="lzw", metadata=None
+    ),
+}
+
+
+@pytest.mark.parametrize("lenient", [False, True])
+@pytest.mark.parametrize("kind", WRITERS)
+def test_a_truncated_file_is_an_error(tmp_path, monkeypatch, kind, lenient):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", lenient)
+    path = tmp_path / "cut.img"
+    WRITERS[kind](path)
+    assert read_source(path).pages[0].shape in [(37, 53), (20, 30)]
+    whole = path.read_bytes()
+    for length in range(20, len(whole) - 30, len(whole) // 12):
+        path.write_bytes(whole[:length])
+        with pytest.raises(AcsfcmError, match=r"cut\.img: .*truncated"):
+            read_source(path)
+
+
+@pytest.mark.parametrize("read", [read_source, peek_pixels])
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda path: None, "no such file"),
+        (lambda path: path.touch(), "empty"),
+        (lambda path: path.mkdir(), "folder"),
+        (lambda path: path.write_text("BMW is not a bitmap, whatever its first letters"), "not an image"),
+        (lambda path: path.symlink_to(path), "cannot be read"),
+        (lambda path: path.write_bytes(b"\0\0\0\x18ftypheic" + bytes(40)), "damaged"),
+    ],
+)
+def test_the_error_names_the_file_and_the_cause(tmp_path, read, make, cause):
+    make(tmp_path / "photo.png")
+    with pytest.raises(AcsfcmError, match=rf"photo\.png: .*{cause}"):
+        read(tmp_path / "photo.png")
+
+
+def test_a_huge_file_is_refused_from_its_header(tmp_path):
+    path = tmp_path / "huge.png"
+    path.write_bytes(gray_png(30000, 20000, 8, []))
+    assert peek_pixels(path) == 600_000_000
+    with pytest.raises(AcsfcmError, match=r"600 megapixels .* 500.*--max-megapixels 600"):
+        read_source(path)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "BMP", "WEBP", "AVIF"])
+def test_pillows_own_limit_neither_applies_nor_changes(tmp_path, monkeypatch, kind):
+    WRITERS[kind](tmp_path / "photo")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 900)
+    monkeypatch.setattr("acsfcm.io.formats.pillow.CACHE_PIXELS", 500)
+    assert page(tmp_path / "photo").shape == (37, 53)
+    assert Image.MAX_IMAGE_PIXELS == 900
+
+
+def test_decoders_complain_to_nobody(tmp_path, caplog, capfd):
+    broken_exif = b"Exif\0\0II*\0" + struct.pack("<IHHHII", 8, 9, 270, 2, 500, 9000)
+    Image.fromarray(noise()).save(tmp_path / "a.jpg", exif=broken_exif)
+    tifffile.imwrite(tmp_path / "b.tif", noise(), extratags=[nodata_tag("none")])
+    (tmp_path / "c.png").write_bytes(png_with(imagecodecs.png_encode(noise(dtype="u2")), b"gAMA", bytes(4)))
+    Image.fromarray(noise()).save(tmp_path / "d.png", icc_profile=imagecodecs.cms_profile("srgb")[:201])
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        before = list(warnings.filters)
+        pictures = map_threads(page, sorted(tmp_path.iterdir()) * 8, 4)
+        assert warnings.filters == before
+    assert {picture.shape for picture in pictures} == {(37, 53)}
+    assert (caught, caplog.text, capfd.readouterr().err) == ([], "", "")
+    assert logging.getLogger("tifffile").filters == []
+
+
+def test_other_threads_still_warn_during_a_read():
+    with pytest.warns(UserWarning, match="theirs"), reading("photo"):
+        map_threads(lambda text: warnings.warn(text, stacklevel=1), ["theirs"] * 2, 2)
+
+
+def test_an_ordinary_photo_imports_only_pillow(tmp_path):
+    paths = [tmp_path / "a.jpg", tmp_path / "b.png"]
+    for path in paths:
+        Image.fromarray(np.zeros((8, 8, 3), np.uint8)).save(path)
+    script = "import sys, acsfcm.io.read as r; [*map(r.read_source, sys.argv[1:])]; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script, *paths], text=True).split()
+    assert not {"numba", "scipy", "skimage", "tifffile", "imagecodecs", "pi_heif", "PIL.ImageCms"} & {*loaded}
