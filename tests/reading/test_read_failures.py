@@ -21,6 +21,7 @@ def with_pillow(kind, **options):
     return lambda path: Image.fromarray(noise()).save(path, kind, **options)
 
 
+HEIF_BRAND = b"\0\0\0\x10ftypheic\0\0\0\0"
 WRITERS = {
     **{kind: with_pillow(kind) for kind in ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF")},
     "AVIF": with_pillow("AVIF", speed=10),
@@ -58,7 +59,8 @@ def test_a_truncated_file_is_an_error(tmp_path, monkeypatch, kind, lenient):
         (lambda path: path.mkdir(), "folder"),
         (lambda path: path.write_text("BMW is not a bitmap, whatever its first letters"), "not an image"),
         (lambda path: path.symlink_to(path), "cannot be read"),
-        (lambda path: path.write_bytes(b"\0\0\0\x18ftypheic" + bytes(40)), "damaged"),
+        (lambda path: path.write_bytes(HEIF_BRAND + bytes(40)), "damaged"),
+        (lambda path: path.write_bytes(HEIF_BRAND + b"\0\0\1\0mdat" + bytes(99)), "is truncated$"),
     ],
 )
 def test_the_error_names_the_file_and_the_cause(tmp_path, read, make, cause):

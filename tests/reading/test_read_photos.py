@@ -1,3 +1,4 @@
+import io
 import zlib
 
 import imagecodecs
@@ -113,6 +114,7 @@ def test_shallow_grey_is_stretched_with_its_transparent_level(path, bits, row, k
     picture = page(path)
     assert picture.pixels.ravel().tolist() == levels
     assert picture.valid.ravel().tolist() == [level != key * 255 // (2**bits - 1) for level in levels]
+    assert np.array_equal(page(Image.open(io.BytesIO(path.read_bytes()))).valid, picture.valid)
 
 
 @pytest.mark.parametrize(("kind", "transparency"), [("GIF", 1), ("PNG", 1), ("PNG", b"\x80\x00\xff")])

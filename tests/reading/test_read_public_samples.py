@@ -50,6 +50,12 @@ def test_an_iphone_photo_is_turned_once(data):
     assert page(data / "formats/modern/arrow.heic").shape == (4032, 3024)
 
 
+def test_a_truncated_iphone_photo_is_an_error(data, tmp_path):
+    (tmp_path / "cut.heic").write_bytes((data / "formats/modern/arrow.heic").read_bytes()[:-1000])
+    with pytest.raises(AcsfcmError, match="truncated"):
+        read_source(tmp_path / "cut.heic")
+
+
 def test_heif(data):
     deep, clear = (page(data / f"formats/modern/{name}__128x128.heif") for name in ("RGB_10", "RGBA_8"))
     assert (deep.white, deep.pixels.dtype, deep.is_color) == (1023, "u2", True)

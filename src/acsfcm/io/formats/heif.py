@@ -1,16 +1,19 @@
 """Read HEIC and other HEIF files."""
 
+import os
 from typing import IO
 
 import numpy as np
 import pi_heif
 
+from acsfcm.errors import AcsfcmError
 from acsfcm.io.formats.decoded import Decoded, Frame, Meaning
 from acsfcm.io.formats.nclx import nclx_notes, nclx_profile
 
 
 class HeifReader:
     def __init__(self, file: IO[bytes]) -> None:
+        _check_complete(file)
         self._images = pi_heif.open_heif(file, convert_hdr_to_8bit=False, hdr_to_16bit=False)
         self._primary = self._images[self._images.primary_index]
         self.pixels = self._primary.size[0] * self._primary.size[1]
@@ -33,3 +36,20 @@ class HeifReader:
         if len(self._images) > 1:
             notes += ("The file holds several images; only the main one was used.",)
         return Decoded([Frame(samples, meaning)], notes)
+
+
+def _check_complete(file: IO[bytes]) -> None:
+    """Phones store a grid of tiles, and libheif paints the missing ones green without a word."""
+    end, position = file.seek(0, os.SEEK_END), 0
+    while position + 16 <= end:
+        file.seek(position)
+        header = file.read(16)
+        size = int.from_bytes(header[:4])
+        if size == 1:
+            size = int.from_bytes(header[8:])
+        if size < 8:  # the last box may leave its size open
+            break
+        position += size
+        if position > end and header[4:8] == b"mdat":
+            raise AcsfcmError("the image is truncated")
+    file.seek(0)

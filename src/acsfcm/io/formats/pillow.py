@@ -3,7 +3,6 @@
 import io
 import struct
 import threading
-from dataclasses import replace
 from importlib import import_module
 from typing import IO, Any
 
@@ -78,13 +77,7 @@ class PillowReader:
         if self._kind == "AVIF":
             self._apply_nclx()
         bits = self._bits()
-        if bits > 8:
-            return Decoded([self._deep_frame(bits, threads)], self._notes)
-        frame = _frame(self._image)
-        key = frame.meaning.transparent
-        if self._image.mode == "L" and key is not None and key < 2**bits:
-            # Pillow stretches 2- and 4-bit grey to 0..255, but not the level that is transparent.
-            frame = frame._replace(meaning=replace(frame.meaning, transparent=key * 255 // (2**bits - 1)))
+        frame = self._deep_frame(bits, threads) if bits > 8 else _frame(self._image)
         return Decoded([frame], self._notes)
 
     def _apply_nclx(self) -> None:
@@ -155,6 +148,7 @@ def _frame_notes(image: Any) -> tuple[str, ...]:
 
 
 def _frame(image: Image.Image) -> Frame:
+    stretch = _png_stretch(image)
     image.load()  # before the metadata: PNG may keep it after the pixels, and TIFF turns itself upright
     orientation = _exif_orientation(image)
     if image.mode in ("HSV", "RGBX"):
@@ -162,6 +156,8 @@ def _frame(image: Image.Image) -> Frame:
     bands = image.getbands()
     indexed = _MODELS.get(image.mode) == "palette"
     key = None if indexed else image.info.get("transparency")
+    if isinstance(key, int) and key * stretch <= 255:
+        key *= stretch
     meaning = Meaning(
         _MODELS.get(image.mode, "bands"),
         alpha=len(bands) - 1 if bands[-1] in ("A", "a") else None,
@@ -171,6 +167,12 @@ def _frame(image: Image.Image) -> Frame:
         profile=image.info.get("icc_profile"),
     )
     return Frame(np.atleast_3d(_upright_samples(image, orientation)), meaning)
+
+
+def _png_stretch(image: Any) -> int:
+    """Pillow multiplies 2- and 4-bit grey by this, but not the level that is transparent."""
+    stored_mode = image.tile[0].args if image.format == "PNG" and image.tile else None
+    return {"L;2": 85, "L;4": 17}.get(str(stored_mode), 1)
 
 
 def _exif_orientation(image: Image.Image) -> int:
