@@ -15,6 +15,7 @@ from typing import Annotated, Any, Generic, ParamSpec, TypeVar, cast, get_args
 
 import numba
 import numpy as np
+from numba.core import event
 from numpy.typing import NDArray
 
 P = ParamSpec("P")
@@ -55,6 +56,23 @@ if hasattr(os, "register_at_fork"):
     )
 
 
+class _Notice(event.Listener):
+    """Says once that compiling has begun; loading from the cache does not set it off."""
+
+    has_compiled = False
+
+    def on_start(self, _: object) -> None:
+        if not self.has_compiled:
+            self.has_compiled = True
+            log.info("Compiling for this machine. This happens once and takes a few seconds.")
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+_notice = _Notice()
+
+
 class Kernel(Generic[P, R]):
     """A function that runs compiled and without the GIL."""
 
@@ -79,7 +97,8 @@ class Kernel(Generic[P, R]):
                     dispatcher = numba.njit(cache=True, **self._options)(self._function)
                 except RuntimeError:  # neither the install nor the user's cache folder is writable
                     dispatcher = numba.njit(**self._options)(self._function)
-                dispatcher.compile(signature)
+                with event.install_listener("numba:compile", _notice):
+                    dispatcher.compile(signature)
                 dispatcher.disable_compile()
                 self._compiled = dispatcher
         return self._compiled

@@ -4,3 +4,4 @@ MAX_MEGAPIXELS = 500  # for a file that must be decoded whole; --max-megapixels 
 MAX_BANDS = 1024
 MAX_CLASSES = 1024
 MAX_REGIONS = 5000
+MAX_MODEL_MEGABYTES = 64

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
@@ -241,7 +242,7 @@ def flag(name: str) -> str:
     return OPTIONS[name].short or "--" + name.replace("_", "-")
 
 
-def checked_outputs(save: str | tuple[str, ...] | list[str]) -> tuple[str, ...]:
+def checked_outputs(save: str | Sequence[str]) -> tuple[str, ...]:
     """Output kinds, from a list or from a text with commas."""
     names = [name.strip() for name in (save.split(",") if isinstance(save, str) else save) if name.strip()]
     unknown = [name for name in names if name not in OUTPUTS]

@@ -4,6 +4,7 @@ Command files import the library inside the command's function, so that `--help`
 """
 
 import gc
+import logging
 from importlib import import_module
 from typing import Any
 
@@ -45,6 +46,9 @@ def cli() -> None:
 
 
 def main() -> None:
+    log = logging.getLogger("acsfcm")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
     try:
         cli(prog_name="acsfcm")
     finally:

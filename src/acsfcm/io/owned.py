@@ -88,26 +88,39 @@ class OwnedFiles:
                 "Choose another output folder, or pass --overwrite to replace it."
             )
 
-    def finished(self) -> Any:
-        """What the last complete `write` was told to remember, if all its files are still ours."""
-        if self._record.get("complete") and all(map(self._is_ours, self._record["files"])):
+    def finished(self, stamp: str) -> Any:
+        """What the last `write` was told to remember, if it ended, had this stamp, and its files are still ours."""
+        if self._record.get("stamp") == stamp and all(map(self._is_ours, self._record["files"])):
             return self._record.get("remember")
         return None
 
     def write(
-        self, writers: Mapping[str, Writer], remember: Any = None, threads: int | None = None
+        self,
+        writers: Mapping[str, Writer],
+        remember: Any = None,
+        threads: int | None = None,
+        stamp: str | None = None,
+        inputs: Iterable[Path] = (),
     ) -> list[Path]:
         """Write the files named, and remove our stale ones. Nothing is replaced until all are written.
 
-        `remember` is JSON data, or a function that gives it once the writers have run.
+        `remember` is JSON data, or a function that gives it once the writers have run. `stamp`
+        identifies the result: earlier files with the same stamp are not stale, nor are `inputs`.
         """
         self.check(writers)
         earlier: dict[str, list[str]] = self._record.get("files", {})
-        stale = [
+        others = [
             name
             for name in earlier
             if name not in writers and Path(name).name == name and self._is_ours(name)
         ]
+        in_use = {path.resolve() for path in inputs}
+        is_same_result = stamp is not None and self._record.get("stamp") == stamp
+        kept = {
+            name: earlier[name]
+            for name in others
+            if is_same_result or (self.folder / name).resolve() in in_use
+        }
         with ExitStack() as stack:
             partials = {name: stack.enter_context(replacing(self.folder / name)) for name in writers}
 
@@ -117,14 +130,17 @@ class OwnedFiles:
                     return [file_digest(partials[name])]
 
             digests = dict(zip(writers, map_threads(write_one, list(writers), threads), strict=True))
+            self.check(writers)  # the user may have saved one of them meanwhile
             # Until the renames are done, both the old and the new content count as ours.
             self._save_record(
                 {name: earlier.get(name, []) + digests.get(name, []) for name in earlier | digests}
             )
         with reporting_write_errors(self.folder):
-            for name in stale:
+            for name in set(others) - set(kept):
                 (self.folder / name).unlink(missing_ok=True)
-        self._save_record(digests, complete=True, remember=remember() if callable(remember) else remember)
+        self._save_record(
+            kept | digests, stamp=stamp, remember=remember() if callable(remember) else remember
+        )
         return [self.folder / name for name in writers]
 
     def _save_record(self, files: dict[str, list[str]], **more: Any) -> None:

@@ -1,0 +1,91 @@
+"""One figure with the photo, overlay, uncertainty, legend and the search's convergence."""
+
+import threading
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from acsfcm.export.overlay import page_overlay
+from acsfcm.export.rasters import UNCERTAINTY_COLOURS, uncertainty_pages
+from acsfcm.export.summary import summary_of
+from acsfcm.features.display import to_screen
+from acsfcm.segmentation.outcome import Segmentation
+
+_SIDE = 900
+_LEGEND_ROWS = 14
+_drawing = threading.Lock()  # Matplotlib's font cache is not thread-safe
+
+
+def _legend(axes: Axes, entries: list[dict[str, Any]]) -> None:
+    largest = sorted(entries, key=lambda entry: -entry["pixels"])[:_LEGEND_ROWS]
+    shown = sorted(largest, key=lambda entry: entry["label"])
+    bars = axes.barh(
+        range(len(shown)),
+        [100 * entry["fraction"] for entry in shown],
+        color=[entry["mask_color"] for entry in shown],
+    )
+    axes.bar_label(bars, fmt="%.1f%%", padding=3)
+    names = [f"{entry['label']} {(entry['name'] or '')[:24]}".strip() for entry in shown]
+    axes.set_yticks(range(len(shown)), names, parse_math=False)
+    axes.set(xticks=[], xmargin=0.12, ylim=(len(shown) - 0.4, -0.6))
+    axes.set_title(
+        "Share of the picture"
+        + (f" (largest {len(shown)} of {len(entries)})" if len(shown) < len(entries) else "")
+    )
+    axes.spines[["top", "right", "bottom"]].set_visible(False)
+
+
+def _convergence(axes: Axes, history: list[float]) -> None:
+    axes.set_title("Cuckoo search")
+    if len(history) < 2 or history[-1] <= 0:
+        axes.text(0.5, 0.5, "No search was needed", ha="center", color="0.4")
+        axes.set_axis_off()
+        return
+    excess = 100 * (np.array(history) / history[-1] - 1)
+    axes.plot(excess, marker="o", markersize=4, clip_on=False)
+    axes.set(xlabel="iteration", ylabel="J above the final best, %", ylim=(0, max(1.1 * excess[0], 0.01)))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def write_panel(result: Segmentation, path: Path) -> None:
+    index, summary = len(result.pages) // 2, summary_of(result)
+    page = result.pages[index]
+    height, width = page.labels.shape
+    step = -(-max(height, width) // _SIDE)
+    pictures = {
+        "Picture" if len(result.pages) == 1 else f"Page {index + 1}": to_screen(
+            page.picture.pixels[::step, ::step], result.levels
+        ),
+        f"{summary['kind'].capitalize()}: {summary['count']}": np.asarray(page_overlay(result, index, _SIDE))[
+            ..., :3
+        ],
+        "Uncertainty": uncertainty_pages(result)[0][index][::step, ::step] / 255,
+    }
+    picture_height = 4.2 * min(max(height / width, 0.3), 1.4) + 0.4
+    with _drawing, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(figsize=(13.5, picture_height + 3.4), layout="constrained")
+        figure.suptitle(
+            (summary["image"] or "").encode(errors="replace").decode(), parse_math=False, fontweight="bold"
+        )
+        above, below = figure.subfigures(2, 1, height_ratios=(picture_height, 3))
+        for axes, (title, picture) in zip(above.subplots(1, 3), pictures.items(), strict=True):
+            drawn = axes.imshow(picture, cmap=ListedColormap(UNCERTAINTY_COLOURS / 255), vmin=0, vmax=1)
+            axes.set_title(title)
+            axes.set_axis_off()
+        above.colorbar(drawn, cax=axes.inset_axes((1.02, 0, 0.03, 1)), ticks=(0, 1)).set_ticklabels(
+            ["sure", "undecided"]
+        )
+        legend, convergence = below.subplots(1, 2)
+        _legend(legend, summary["labels"])
+        _convergence(convergence, result.findings.history)
+        figure.savefig(
+            path, format="png", dpi=110, metadata={"Software": None}, pil_kwargs={"compress_level": 1}
+        )

@@ -1,0 +1,1 @@
+"""Work on files: one image, a streamed one, or a folder."""

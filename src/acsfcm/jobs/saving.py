@@ -1,0 +1,78 @@
+"""Save a segmentation's outputs, replacing only what is ours."""
+
+import glob
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from acsfcm import __version__
+from acsfcm.export.outputs import output_files, writers_for
+from acsfcm.io.owned import OwnedFiles, Writer, file_digest
+from acsfcm.io.picture import Source
+from acsfcm.segmentation.model import as_model
+from acsfcm.segmentation.outcome import Segmentation
+from acsfcm.settings import Settings
+
+
+def _as_path(option: Any) -> Path | None:
+    return Path(option) if isinstance(option, str | os.PathLike) else None
+
+
+def input_files(settings: Settings) -> list[Path]:
+    return [path for path in map(_as_path, (settings.mask, settings.model)) if path]
+
+
+def settings_stamp(settings: Settings) -> str:
+    """Changes whenever the settings, or the files that they name, could change a result."""
+    parts = settings.described() | {"version": __version__, "deep_model": str(settings.deep_model)}
+    if settings.model is not None:
+        parts["model"] = as_model(settings.model).to_json()
+    if (mask := _as_path(settings.mask)) and mask.is_file():
+        parts["mask"] = file_digest(mask)
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def content_digest(arrays: list[np.ndarray]) -> str:
+    digest = hashlib.sha256(repr(arrays[0].shape).encode())
+    for array in arrays:
+        digest.update(array.data)
+    return digest.hexdigest()
+
+
+def owned_files(source: Source, folder: Path, stem: str, overwrite: bool) -> OwnedFiles:
+    origin = source.path or content_digest([page.pixels for page in source.pages])
+    return OwnedFiles(folder, stem, origin, overwrite)
+
+
+def check_outputs(
+    owned: OwnedFiles, source: Source, stem: str, kinds: tuple[str, ...], settings: Settings
+) -> None:
+    """Refuse before the work is done. Where the number of labels is not known yet, any could be needed."""
+    wanted = settings.classes or settings.regions
+    if isinstance(wanted, int):
+        owned.check(output_files(source, stem, kinds, range(1, wanted + 1)))
+    else:
+        patterns = output_files(source, glob.escape(stem), kinds, ["[1-9]*"])
+        owned.check(
+            [path.name for pattern in patterns if "*" in pattern for path in owned.folder.glob(pattern)]
+            + list(output_files(source, stem, kinds, []))
+        )
+
+
+def save_outputs(
+    result: Segmentation,
+    owned: OwnedFiles,
+    stem: str,
+    kinds: tuple[str, ...],
+    stamp: str,
+    extras: Mapping[str, Writer] | None = None,
+    remember: Any = None,
+) -> list[Path]:
+    settings = result.findings.settings
+    writers = writers_for(result, stem, kinds) | dict(extras or {})
+    return owned.write(writers, remember, settings.threads, stamp, input_files(settings))

@@ -1,0 +1,98 @@
+"""Label a picture block by block, on threads. No array of all memberships exists unless one is asked for."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.engine.fcm import Assignment
+from acsfcm.features.levels import Levels
+from acsfcm.features.recipe import Window
+from acsfcm.io.picture import Picture
+from acsfcm.segmentation.tally import Tally, total
+from acsfcm.threads import map_threads
+
+Memberships = Literal["none", "largest", "all"]
+
+_WORTH_THREADS = 12  # blocks
+
+
+class Labeller(Protocol):
+    """What gives the pixels of one picture their labels."""
+
+    @property
+    def picture(self) -> Picture: ...
+
+    @property
+    def count(self) -> int:
+        """The highest label."""
+
+    @property
+    def m(self) -> float: ...
+
+    def windows(self) -> list[Window]: ...
+
+    def assign(self, window: Window, memberships: Memberships) -> Assignment:
+        """For the window's pixels, row by row, valid or not. Costs come with the largest memberships."""
+
+
+def label_type(count: int) -> type[np.unsignedinteger[Any]]:
+    return np.uint8 if count <= 255 else np.uint16
+
+
+@dataclass(frozen=True)
+class Page:
+    """A labelled picture."""
+
+    labeller: Labeller
+    labels: NDArray[Any]
+    tally: Tally | None = None
+
+    @property
+    def picture(self) -> Picture:
+        return self.labeller.picture
+
+
+def _assign_valid(labeller: Labeller, window: Window, memberships: Memberships) -> Assignment:
+    found = labeller.assign(window, memberships)
+    if labeller.picture.valid is not None:
+        valid = labeller.picture.valid[window].ravel()
+        for part in (found.labels, found.memberships):
+            part *= valid
+    return found
+
+
+def _threads_for(windows: list[Window], threads: int | None) -> int | None:
+    return threads if len(windows) >= _WORTH_THREADS else 1
+
+
+def label_page(labeller: Labeller, threads: int | None, tally_levels: Levels | None = None) -> Page:
+    """Label every pixel. With `tally_levels`, which need only be of the data's size, take totals in the same pass."""
+    picture = labeller.picture
+    labels = np.empty(picture.shape, label_type(labeller.count))
+
+    def work(window: Window) -> Tally | None:
+        found = _assign_valid(labeller, window, "largest" if tally_levels else "none")
+        labels[window] = found.labels.reshape(labels[window].shape)
+        return tally_levels and Tally.of(
+            found, picture.pixels[window], tally_levels, labeller.count, labeller.m
+        )
+
+    windows = labeller.windows()
+    tallies = [tally for tally in map_threads(work, windows, _threads_for(windows, threads)) if tally]
+    page = Page(labeller, labels)
+    return replace(page, tally=total(tallies)) if tallies else page
+
+
+def fill_memberships(
+    labeller: Labeller, out: NDArray[np.float32], which: Memberships, threads: int | None
+) -> None:
+    """Write memberships into `out`, of shape (labels or 1, height, width); left-out pixels get 0."""
+
+    def work(window: Window) -> None:
+        block = out[:, window[0], window[1]]
+        block[...] = _assign_valid(labeller, window, which).memberships.reshape(block.shape)
+
+    windows = labeller.windows()
+    map_threads(work, windows, _threads_for(windows, threads))

@@ -1,0 +1,127 @@
+"""Fitted classes, which can be applied to any picture of the same kind."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.engine.fcm import Assignment, Floats, assign
+from acsfcm.errors import AcsfcmError
+from acsfcm.features.deep import DeepBasis
+from acsfcm.features.excerpt import Frame
+from acsfcm.features.levels import Planes
+from acsfcm.features.recipe import Recipe, Window
+from acsfcm.io.owned import OwnedFiles
+from acsfcm.io.picture import Picture
+from acsfcm.segmentation import model_file
+from acsfcm.segmentation.labelling import Memberships
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Classes to reuse: pass one as `model=` to `acsfcm.segment`."""
+
+    recipe: Recipe
+    centers: Floats
+    """(centres, features), in the colour space's own units."""
+    labels: tuple[int, ...]
+    """The label that each centre gives. Centres with the same label are one class."""
+    names: dict[int, str]
+    m: float
+    scales: Floats
+    """What the adaptive distance multiplies each feature by; otherwise ones."""
+    deep: DeepBasis | None = None
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Model":
+        return cls(**model_file.read(Path(path)))
+
+    def to_json(self) -> str:
+        return model_file.text(
+            self.recipe, self.centers, self.labels, self.names, self.m, self.scales, self.deep
+        )
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write readable JSON. Without `overwrite`, a file that was edited, or is not ours, stays."""
+        path, text = Path(path), self.to_json()
+        owned = OwnedFiles(path.parent, f"model {path.name}", "model", overwrite)
+        owned.write({path.name: lambda partial: partial.write_text(text, encoding="utf-8")})
+
+    @property
+    def count(self) -> int:
+        return max(self.labels)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return self.recipe.names + (self.deep.names if self.deep else [])
+
+    @property
+    def label_centers(self) -> Floats:
+        """Row i is the centre of label i + 1: the mean of its centres if it has several, NaN if none."""
+        owners = np.arange(1, self.count + 1)[:, None] == np.array(self.labels)
+        with np.errstate(invalid="ignore"):
+            return (owners[..., None] * self.centers).sum(axis=1) / owners.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def _engine_centres(self) -> Floats:
+        return (self.centers - self.recipe.origin(len(self.scales))) / self.recipe.unit * self.scales
+
+    @cached_property
+    def _label_of(self) -> NDArray[np.uint16] | None:
+        is_plain = self.labels == tuple(range(1, len(self.labels) + 1))
+        return None if is_plain else np.array([0, *self.labels], np.uint16)
+
+    def assign(self, points: Planes, memberships: Memberships) -> Assignment:
+        """Label (features, count) points, which are used up."""
+        if (self.scales != 1).any():
+            points *= self.scales.astype(np.float32)[:, None]
+        wants_costs = memberships == "largest"
+        if self._label_of is None:
+            return assign(points, self._engine_centres, self.m, memberships, wants_costs)
+        found = assign(
+            points, self._engine_centres, self.m, "none" if memberships == "none" else "all", wants_costs
+        )
+        shares = found.memberships
+        if len(shares):
+            # A merged class is as near as its nearest centre, so the label keeps the largest membership.
+            shares = np.zeros((self.count, len(found.labels)), np.float32)
+            for label, row in zip(self.labels, found.memberships, strict=True):
+                np.maximum(shares[label - 1], row, out=shares[label - 1])
+            shares /= shares.sum(axis=0)
+        return Assignment(
+            self._label_of[found.labels], found.costs, shares.max(axis=0)[None] if wants_costs else shares
+        )
+
+
+def as_model(model: object) -> Model:
+    if isinstance(model, Model):
+        return model
+    if isinstance(model, str | os.PathLike):
+        return Model.load(model)
+    raise AcsfcmError(f"model must be a Model or the path of a saved one, not {type(model).__name__}.")
+
+
+@dataclass(frozen=True)
+class PixelLabeller:
+    """Gives each pixel the class of its own features."""
+
+    model: Model
+    picture: Picture
+    frame: Frame
+
+    @property
+    def count(self) -> int:
+        return self.model.count
+
+    @property
+    def m(self) -> float:
+        return self.model.m
+
+    def windows(self) -> list[Window]:
+        return self.model.recipe.windows(self.picture)
+
+    def assign(self, window: Window, memberships: Memberships) -> Assignment:
+        return self.model.assign(self.model.recipe.features(self.picture, window, self.frame), memberships)

@@ -1,0 +1,116 @@
+"""What a segmentation found."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.engine.fcm import Floats
+from acsfcm.features.levels import Levels
+from acsfcm.io.picture import Source
+from acsfcm.segmentation.classes import Fitted
+from acsfcm.segmentation.labelling import Memberships, Page, fill_memberships, label_page
+from acsfcm.segmentation.model import Model
+from acsfcm.segmentation.tally import Tally, total
+from acsfcm.settings import Settings
+
+
+@dataclass(frozen=True)
+class Findings:
+    """All that is known of a segmentation apart from its pixels."""
+
+    kind: Literal["classes", "regions"]
+    settings: Settings
+    centers: Floats
+    feature_names: list[str]
+    m: float
+    notes: tuple[str, ...] = ()
+    history: list[float] = field(default_factory=list)
+    evidence: dict[str, Any] | None = None
+    model: Model | None = None
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def of_classes(cls, fitted: Fitted, settings: Settings) -> "Findings":
+        model = fitted.model
+        return cls(
+            "classes",
+            settings,
+            model.label_centers,
+            model.feature_names,
+            model.m,
+            fitted.notes,
+            fitted.history,
+            fitted.evidence,
+            model,
+        )
+
+    @property
+    def names(self) -> dict[int, str]:
+        return self.model.names if self.model else {}
+
+    def objective(self, tally: Tally) -> float:
+        """J over every pixel, in the centres' units."""
+        return tally.objective * (self.model.recipe.unit**2 if self.model else 1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Segmentation:
+    source: Source
+    pages: tuple[Page, ...]
+    findings: Findings
+    levels: Levels
+    """How the source is shown on a screen."""
+
+    @cached_property
+    def labels(self) -> NDArray[Any]:
+        """(height, width), or (pages, height, width) for a stack: 1..k, and 0 where left out."""
+        return (
+            self.pages[0].labels if len(self.pages) == 1 else np.stack([page.labels for page in self.pages])
+        )
+
+    @property
+    def centers(self) -> Floats:
+        """(k, features); for classes, in the colour space's own units."""
+        return self.findings.centers
+
+    @property
+    def count(self) -> int:
+        return len(self.centers)
+
+    @property
+    def model(self) -> Model | None:
+        """The classes, to save or to apply to other pictures; None for regions."""
+        return self.findings.model
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the user should know, such as that there are fewer classes than were asked for."""
+        return self.source.notes + self.findings.notes
+
+    @cached_property
+    def tally(self) -> Tally:
+        threads = self.findings.settings.threads
+        tallies = (page.tally or label_page(page.labeller, threads, self.levels).tally for page in self.pages)
+        return total([tally for tally in tallies if tally])
+
+    @property
+    def objective(self) -> float:
+        """J over every pixel."""
+        return self.findings.objective(self.tally)
+
+    def membership_planes(self, which: Memberships = "all") -> NDArray[np.float32]:
+        """(pages, k, height, width); one plane instead of k for "largest"."""
+        planes = np.empty(
+            (len(self.pages), self.count if which == "all" else 1, *self.pages[0].labels.shape), np.float32
+        )
+        for page, out in zip(self.pages, planes, strict=True):
+            fill_memberships(page.labeller, out, which, self.findings.settings.threads)
+        return planes
+
+    def memberships(self) -> NDArray[np.float32]:
+        """The labels' shape plus an axis of k, computed now; [..., i] is label i + 1. Left-out pixels have zeros."""
+        planes = np.moveaxis(self.membership_planes(), 1, -1)
+        return planes[0] if len(self.pages) == 1 else planes

@@ -1,0 +1,66 @@
+"""From a decoded image to its segmentation, by classes or by regions."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+from acsfcm.features.display import display_levels
+from acsfcm.features.excerpt import Frame
+from acsfcm.io.picture import Source
+from acsfcm.segmentation.classes import Fitted, excerpt_for, fit_classes, fit_pages, pixel_budget
+from acsfcm.segmentation.labelling import Labeller, label_page
+from acsfcm.segmentation.model import PixelLabeller, as_model
+from acsfcm.segmentation.outcome import Findings, Segmentation
+from acsfcm.settings import Settings
+
+
+def excerpts_of(source: Source, settings: Settings, share: float) -> list[Any]:
+    """What a fit over many images needs of one, which may take `share` of the sample. They can be pickled."""
+    if settings.deep:
+        from acsfcm.segmentation.deep_classes import deep_excerpts
+
+        return deep_excerpts(source.pages, settings, share)
+    budget = int(share * pixel_budget(settings) / len(source.pages))
+    return [excerpt for page in source.pages if (excerpt := excerpt_for(page, settings, budget))]
+
+
+def fit_excerpts(excerpts: list[Any], settings: Settings) -> Fitted:
+    """One set of classes for all the images that the excerpts came from."""
+    if settings.deep:
+        from acsfcm.segmentation.deep_classes import fit_deep_classes
+
+        return fit_deep_classes(excerpts, settings)
+    return fit_classes(excerpts, settings)
+
+
+def _find_classes(source: Source, settings: Settings) -> tuple[list[Labeller], Findings]:
+    model = None if settings.model is None else as_model(settings.model)
+    if settings.deep or (model and model.deep):
+        from acsfcm.segmentation.deep_classes import find_deep_classes
+
+        return find_deep_classes(source.pages, settings, model)
+    fitted = Fitted(model) if model else fit_pages(source.pages, settings)
+    labellers: list[Labeller] = [
+        PixelLabeller(fitted.model, page, Frame.whole(page)) for page in source.pages
+    ]
+    return labellers, Findings.of_classes(fitted, settings)
+
+
+def segment_source(source: Source, settings: Settings, measure: bool = False) -> Segmentation:
+    """With `measure`, the summary's totals are taken in the labelling pass rather than on request."""
+    started = time.perf_counter()
+    if len(source.pages) > 1:
+        settings = settings.for_classes("A stack of pages")
+    if settings.wants_classes:
+        labellers, findings = _find_classes(source, settings)
+    else:
+        from acsfcm.segmentation.regions import find_regions
+
+        labellers, findings = find_regions(source.pages[0], settings)
+    fitted = time.perf_counter()
+    levels = display_levels(source.pages)
+    pages = tuple(
+        label_page(labeller, settings.threads, levels if measure else None) for labeller in labellers
+    )
+    seconds = {"fit": fitted - started, "label": time.perf_counter() - fitted}
+    return Segmentation(source, pages, replace(findings, seconds=seconds), levels)
