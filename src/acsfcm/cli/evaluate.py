@@ -1,0 +1,102 @@
+"""`acsfcm evaluate`"""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from acsfcm.cli.common import json_option, output_option, overwrite_option, print_json, warn
+
+_EXAMPLES = """\b
+Examples:
+  acsfcm evaluate outputs truth                  two folders, paired by name
+  acsfcm evaluate mask.png labels.json           one mask against labelme JSON
+  acsfcm evaluate outputs coco.json -o scores    also write CSV and pictures
+  acsfcm evaluate outputs truth --match none     the labels are classes already
+  acsfcm evaluate outputs ann ben                two people's truths
+"""
+
+
+def _track(items: Sequence[Any]) -> Iterable[Any]:
+    from rich.console import Console
+    from rich.progress import track
+
+    console = Console(stderr=True)
+    return track(items, "Scoring", console=console, transient=True) if console.is_terminal else items
+
+
+@click.command(epilog=_EXAMPLES, short_help="Score masks against ground truth.")
+@click.argument("predicted", type=click.Path(path_type=Path, readable=False))
+@click.argument("truth", type=click.Path(path_type=Path, readable=False), nargs=-1, required=True)
+@click.option(
+    "--match",
+    type=click.Choice(["one-to-one", "many-to-one", "none"]),
+    default="one-to-one",
+    show_default=True,
+    help="How predicted labels become classes, for IoU, Dice and accuracy.",
+)
+@click.option(
+    "--match-per",
+    type=click.Choice(["image", "set"]),
+    default="image",
+    show_default=True,
+    help="Match anew in each image, or once for the set.",
+)
+@click.option(
+    "--ignore",
+    metavar="VALUE",
+    multiple=True,
+    help="A true value, colour or class name to leave out, or none; can be repeated. "
+    "By default 255 is left out where it looks like void.",
+)
+@click.option("--instances", is_flag=True, help="Score objects: read annotations by object, not by category.")
+@click.option(
+    "--labelmap",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="CVAT's labelmap.txt, or a list of class names. By default, one beside the truth.",
+)
+@click.option("--scale", type=int, metavar="N", help="Which segmentation of a .mat file to score, from 1.")
+@click.option(
+    "--as-stored", is_flag=True, help="Take every value for a label, even if it looks like JPEG noise."
+)
+@click.option("--boundaries/--no-boundaries", default=True, help="Score boundaries too, which takes longest.")
+@click.option("--name", help="The image's name in a COCO file or folder, if PREDICTED is not named after it.")
+@output_option(None, "Write CSV tables and a picture of each image's errors here.")
+@overwrite_option
+@json_option
+def evaluate(
+    predicted: Path,
+    truth: tuple[Path, ...],
+    ignore: tuple[str, ...],
+    name: str | None,
+    output: Path | None,
+    overwrite: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Score masks, from acsfcm or any other tool, against ground truth.
+
+    PREDICTED and TRUTH are files or folders: PNG or TIFF masks (palette, grey or colour-coded), .npy,
+    BSDS .mat, labelme JSON or COCO JSON. Give one TRUTH for each person who labelled the images.
+    """
+    from acsfcm.evaluation.job import Job
+    from acsfcm.evaluation.options import Options
+    from acsfcm.evaluation.outputs import Outputs
+    from acsfcm.evaluation.terminal import print_evaluation, printable, reading_lines
+
+    job = Job(predicted, truth, Options(ignore=ignore or None, **options), name)
+    outputs = Outputs(job, output, predicted, overwrite) if output else None
+    evaluation = job.run(_track)
+    written = outputs.write(evaluation) if outputs else []
+    if as_json:
+        print_json(evaluation.to_json())
+        warn("\n".join(reading_lines(evaluation)))
+    else:
+        print_evaluation(evaluation)
+    if written:
+        warn(printable(f"Wrote {len(written)} files to {output}."))
+    if evaluation.problems:
+        warn("\n  ".join(["Not scored:", *map(printable, evaluation.problems)]))
+        raise SystemExit(1)

@@ -1,0 +1,1 @@
+"""Reading masks and annotations as label arrays."""

@@ -1,0 +1,39 @@
+"""Colours as labels: a grey is its level, and any other colour a number above every 24-bit one."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+FIRST_COLOR = 1 << 24
+TRANSPARENT = 1 << 25
+GREY_STEP = 0x010101
+
+
+def color_labels(rgb: ArrayLike) -> NDArray[np.int32]:
+    """The labels of 8-bit (..., 3) colours."""
+    red, green, blue = np.moveaxis(np.asarray(rgb), -1, 0)
+    packed = red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue | FIRST_COLOR
+    return np.where((red == green) & (green == blue), red, packed).astype(np.int32, copy=False)
+
+
+def colors_of(labels: ArrayLike) -> NDArray[Any]:
+    """The (..., 3) colours of labels. Transparent is black."""
+    labels = np.asarray(labels, np.int32)
+    packed = np.where(labels < 256, labels * GREY_STEP, labels)
+    return np.stack([(packed >> shift & 255).astype(np.int16) for shift in (16, 8, 0)], axis=-1)
+
+
+def color_name(label: int) -> str:
+    if label == TRANSPARENT:
+        return "transparent"
+    return f"#{label - FIRST_COLOR:06x}" if label >= FIRST_COLOR else str(label)
+
+
+@functools.cache
+def voc_table() -> dict[int, int]:
+    """The class number of each PASCAL VOC colour, which deals the number's bits out to R, G and B."""
+    bits = np.arange(256)[:, None, None] >> np.arange(9).reshape(3, 3) & 1
+    rgb = (bits << np.array([[7], [6], [5]])).sum(axis=1)
+    return {label: number for number, label in enumerate(color_labels(rgb).tolist())}

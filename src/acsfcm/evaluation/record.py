@@ -1,0 +1,120 @@
+"""Compare one prediction with its truths, and keep only what the scores need."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.errors import AcsfcmError
+from acsfcm.evaluation.classes import ClassSums, class_sums, match_labels
+from acsfcm.evaluation.masks.reading import Mask
+from acsfcm.evaluation.options import Options
+from acsfcm.evaluation.overlap import Cells, overlap
+from acsfcm.evaluation.regions import RegionSums, region_sums
+from acsfcm.limits import MAX_CLASSES
+
+
+@dataclass(frozen=True)
+class Record:
+    """One image's part in the scores: plain numbers, and no pixels."""
+
+    name: str
+    pixels: int
+    people: int
+    regions: RegionSums
+    classes: ClassSums
+    boundary: list[int] | None
+    """Predicted boundary pixels that are right, all predicted, true ones found, all true."""
+    overlaps: list[Cells]
+    """One table a person, where labels wait to be matched for the whole set."""
+    unlabelled: list[int]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Record":
+        parts: dict[str, Any] = {
+            "regions": RegionSums(**data["regions"]),
+            "classes": ClassSums(**data["classes"]),
+        }
+        return cls(**data | parts)
+
+
+def _size(mask: Mask) -> str:
+    pages, height, width = mask.labels.shape
+    return f"{width}×{height}" + (f" in {pages} pages" if pages > 1 else "")
+
+
+def _check_sizes(predicted: Mask, truth: Mask) -> None:
+    pages, height, width = predicted.labels.shape
+    if truth.labels.shape == (pages, height, width):
+        return
+    advice = "Masks are never resized; if one must be, use nearest-neighbour resampling."
+    if truth.labels.shape == (pages, width, height):
+        advice = "One is probably rotated by 90°, as happens when a tool ignores a photo's EXIF orientation."
+    raise AcsfcmError(
+        f"The sizes differ: {predicted.source} is {_size(predicted)}, "
+        f"but {truth.source} is {_size(truth)}. {advice}"
+    )
+
+
+class Comparison:
+    """Gives the same parts as a `Record`, but works each out only when it is asked for."""
+
+    def __init__(self, name: str, predicted: Mask, truths: Sequence[Mask], options: Options) -> None:
+        for truth in truths:
+            _check_sizes(predicted, truth)
+        self.name, self.predicted, self.truths, self._options = name, predicted, truths, options
+        self.pixels, self.people = predicted.labels.size, len(truths)
+        self.tables = [overlap(predicted.labels, truth.labels, truth.void) for truth in truths]
+        for table, truth in zip(self.tables, truths, strict=True):
+            if not table.total:
+                raise AcsfcmError(f"{truth.source}: every pixel is ignored, so there is nothing to score")
+        # Taken at its number, a void label predicts no class.
+        void = truths[0].void if options.match == "none" else frozenset()
+        self.unlabelled = sorted(predicted.void | void)
+
+    @cached_property
+    def regions(self) -> RegionSums:
+        return region_sums(self.tables, left_out=min(self.predicted.void, default=None))
+
+    @cached_property
+    def matches(self) -> list[dict[int, int]]:
+        return [match_labels(table, self._options.match, self.unlabelled) for table in self.tables]
+
+    @cached_property
+    def classes(self) -> ClassSums:
+        return class_sums(self.tables, self.matches, 0 if self._options.instances else MAX_CLASSES)
+
+    def void(self) -> NDArray[np.bool_]:
+        """The pixels that any person's truth ignores."""
+        void = np.zeros(self.predicted.labels.shape, bool)
+        for truth in self.truths:
+            for label in truth.void:
+                void |= truth.labels == label
+        return void
+
+    @cached_property
+    def boundary(self) -> list[int] | None:
+        if not self._options.boundaries:
+            return None
+        from acsfcm.evaluation.boundaries import boundary_counts
+
+        return boundary_counts(self.predicted.labels, [truth.labels for truth in self.truths], self.void())
+
+    def record(self) -> Record:
+        overlaps = [table.cells() for table in self.tables] if self._options.matches_once else []
+        return Record(
+            self.name,
+            self.pixels,
+            self.people,
+            self.regions,
+            self.classes,
+            self.boundary,
+            overlaps,
+            self.unlabelled,
+        )

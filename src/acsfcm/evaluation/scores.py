@@ -1,0 +1,204 @@
+"""The scores of one image, or of many together."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.evaluation.classes import Confusion
+from acsfcm.evaluation.masks.reading import Reading
+from acsfcm.evaluation.options import Options
+from acsfcm.evaluation.overlap import Overlap
+from acsfcm.evaluation.record import Comparison, Record
+from acsfcm.limits import MAX_CLASSES
+
+SCORES = (
+    *("pri", "vi", "covering", "boundary_precision", "boundary_recall", "boundary_f"),
+    *("mean_iou", "dice", "accuracy", "ari", "ignored"),
+)
+_MOST_CLASSES_IN_A_MATRIX = 256
+
+
+class ClassScore(NamedTuple):
+    label: int
+    name: str
+    iou: float
+    dice: float
+    true_pixels: int
+    predicted_pixels: int
+
+
+class Scores:
+    """Each score is worked out when it is first read."""
+
+    def __init__(self, parts: Sequence[Record | Comparison], reading: Reading) -> None:
+        self._parts, self._reading = parts, reading
+
+    @property
+    def pri(self) -> float:
+        """Probabilistic Rand index: the share of pixel pairs on which prediction and truth agree."""
+        return fmean(part.regions.pri for part in self._parts)
+
+    @property
+    def vi(self) -> float:
+        """Variation of information, in bits. Lower is better."""
+        return fmean(part.regions.vi for part in self._parts)
+
+    @property
+    def ari(self) -> float:
+        """Adjusted Rand index: 0 by chance."""
+        return fmean(part.regions.ari for part in self._parts)
+
+    @property
+    def covering(self) -> float:
+        """Each true region's best IoU, weighted by its area."""
+        return sum(part.regions.covered for part in self._parts) / self._scored
+
+    @property
+    def ignored(self) -> float:
+        """The share of the truth's pixels that was not scored."""
+        return 1 - self._scored / sum(part.pixels * part.people for part in self._parts)
+
+    @property
+    def _scored(self) -> int:
+        return sum(part.regions.scored for part in self._parts)
+
+    @cached_property
+    def _boundary(self) -> tuple[float | None, ...]:
+        counts = [part.boundary for part in self._parts if part.boundary]
+        if not counts:
+            return None, None, None
+        right, predicted, found, true = np.sum(counts, axis=0).tolist()
+        if not predicted or not true:  # to draw no boundary is right only where there is none
+            return (float(predicted == true),) * 3
+        precision, recall = right / predicted, found / true
+        return precision, recall, 2 * precision * recall / (precision + recall) if right else 0.0
+
+    @property
+    def boundary_precision(self) -> float | None:
+        return self._boundary[0]
+
+    @property
+    def boundary_recall(self) -> float | None:
+        return self._boundary[1]
+
+    @property
+    def boundary_f(self) -> float | None:
+        return self._boundary[2]
+
+    @cached_property
+    def _pooled(self) -> Confusion | None:
+        """All the pixels in one table; None where labels are not classes that the images share."""
+        if not all(part.classes.confusion for part in self._parts):
+            return None
+        table = Overlap.of_cells([cell for part in self._parts for cell in part.classes.confusion])
+        return Confusion(table) if len(table.truth) <= MAX_CLASSES else None
+
+    @property
+    def mean_iou(self) -> float:
+        return float(self._pooled.iou.mean()) if self._pooled else self.mean_iou_per_image
+
+    @property
+    def mean_iou_per_image(self) -> float:
+        """The mean of each image's own mean IoU."""
+        return fmean(part.classes.mean_iou for part in self._parts)
+
+    @property
+    def dice(self) -> float:
+        """The mean over the classes."""
+        return float(self._pooled.dice.mean()) if self._pooled else fmean(p.classes.dice for p in self._parts)
+
+    @property
+    def accuracy(self) -> float:
+        return self._pooled.accuracy if self._pooled else fmean(part.classes.accuracy for part in self._parts)
+
+    @property
+    def classes(self) -> list[ClassScore]:
+        """Empty for instances, and where several people labelled an image."""
+        if not (pooled := self._pooled):
+            return []
+        columns = pooled.classes, pooled.iou, pooled.dice, pooled.true_pixels, pooled.predicted_pixels
+        return [
+            ClassScore(label, self._reading.name_of(label), iou, dice, int(true), int(predicted))
+            for label, iou, dice, true, predicted in zip(
+                *(column.tolist() for column in columns), strict=True
+            )
+        ]
+
+    @property
+    def confusion(self) -> NDArray[Any] | None:
+        """Pixels by true class (rows) and predicted class, ordered as `classes`, then "no class"."""
+        pooled = self._pooled
+        return pooled.matrix() if pooled and len(pooled.classes) <= _MOST_CLASSES_IN_A_MATRIX else None
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in SCORES} | {"classes": [c._asdict() for c in self.classes]}
+
+    def __repr__(self) -> str:
+        shown = (f"{key}={value:.4f}" for key in SCORES if (value := getattr(self, key)) is not None)
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class ImageScores(Scores):
+    def __init__(self, part: Record | Comparison, reading: Reading) -> None:
+        super().__init__([part], reading)
+        self.name, self.people = part.name, part.people
+
+    @property
+    def matches(self) -> dict[int, int]:
+        """The true class that each predicted label was taken for."""
+        return {label: match for label, match in self._parts[0].classes.matches}  # noqa: C416
+
+    def to_json(self) -> dict[str, Any]:
+        matches = {str(label): match for label, match in self.matches.items()}
+        return {"name": self.name, **super().to_json(), "people": self.people, "matches": matches}
+
+
+class Evaluation(Scores):
+    """The overall scores; `images` has each image's own."""
+
+    def __init__(self, parts: Sequence[Record | Comparison], reading: Reading, options: Options) -> None:
+        super().__init__(parts, reading)
+        self.options = options
+        self.images = [ImageScores(part, reading) for part in parts]
+        self.reading = {"truth": list(reading.notes)}
+        """How the masks were read, in sentences."""
+        self.problems: list[str] = []
+        """Each file that is in no score, and why."""
+
+    @property
+    def method(self) -> list[str]:
+        """How labels were matched and scores combined, in sentences."""
+        match = self.options.match
+        scope = "once for the set" if self.options.matches_once else "in each image"
+        matching = (
+            f"Labels were matched to the truth {match}, {scope}, which flatters IoU, Dice and accuracy."
+        )
+        pooled, means = ["covering", *["boundary scores"] * self.options.boundaries], ["PRI", "VI", "ARI"]
+        (pooled if self._pooled else means).extend(["IoU", "Dice", "accuracy"])
+        over = "people, then images" if any(part.people > 1 for part in self._parts) else "images"
+        combining = f"Pooled over all pixels: {', '.join(pooled)}. Means over {over}: {', '.join(means)}."
+        sentences = ["Labels were compared as they are, with no matching." if match == "none" else matching]
+        return sentences + [combining] * (sum(part.people for part in self._parts) > 1)
+
+    def overall(self) -> dict[str, Any]:
+        confusion = self.confusion
+        return super().to_json() | {
+            "mean_iou_per_image": self.mean_iou_per_image,
+            "confusion": None if confusion is None else confusion.tolist(),
+            "count": len(self.images),
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "overall": self.overall(),
+            "images": [image.to_json() for image in self.images],
+            "match": self.options.match,
+            "match_per": self.options.match_per,
+            "method": self.method,
+            "reading": self.reading,
+            "problems": self.problems,
+        }
