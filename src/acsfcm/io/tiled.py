@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.io.formats.decoded import Frame
@@ -16,6 +17,7 @@ from acsfcm.io.formats.tiff import TiffReader
 from acsfcm.io.formats.tiff_tags import geotags_of, meaning_of, orientation_of
 from acsfcm.io.formats.tiff_window import PageWindows
 from acsfcm.io.picture import Picture
+from acsfcm.io.read import _kept
 
 # A compressed tile or strip is decoded whole, so its size bounds the memory of any window.
 MAX_CHUNK_BYTES = 1 << 26
@@ -31,6 +33,8 @@ class TiledTiff:
         are multiples of `chunk_shape` decode nothing twice.
     bands, dtype, is_color, white
         Those of every `Picture` that `window` returns.
+    pixel_bytes
+        The memory that one of its pixels takes.
     geotags, notes
         As in `Source`.
     streamable
@@ -57,7 +61,7 @@ class TiledTiff:
         blank = Frame(np.zeros((1, 1, reader.bands), first.dtype), self._meaning)
         sample = interpret(blank)
         self.bands, self.dtype = sample.bands, sample.pixels.dtype
-        self.is_color, self.white = sample.is_color, sample.white
+        self.is_color, self.white, self.pixel_bytes = sample.is_color, sample.white, sample.pixels.nbytes
         self.geotags = geotags_of(first)
         self.notes = reader.notes + profile_notes(blank)
 
@@ -68,6 +72,17 @@ class TiledTiff:
 
     def window(self, rows: slice, columns: slice = slice(None)) -> Picture:
         """The same as that crop of the whole picture. Safe to call from several threads at once."""
+        frame = self._frame(rows, columns)
+        with reading(self.path):
+            return interpret(frame)
+
+    def kept(self, rows: slice, columns: slice) -> NDArray[np.bool_]:
+        """The pixels of a window that this file keeps when it is used as a mask."""
+        frame = self._frame(rows, columns)
+        with reading(self.path):
+            return _kept(frame)
+
+    def _frame(self, rows: slice, columns: slice) -> Frame:
         for span, length in zip((rows, columns), self.shape, strict=True):
             start, stop, step = span.indices(length)
             if step != 1 or start >= stop:
@@ -80,7 +95,7 @@ class TiledTiff:
             planes = [plane.read(*stored) for plane in self._planes]
             samples = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
             valid = None if self._mask is None else upright(self._mask.read(*stored)[..., 0] != 0)
-            return interpret(Frame(upright(samples), self._meaning, valid))
+            return Frame(upright(samples), self._meaning, valid)
 
     def close(self) -> None:
         self._cleanup.close()

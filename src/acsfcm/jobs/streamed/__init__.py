@@ -1,0 +1,82 @@
+"""Segment a TIFF that is too large for memory, a window at a time.
+
+Every image is put to `should_stream`, so this file loads neither tifffile nor Numba until it must.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from acsfcm.errors import AcsfcmError
+from acsfcm.io.formats.detect import format_of, open_file
+from acsfcm.io.owned import OwnedFiles, Writer
+from acsfcm.settings import Settings
+
+if TYPE_CHECKING:
+    from acsfcm.segmentation.outcome import Segmentation
+
+STREAM_MEGAPIXELS = 64.0  # above most cameras' pictures
+STREAM_MEGABYTES = 512.0  # decoded; for images of many bands
+
+
+def should_stream(path: Path, settings: Settings) -> bool:
+    """From the header. False for a file that cannot be read, which the ordinary reader reports."""
+    if settings.wants_regions or settings.deep:
+        return False
+    try:
+        with open_file(Path(path)) as file:
+            if format_of(file) != "TIFF":
+                return False
+        from acsfcm.io.tiled import TiledTiff
+
+        with TiledTiff(path) as tiff:
+            megapixels = tiff.shape[0] * tiff.shape[1] / 1e6
+            is_large = (
+                megapixels > min(STREAM_MEGAPIXELS, settings.max_megapixels)
+                or megapixels * tiff.pixel_bytes > STREAM_MEGABYTES
+            )
+            return tiff.streamable and is_large and not _has_deep_model(settings)
+    except (AcsfcmError, OSError):
+        return False
+
+
+def _has_deep_model(settings: Settings) -> bool:
+    from acsfcm.segmentation.model import as_model
+
+    with suppress(AcsfcmError):  # the run reports a bad model, before it reads any pixels
+        return settings.model is not None and as_model(settings.model).deep is not None
+    return False
+
+
+def run_streamed(
+    path: Path,
+    owned: OwnedFiles,
+    stem: str,
+    settings: Settings,
+    outputs: tuple[str, ...],
+    stamp: str,
+    extras: "Callable[[Segmentation], Mapping[str, Writer]] | None" = None,
+    remember: Callable[[dict[str, Any]], Any] | None = None,
+) -> tuple[dict[str, Any], list[Path]]:
+    """Segment the file into classes and write its outputs. Returns its summary and the paths written.
+
+    `extras` gives further writers from the overview, a reduced segmentation with the totals of the
+    whole. `remember` gives, from the summary, what `owned.finished` is to return later.
+    """
+    from acsfcm.jobs.saving import input_files
+    from acsfcm.jobs.streamed.run import segmented
+
+    with segmented(Path(path), owned, stem, settings, outputs) as (summary, overview, writers):
+        writers |= extras(overview) if extras else {}
+        remembered = remember(summary) if remember else None
+        return summary, owned.write(writers, remembered, settings.threads, stamp, input_files(settings))
+
+
+def excerpts_of_file(path: Path, settings: Settings, share: float) -> list[Any]:
+    """What a fit over many images needs of this one, which may take `share` of the sample."""
+    from acsfcm.jobs.streamed.scan import open_scan
+    from acsfcm.segmentation.classes import pixel_budget
+
+    with open_scan(Path(path), settings) as scan:
+        return scan.sampler().draw(int(share * pixel_budget(settings))).excerpts

@@ -1,0 +1,62 @@
+"""A reduced segmentation, gathered from the tiles of a large one, for overlays and figures."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.engine.fcm import Assignment
+from acsfcm.features.excerpt import Frame
+from acsfcm.features.recipe import Window
+from acsfcm.io.picture import Picture
+from acsfcm.io.tiled import TiledTiff
+from acsfcm.segmentation.labelling import Memberships, Page, label_type
+from acsfcm.segmentation.model import Model, PixelLabeller
+from acsfcm.segmentation.outcome import Segmentation
+from acsfcm.segmentation.tally import Tally
+
+MOST_PIXELS = 4_000_000
+_MOST_BYTES = 1 << 25
+
+
+@dataclass(frozen=True)
+class _Recalled(PixelLabeller):
+    certainty: NDArray[np.float32]
+
+    def assign(self, window: Window, memberships: Memberships) -> Assignment:
+        found = super().assign(window, memberships)
+        if memberships == "largest":
+            found.memberships[0] = self.certainty[window].ravel()
+        return found
+
+
+class Overview:
+    """Every `step`th pixel of every `step`th row. Threads may add tiles at the same time."""
+
+    def __init__(self, tiff: TiledTiff, model: Model, shows_uncertainty: bool) -> None:
+        most = min(MOST_PIXELS, _MOST_BYTES // tiff.pixel_bytes)
+        self.step = math.ceil(math.sqrt(math.prod(tiff.shape) / most))
+        shape = tuple(-(-length // self.step) for length in tiff.shape)
+        self._tiff, self._model = tiff, model
+        self._pixels: NDArray[Any] = np.empty((*shape, tiff.bands), tiff.dtype)
+        self._labels = np.empty(shape, label_type(model.count))
+        # Features that look at a pixel's neighbours cannot be had again from a reduced picture.
+        self._certainty = np.empty(shape, np.float32) if shows_uncertainty and model.recipe.reach else None
+
+    def add(self, tile: Window, result: Segmentation) -> None:
+        step = self.step
+        taken = tuple(slice(-span.start % step, None, step) for span in tile)
+        place = tuple(slice(-(-span.start // step), -(-span.stop // step)) for span in tile)
+        self._pixels[place] = result.pages[0].picture.pixels[taken]
+        self._labels[place] = result.pages[0].labels[taken]
+        if self._certainty is not None:
+            self._certainty[place] = result.membership_planes("largest")[0, 0][taken]
+
+    def page(self, tally: Tally) -> Page:
+        valid = None if self._labels.all() else self._labels > 0
+        picture = Picture(self._pixels, self._tiff.is_color, valid, self._tiff.white)
+        plain = (self._model, picture, Frame.whole(picture))
+        labeller = PixelLabeller(*plain) if self._certainty is None else _Recalled(*plain, self._certainty)
+        return Page(labeller, self._labels, tally)

@@ -1,0 +1,42 @@
+"""Label part of a large picture exactly as if the whole were in memory."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from acsfcm.engine.fcm import Assignment
+from acsfcm.features.recipe import Window
+from acsfcm.io.picture import Picture
+from acsfcm.jobs.streamed.grid import shifted
+from acsfcm.segmentation.labelling import Memberships
+from acsfcm.segmentation.model import PixelLabeller
+
+
+@dataclass(frozen=True)
+class PieceLabeller:
+    """Labels only `piece`, a window on the whole image, which `around` holds together with its halo."""
+
+    around: PixelLabeller
+    piece: Window
+
+    @cached_property
+    def _inside(self) -> Window:
+        return shifted(self.piece, -self.around.frame.top, -self.around.frame.left)
+
+    @cached_property
+    def picture(self) -> Picture:
+        return self.around.picture.crop(*self._inside)
+
+    @property
+    def count(self) -> int:
+        return self.around.count
+
+    @property
+    def m(self) -> float:
+        return self.around.m
+
+    def windows(self) -> list[Window]:
+        return self.around.model.recipe.windows(self.picture)
+
+    def assign(self, window: Window, memberships: Memberships) -> Assignment:
+        rows, columns = self._inside
+        return self.around.assign(shifted(window, rows.start, columns.start), memberships)

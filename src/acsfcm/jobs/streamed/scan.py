@@ -1,0 +1,86 @@
+"""A large TIFF and its mask, read window by window on threads."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.errors import AcsfcmError
+from acsfcm.features.excerpt import Excerpt, Frame
+from acsfcm.features.recipe import Window, reach_of
+from acsfcm.io.formats.interpret import all_of
+from acsfcm.io.picture import Picture
+from acsfcm.io.read import read_mask
+from acsfcm.io.tiled import TiledTiff, open_streamable
+from acsfcm.jobs.streamed.grid import Grid
+from acsfcm.jobs.streamed.sampling import Request, Sampler
+from acsfcm.segmentation.classes import excerpt_for
+from acsfcm.segmentation.model import Model
+from acsfcm.settings import Settings
+from acsfcm.threads import map_threads, usable_cores
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_BYTES_IN_FLIGHT = 1 << 28
+_WINDOW_COPIES = 2  # as decoded, and as interpreted
+
+
+@dataclass(frozen=True)
+class Scan:
+    tiff: TiledTiff
+    settings: Settings
+    grid: Grid
+    kept: Callable[[slice, slice], NDArray[np.bool_]] | None
+    """Gives a window on the user's mask."""
+
+    def read(self, window: Window, halo: int = 0) -> tuple[Picture, Frame]:
+        rows, columns = (
+            slice(max(span.start - halo, 0), min(span.stop + halo, length))
+            for span, length in zip(window, self.tiff.shape, strict=True)
+        )
+        picture = self.tiff.window(rows, columns)
+        if self.kept:
+            picture = replace(picture, valid=all_of([picture.valid, self.kept(rows, columns)]))
+        return picture, Frame(rows.start, columns.start, *self.tiff.shape)
+
+    def map(self, work: Callable[[T], R], items: Sequence[T], tile_pixel_bytes: int = 0) -> list[R]:
+        """Run `work`, which holds one window and one tile's results, on as many threads as memory allows."""
+        (height, width), (tile_height, tile_width) = self.grid.window, self.grid.tile
+        each = height * width * _WINDOW_COPIES * (self.tiff.pixel_bytes + bool(self.kept))
+        each += tile_height * tile_width * tile_pixel_bytes
+        affordable = max(_BYTES_IN_FLIGHT // each, 1)
+        return map_threads(work, items, min(self.settings.threads or usable_cores(), affordable))
+
+    def sampler(self) -> Sampler:
+        windows = self.grid.windows()
+
+        def excerpt(request: Request) -> Excerpt | None:
+            picture, frame = self.read(windows[request.piece])
+            return excerpt_for(picture, self.settings, request.budget, frame, request.keep_hot)
+
+        return Sampler(len(windows), self.tiff.bands, lambda requests: self.map(excerpt, requests))
+
+
+@contextmanager
+def open_scan(path: Path, settings: Settings, model: Model | None = None) -> Iterator[Scan]:
+    with ExitStack() as files:
+        tiff = files.enter_context(TiledTiff(path))
+        chunk, mask = tiff.chunk_shape, settings.mask
+        kept: Callable[[slice, slice], NDArray[np.bool_]] | None = None
+        if isinstance(mask, str | os.PathLike) and (mask_tiff := open_streamable(mask)):
+            kept = files.enter_context(mask_tiff).kept
+            if mask_tiff.shape != tiff.shape:
+                found, wanted = (f"{width}×{height}" for height, width in (mask_tiff.shape, tiff.shape))
+                raise AcsfcmError(f"{mask}: the mask is {found} pixels, but the image is {wanted}")
+            chunk = max(chunk, mask_tiff.chunk_shape, key=max)  # strips lead: tiles can be read in any shape
+        elif mask is not None:
+            (whole,) = read_mask(mask, tiff.shape, max_megapixels=settings.max_megapixels)
+            kept = lambda rows, columns: whole[rows, columns]  # noqa: E731
+        reach = model.recipe.reach if model else reach_of(settings.smooth, settings.texture)
+        yield Scan(tiff, settings, Grid.fitting(tiff.shape, chunk, has_halo=reach > 0), kept)
