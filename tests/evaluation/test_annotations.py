@@ -130,7 +130,13 @@ def test_categories_are_matched_by_name_across_files_and_formats(tmp_path):
 
 @pytest.mark.parametrize(
     ("document", "message"),
-    [({"shapes": []}, "imageHeight"), (labelme(("a", "cuboid", [])), "cuboid"), ([], "neither labelme")],
+    [
+        ({"shapes": []}, "imageHeight"),
+        (labelme(("a", "cuboid", [])), "cuboid"),
+        (labelme(("a", "point", [[np.nan, 1]])), "not a number"),
+        (labelme((None, "point", [[1, 1]])), "no name"),
+        ([], "neither labelme"),
+    ],
 )
 def test_bad_labelme_names_the_cause(tmp_path, document, message):
     with pytest.raises(AcsfcmError, match=message):

@@ -22,7 +22,7 @@ def test_as_many_pixels_are_paired_as_can_be(seed):
     rng = np.random.default_rng(seed)
     density = np.linspace(0.02, rng.uniform(0.1, 0.5), 40)
     predicted, truth = rng.random((30, 40)) < density, rng.random((30, 40)) < density[::-1]
-    radius = rng.uniform(0.5, 6)
+    radius = rng.uniform(0.5, 10)
     paired = paired_pixels(Outline(predicted, radius), Outline(truth, radius))
     near = cdist(np.argwhere(predicted), np.argwhere(truth)) <= radius
     most = (maximum_bipartite_matching(csr_array(near)) >= 0).sum()

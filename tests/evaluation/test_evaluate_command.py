@@ -26,7 +26,7 @@ def run(tmp_path, monkeypatch):
 def test_the_table_says_what_was_done(run):
     outcome = run("outputs", "truth")
     assert outcome.exit_code == 0
-    for text in f"{NAME}_mask.png", "Overall (2)", "2 × grey PNG", "one-to-one, in each image", "Pooled":
+    for text in f"{NAME}_mask.png", "Overall (2)", "grey PNG (2)", "one-to-one, in each image", "Pooled":
         assert text in outcome.stdout
 
 
@@ -83,3 +83,9 @@ def test_exit_status(run, words, status):
 def test_help_loads_no_numpy():
     code = "import sys, acsfcm.cli.evaluate; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_name_that_the_terminal_cannot_show_is_no_error(run, tmp_path):
+    save_json(tmp_path / "a.json", coco([], {}, names=["猫.jpg"]))
+    outcome = CliRunner(charset="ascii").invoke(cli, ["evaluate", "a.json", "a.json"], catch_exceptions=False)
+    assert "?.jpg" in outcome.stdout

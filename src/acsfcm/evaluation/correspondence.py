@@ -11,6 +11,7 @@ from acsfcm.jit import I32x1, I64x1, I64x2, kernel
 
 _FREE = -1
 _UNREACHABLE = 2**30
+_GREEDY_STEPS = 150  # further out, reading the rows of a disc beats trying each step
 
 
 class Outline:
@@ -126,7 +127,14 @@ def paired_pixels(predicted: Outline, truth: Outline) -> NDArray[np.bool_]:
     mates, true_mates = (np.full(len(side), _FREE, np.int32) for side in (predicted, truth))
     sides = sorted([(predicted, mates), (truth, true_mates)], key=lambda side: len(side[0]))
     (few, few_mates), (many, many_mates) = sides
-    _pair_closest(few.points, many.before, steps, few_mates, many_mates, np.arange(len(few), dtype=np.int32))
+    _pair_closest(
+        few.points,
+        many.before,
+        steps[:_GREEDY_STEPS],
+        few_mates,
+        many_mates,
+        np.arange(len(few), dtype=np.int32),
+    )
 
     waiting = np.flatnonzero(true_mates == _FREE).astype(np.int32)
     queue = np.empty_like(mates)
@@ -134,7 +142,7 @@ def paired_pixels(predicted: Outline, truth: Outline) -> NDArray[np.bool_]:
         depths = np.where(mates == _FREE, 0, _UNREACHABLE).astype(np.int32)
         queue[: len(free)] = free
         _measure_depths(predicted.points, truth.before, rows, true_mates, depths, queue, len(free))
-        # Pushing for about as long as measuring took keeps either from dominating.
+        # This budget pushes for about as long as measuring took, so that neither dominates.
         left = _push(
             truth.points,
             predicted.points,
@@ -144,7 +152,7 @@ def paired_pixels(predicted: Outline, truth: Outline) -> NDArray[np.bool_]:
             mates,
             depths,
             waiting,
-            len(mates),
+            len(mates) // 4 + 1,
         )
         waiting = waiting[:left]
     return mates != _FREE

@@ -16,6 +16,7 @@ Cells = list[list[int]]
 
 BLOCK = 1 << 16
 _MOST_BINS = 1 << 16
+_SHORTEST_RUNS = 24  # pixels, on average
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,14 @@ def _numbered(labels: Labels) -> tuple[Labels, Labels]:
 
 def count_keys(keys: Labels, limit: int) -> tuple[Labels, Labels]:
     """The distinct values, all in range(limit), and how often each occurs."""
+    keys = keys.ravel()
+    changes = keys[1:] != keys[:-1]
+    if np.count_nonzero(changes) * _SHORTEST_RUNS < len(keys):  # most masks: count runs, not pixels
+        ends = np.append(np.flatnonzero(changes), len(keys) - 1)
+        values, runs = np.unique(keys[ends], return_inverse=True)
+        return values, np.bincount(runs, np.diff(ends, prepend=-1)).astype(np.int64)
     if limit > _MOST_BINS:
         return np.unique(keys, return_counts=True)
-    keys = keys.ravel()
     counts = np.zeros(limit, np.int64)
     for part in spans(len(keys), BLOCK):  # bincount widens its input to 64 bits
         counts += np.bincount(keys[part], minlength=limit)

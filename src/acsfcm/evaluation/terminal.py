@@ -1,5 +1,7 @@
 """Print an evaluation as tables. Names go through `Text`, so rich never reads markup in them."""
 
+import re
+import sys
 from collections.abc import Iterable, Sequence
 from string import ascii_uppercase
 
@@ -25,8 +27,9 @@ _WIDEST_NAMES = 24
 
 
 def printable(text: str) -> str:
-    """Without control characters, or bytes of a file name that are not text."""
-    return "".join(character if character.isprintable() else "?" for character in text)
+    """Without control characters, or what the terminal's encoding lacks."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", text).encode(encoding, "replace").decode(encoding)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:

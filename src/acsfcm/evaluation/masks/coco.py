@@ -89,7 +89,7 @@ def _covered(annotation: dict[str, Any], size: tuple[int, int]) -> NDArray[np.bo
         # pycocotools takes four numbers for a box, and allocates memory by the length of the edges.
         polygons = [polygon for polygon in polygons if len(polygon) >= 6]
         if not all((np.abs(polygon) <= 10 * max(size)).all() for polygon in polygons):
-            raise AcsfcmError(f"{name} has a point far outside the image")
+            raise AcsfcmError(f"{name} has a point that is not a number, or is far outside the image")
         if not polygons:
             return np.zeros(size, bool)
         counts = mask.merge(mask.frPyObjects(polygons, *size))["counts"].decode()

@@ -36,6 +36,8 @@ def _covered(shape: dict[str, Any], size: tuple[int, int]) -> NDArray[np.bool_]:
     canvas = Image.new("1", size[::-1])
     draw = ImageDraw.Draw(canvas)
     points = [(float(x), float(y)) for x, y in shape["points"]]
+    if not np.isfinite(points).all():
+        raise AcsfcmError(f"the shape {shape['label']!r} has a point that is not a number")
     kind = shape.get("shape_type") or "polygon"
     if kind in ("polygon", "oriented_rectangle", "rotation"):
         draw.polygon(points, fill=1, outline=1)

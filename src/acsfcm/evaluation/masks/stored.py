@@ -43,7 +43,8 @@ class Stored:
 
 
 def class_name(name: object) -> str:
-    text = str(name).strip()
+    if name is None or not (text := str(name).strip()):
+        raise AcsfcmError("a class has no name")
     return BACKGROUND if text.casefold() in _BACKGROUND_NAMES else text
 
 

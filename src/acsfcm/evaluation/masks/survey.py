@@ -107,7 +107,7 @@ def _decide(census: Census, labelmap: Labelmap, instances: bool, known: Iterable
 
 
 def _describe(census: Census, reading: Reading) -> list[str]:
-    kinds = ", ".join(f"{count} × {kind}" for kind, count in census.kinds.items())
+    kinds = ", ".join(f"{kind} ({count})" for kind, count in census.kinds.items())
     notes = [f"{kinds or 'Nothing could be read'}."]
     if reading.found and not reading.instances and census.most_layers == 1:
         notes.append(f"Labels: {_some([reading.name_of(label) for label in sorted(reading.found)])}.")
