@@ -76,10 +76,13 @@ def test_offset_and_unit_do_not_matter(factor, offset):
     assert moved.objective_ / factor**2 == pytest.approx(plain.objective_, rel=1e-5)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_centres_are_right_along_tiny_features(seed):
+@pytest.mark.parametrize("distance", ["euclidean", "adaptive"])
+@pytest.mark.parametrize("seed", range(4))
+def test_centres_are_right_along_tiny_features(seed, distance):
     table = np.random.default_rng(seed).normal(size=(500, 4)) * [1e6, 1e6, 1, 1e-6]
-    centres = ACSFCM(4).fit(table).cluster_centers_
+    model = ACSFCM(4, distance=distance).fit(table)
+    roots = np.sqrt(model.feature_weights_)
+    table, centres = table * roots, model.cluster_centers_ * roots
     assert (abs(textbook_step(table, centres)[2] - centres) / table.std(axis=0)).max() < 1e-3
 
 

@@ -173,13 +173,14 @@ class ACSFCM(ClusterMixin, BaseEstimator):
             raise AcsfcmError(f"n_clusters={k} needs as many rows with weight, not n_samples={len(sample)}.")
 
         fit = fit_centres(sample, k, plan, rng, polish_on_all=True)
-        centres = fit.centres
-        if plan.distance == "euclidean":
-            # The engine's leaps can strand a centre along a feature too small to show in J.
-            centres = centres + fcm_pass(sample, centres[None], fit.m, plan.threads).steps[0]
-        centres = centres[np.lexsort(centres.T[::-1])]
-        self._frame, self._scales, self._centres = frame, fit.scales.astype(np.float32), centres * fit.scales
-        self.cluster_centers_ = centres * frame.unit + frame.origin
+        self._frame, self._scales = frame, fit.scales.astype(np.float32)[:, None]
+        if plan.distance == "adaptive":
+            points *= self._scales  # in place, so `sample` is now as the centres see it
+        centres = fit.centres * fit.scales
+        # The engine's leaps can strand a centre along a feature too small to show in J.
+        centres += fcm_pass(sample, centres[None], fit.m, plan.threads).steps[0]
+        self._centres = centres[np.lexsort(centres.T[::-1])]
+        self.cluster_centers_ = self._centres / fit.scales * frame.unit + frame.origin
         self.objective_ = fit.objective * heaviest * frame.unit * frame.unit
         self.feature_weights_, self.m_ = fit.scales**2, fit.m
         self.labels_ = self._labels(table, points if rows is None else None)
@@ -235,8 +236,9 @@ class ACSFCM(ClusterMixin, BaseEstimator):
         """Apply `work` to blocks of the table as the centres see them; `points` saves framing it again."""
 
         def over(span: slice) -> Any:
-            block = self._frame.points(table[span]) if points is None else points[:, span]
-            return work(block * self._scales[:, None], span)
+            if points is not None:
+                return work(points[:, span].copy(), span)
+            return work(self._frame.points(table[span]) * self._scales, span)
 
         return map_threads(over, _blocks(*table.shape), self.threads)
 
@@ -247,7 +249,7 @@ class ACSFCM(ClusterMixin, BaseEstimator):
     def _warn_of_twins(self, sample: Sample) -> None:
         # A few rows are enough to clear most fits; only all of them can show that a centre owns none.
         for step in sorted({max(len(sample) // _SMALL_TABLE, 1), 1}, reverse=True):
-            seen = Sample.of(sample.points[:, ::step] * self._scales[:, None], sample.weights[::step])
+            seen = Sample.of(sample.points[:, ::step], sample.weights[::step])
             if (distinct := len(distinct_centres(seen, self._centres))) == len(self._centres):
                 return
         warnings.warn(
