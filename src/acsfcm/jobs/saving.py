@@ -4,7 +4,6 @@ import glob
 import hashlib
 import json
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,14 @@ import numpy as np
 
 from acsfcm import __version__
 from acsfcm.export.outputs import output_files, writers_for
-from acsfcm.io.owned import OwnedFiles, Writer, file_digest
+from acsfcm.io.formats.guard import reading
+from acsfcm.io.owned import OwnedFiles, file_digest
 from acsfcm.io.picture import Source
 from acsfcm.segmentation.model import as_model
 from acsfcm.segmentation.outcome import Segmentation
 from acsfcm.settings import Settings
+
+_MOST_BYTES_HASHED = 64 << 20
 
 
 def _as_path(option: Any) -> Path | None:
@@ -35,6 +37,15 @@ def settings_stamp(settings: Settings) -> str:
     if (mask := _as_path(settings.mask)) and mask.is_file():
         parts["mask"] = file_digest(mask)
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def file_stamp(path: Path) -> str:
+    """Changes with the file's content. A large file is told by its size and date, to spare reading it."""
+    with reading(path):
+        status = path.stat()
+        if path.is_file() and status.st_size <= _MOST_BYTES_HASHED:
+            return file_digest(path)
+    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 def content_digest(arrays: list[np.ndarray]) -> str:
@@ -70,9 +81,8 @@ def save_outputs(
     stem: str,
     kinds: tuple[str, ...],
     stamp: str,
-    extras: Mapping[str, Writer] | None = None,
     remember: Any = None,
 ) -> list[Path]:
     settings = result.findings.settings
-    writers = writers_for(result, stem, kinds) | dict(extras or {})
+    writers = writers_for(result, stem, kinds)
     return owned.write(writers, remember, settings.threads, stamp, input_files(settings))

@@ -1,17 +1,32 @@
-"""One image file, from reading to saved outputs."""
+"""One image file, from reading to saved outputs: the same for `segment`, a folder and a cluster."""
 
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from acsfcm.errors import AcsfcmError
+from acsfcm.io.owned import OwnedFiles
 from acsfcm.io.picture import Source
 from acsfcm.io.read import read_source
 from acsfcm.settings import Settings
+
+if TYPE_CHECKING:
+    from acsfcm.segmentation.outcome import Segmentation
+
+
+class Notebook(Protocol):
+    """What a batch keeps of an image beside its outputs, so that a later run can pass over it."""
+
+    def note(self, summary: dict[str, Any], result: "Segmentation") -> dict[str, Any]:
+        """JSON data, stored with the record of the outputs."""
+
+    def is_current(self, noted: dict[str, Any]) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -22,6 +37,11 @@ class Job:
     settings: Settings
     outputs: tuple[str, ...]
     overwrite: bool = False
+
+
+class Done(NamedTuple):
+    noted: dict[str, Any]
+    is_resumed: bool
 
 
 def read_image(image: Any, settings: Settings, channel_axis: Any = "auto") -> Source:
@@ -46,23 +66,65 @@ def naming_errors(image: Path) -> Iterator[None]:
         raise AcsfcmError(f"{image}: {error}") from error
 
 
+def _read_while_importing(job: Job) -> Source:
+    if "acsfcm.jobs.saving" in sys.modules:
+        return read_image(job.image, job.settings)
+    # Decoding releases the GIL, so on a first call it hides behind Numba's start-up.
+    with ThreadPoolExecutor(1) as reader:
+        reading = reader.submit(read_image, job.image, job.settings)
+        import acsfcm.jobs.saving  # noqa: F401
+
+        return reading.result()
+
+
+def _stamp(job: Job) -> str:
+    from acsfcm.jobs.saving import file_stamp, settings_stamp
+
+    return f"{settings_stamp(job.settings)} {file_stamp(job.image)}"
+
+
+def _segment_and_save(
+    job: Job, owned: OwnedFiles, stamp: str | None = None, remember: Callable[..., Any] | None = None
+) -> dict[str, Any]:
+    started = time.perf_counter()
+    source = _read_while_importing(job)
+    from acsfcm.export.summary import summary_of
+    from acsfcm.jobs.saving import check_outputs, save_outputs
+    from acsfcm.segmentation.pipeline import segment_source
+
+    stamp = stamp or _stamp(job)
+    check_outputs(owned, source, job.stem, job.outputs, job.settings)
+    read = time.perf_counter()
+    result = segment_source(source, job.settings, measure=True)
+    result.findings.seconds["read"] = read - started
+    summary = summary_of(result)
+    paths = save_outputs(
+        result, owned, job.stem, job.outputs, stamp, remember and partial(remember, summary, result)
+    )
+    return summary | {"outputs": [str(path) for path in paths]}
+
+
 def run_job(job: Job) -> dict[str, Any]:
     """Segment the image and write its outputs. Returns its summary, with the paths written as `outputs`."""
-    started = time.perf_counter()
-    with naming_errors(job.image), ThreadPoolExecutor(1) as reader:
-        # Decoding releases the GIL, so on a first call it hides behind Numba's start-up.
-        reading = reader.submit(read_image, job.image, job.settings)
-        from acsfcm.export.summary import summary_of
-        from acsfcm.jobs import saving
-        from acsfcm.segmentation.pipeline import segment_source
+    with naming_errors(job.image):
+        return _segment_and_save(job, OwnedFiles(job.folder, job.stem, job.image, job.overwrite))
 
-        source = reading.result()
-        owned = saving.owned_files(source, job.folder, job.stem, job.overwrite)
-        saving.check_outputs(owned, source, job.stem, job.outputs, job.settings)
-        read = time.perf_counter()
-        result = segment_source(source, job.settings, measure=True)
-        result.findings.seconds["read"] = read - started
-        status = job.image.stat()
-        stamp = f"{saving.settings_stamp(job.settings)} {status.st_size} {status.st_mtime_ns}"
-        paths = saving.save_outputs(result, owned, job.stem, job.outputs, stamp)
-    return summary_of(result) | {"outputs": [str(path) for path in paths]}
+
+def resume_job(
+    job: Job, notebook: Notebook, room: Callable[[], AbstractContextManager[Any]] = nullcontext
+) -> Done:
+    """`run_job`, unless an earlier run's outputs and notes still hold. The work is done within `room`."""
+    kept: dict[str, Any] = {"outputs": job.outputs}
+
+    def remember(summary: dict[str, Any], result: "Segmentation") -> dict[str, Any]:
+        kept["noted"] = notebook.note(summary, result)
+        return kept
+
+    with naming_errors(job.image):
+        owned, stamp = OwnedFiles(job.folder, job.stem, job.image, job.overwrite), _stamp(job)
+        earlier = owned.finished(stamp)
+        if earlier and set(job.outputs) <= set(earlier["outputs"]) and notebook.is_current(earlier["noted"]):
+            return Done(earlier["noted"], is_resumed=True)
+        with room():
+            _segment_and_save(job, owned, stamp, remember)
+    return Done(kept["noted"], is_resumed=False)

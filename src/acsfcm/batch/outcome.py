@@ -1,0 +1,56 @@
+"""What a batch was asked for, and how it went."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from acsfcm.batch.ledger import Ledger, Row
+from acsfcm.settings import Settings
+
+
+@dataclass(frozen=True)
+class Request:
+    folder: Path
+    output: Path
+    settings: Settings
+    outputs: tuple[str, ...]
+    overwrite: bool = False
+    shared: bool = False
+    truth: Path | None = None
+    jobs: int | None = None
+    scheduler: str | None = None
+
+
+@dataclass
+class Outcome:
+    rows: Ledger
+    segmented: int = 0
+    resumed: int = 0
+    """Done by an earlier run, and not again."""
+    failed: int = 0
+    unscored: int = 0
+    """Their truth is unreadable or does not fit."""
+    kinds: set[str] = field(default_factory=set)
+    overall: dict[str, Any] | None = None
+    """The scores of all images together."""
+    notes: list[str] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+
+    def add(self, position: int, row: Row) -> None:
+        self.rows.put(position, row)
+        if "error" in row:
+            self.failed += 1
+            return
+        self.kinds.add(row["kind"])
+        self.resumed += row["resumed"]
+        self.segmented += not row["resumed"]
+        self.unscored += "score_error" in row
+
+    def to_json(self) -> dict[str, Any]:
+        counts = {key: getattr(self, key) for key in ("segmented", "resumed", "failed", "unscored")}
+        return counts | {
+            "outputs": [str(path) for path in self.files],
+            "notes": self.notes,
+            "overall": self.overall,
+            "images": [{key: value for key, value in row.items() if key != "record"} for row in self.rows],
+        }

@@ -1,0 +1,97 @@
+"""`acsfcm batch`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from acsfcm.cli.common import print_json, warn
+from acsfcm.cli.options import parse_options, segmentation_options
+from acsfcm.errors import UsageError
+
+if TYPE_CHECKING:
+    from acsfcm.batch.outcome import Outcome
+
+_EXAMPLES = """\b
+Examples:
+  acsfcm batch slides -k 3                      3 classes, fitted to each image
+  acsfcm batch field -k 2 --color ab --shared   the same 2 classes in all
+  acsfcm batch june --model may/model.json      the classes of an earlier run
+  acsfcm batch slides -k 3 --truth labels       score each mask too
+  acsfcm batch /data -k 5 -o /data-out --scheduler tcp://host:8786
+"""
+_PATH = click.Path(path_type=Path, readable=False)
+
+
+def _lines(outcome: "Outcome") -> list[str]:
+    done = outcome.segmented + outcome.resumed
+    parts = [
+        f"{done} {'image' if done == 1 else 'images'} segmented into {' and '.join(sorted(outcome.kinds))}"
+    ] * bool(done)
+    parts += [f"{outcome.resumed} of them done earlier"] * bool(outcome.resumed)
+    parts += [f"{outcome.failed} failed"] * bool(outcome.failed)
+    written = ", ".join([str(outcome.files[0]), *(path.name for path in outcome.files[1:])])
+    lines = [click.format_filename(f"{', '.join(parts)} -> {written}")]
+    if overall := outcome.overall:
+        lines.append(
+            "Scored {count}: mean IoU {mean_iou:.3f}, Dice {dice:.3f}, accuracy {accuracy:.3f}, "
+            "boundary F {boundary_f:.3f}, covering {covering:.3f}, PRI {pri:.3f}".format(**overall)
+        )
+    return lines
+
+
+@click.command(epilog=_EXAMPLES, short_help="Segment a folder, with a table and a report.")
+@click.argument("folder", type=_PATH)
+@click.option("--shared", is_flag=True, help="Fit one set of classes to the whole folder; write model.json.")
+@click.option("--truth", type=_PATH, metavar="DIR", help="Score each mask against this folder or COCO file.")
+@click.option(
+    "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Images at a time. The default is one a core."
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, which must share the files.")
+@segmentation_options
+def batch(
+    folder: Path,
+    shared: bool,
+    truth: Path | None,
+    jobs: int | None,
+    scheduler: str | None,
+    output: Path,
+    save: str,
+    overwrite: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Segment every image in FOLDER and its sub-folders, and write summary.csv and report.html.
+
+    The same command resumes a run that was stopped, and does only new and changed images again.
+    """
+    settings, outputs = parse_options(options, save)
+    if shared and settings.model is not None:
+        raise UsageError("--shared fits new classes and --model applies saved ones: choose one.")
+    if scheduler == "":
+        raise UsageError("--scheduler needs an address, such as tcp://host:8786.")
+    if scheduler and jobs:
+        raise UsageError("--jobs has no effect with --scheduler: the cluster's workers set the pace.")
+    settings = settings.for_classes("--shared") if shared else settings
+    # Every core gets an image, so a pool of BLAS threads in each process could only get in the way.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        from acsfcm.batch.outcome import Request
+        from acsfcm.batch.progress import standard_error
+        from acsfcm.batch.run import run_batch
+
+        request = Request(folder, output, settings, outputs, overwrite, shared, truth, jobs, scheduler)
+        progress = standard_error()
+        with run_batch(request, progress) as outcome:
+            for note in [*outcome.notes, *(outcome.overall or {}).get("method", [])]:
+                progress.warn(note)
+            if as_json:
+                print_json(outcome.to_json())
+            else:
+                click.echo("\n".join(_lines(outcome)))
+    except KeyboardInterrupt:
+        warn("\nStopped. Run the same command to go on.")
+        raise SystemExit(130) from None
+    if outcome.failed or outcome.unscored:
+        raise SystemExit(1)
