@@ -2,10 +2,11 @@
 
 import io
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Protocol, overload
 
 import numpy as np
 from PIL import Image
@@ -13,12 +14,16 @@ from PIL import Image
 from acsfcm.errors import UsageError
 from acsfcm.export.overlay import overlay_of
 from acsfcm.export.summary import summary_of
+from acsfcm.io.formats.arrays import ChannelAxis
 from acsfcm.io.picture import Source
 from acsfcm.jobs import saving
 from acsfcm.jobs.single import read_image
 from acsfcm.segmentation.outcome import Segmentation
 from acsfcm.segmentation.pipeline import segment_source
 from acsfcm.settings import DEFAULT_OUTPUTS, OPTIONS, Settings, checked_outputs
+
+if TYPE_CHECKING:
+    from acsfcm.lazy import LazyResult
 
 _NOTEBOOK_SIDE = 1024
 
@@ -73,12 +78,21 @@ def _detached(source: Source, image: Any) -> Source:
     return replace(source, pages=tuple(pages))
 
 
-def segment(image: Any, *, channel_axis: int | Literal["auto"] | None = "auto", **options: Any) -> Result:
+class _DaskArray(Protocol):
+    def map_overlap(self, *args: Any, **kwargs: Any) -> Any: ...
+
+
+@overload
+def segment(image: _DaskArray, *, channel_axis: ChannelAxis = ..., **options: Any) -> "LazyResult": ...
+@overload
+def segment(image: Any, *, channel_axis: ChannelAxis = ..., **options: Any) -> Result: ...
+def segment(image: Any, *, channel_axis: ChannelAxis = "auto", **options: Any) -> "Result | LazyResult":
     """Cut an image into regions, or group its pixels into classes.
 
     Parameters
     ----------
     image : path, PIL image, NumPy array or Dask array
+        A Dask array gives classes, with `labels` and `memberships()` as Dask arrays.
     channel_axis : int, None or "auto"
         An array's axis of bands; None if it has none. By default the last of three or more.
     **options
@@ -99,5 +113,9 @@ def segment(image: Any, *, channel_axis: int | Literal["auto"] | None = "auto", 
     if unknown := sorted(options.keys() - OPTIONS.keys()):
         raise UsageError(f"There is no option {unknown[0]!r}. The options are {', '.join(OPTIONS)}.")
     settings = Settings(**options)
+    if isinstance(image, getattr(sys.modules.get("dask.array"), "Array", ())):
+        from acsfcm.lazy import segment_lazily
+
+        return segment_lazily(image, settings, channel_axis)
     found = segment_source(_detached(read_image(image, settings, channel_axis), image), settings)
     return Result(found.source, found.pages, found.findings, found.levels)

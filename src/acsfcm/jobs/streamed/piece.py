@@ -4,11 +4,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from acsfcm.engine.fcm import Assignment
-from acsfcm.features.recipe import Window
+from acsfcm.features.recipe import Window, reach_of
 from acsfcm.io.picture import Picture
 from acsfcm.jobs.streamed.grid import shifted
 from acsfcm.segmentation.labelling import Memberships
-from acsfcm.segmentation.model import PixelLabeller
+from acsfcm.segmentation.model import Model, PixelLabeller
+from acsfcm.settings import Settings
+
+
+def reach_for(settings: Settings, model: Model | None) -> int:
+    """How wide a halo the pieces need."""
+    return model.recipe.reach if model else reach_of(settings.smooth, settings.texture)
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ class TileStore:
 
     def __init__(self, file: IO[bytes], grid: Grid, layers: Iterable[Layer]) -> None:
         self._file, self._grid, self._lock = file, grid, threading.Lock()
-        self._layers = set(map(_stored_as, layers))
+        self._layers = {_stored_as(layer) for layer in layers if layer[0] in KINDS}
         self._places: dict[Layer, dict[tuple[int, int, int], tuple[int, int]]] = defaultdict(dict)
         self._size = 0
         options = rasters.tiff_options(np.uint8, None, (), is_mask=False)

@@ -24,7 +24,7 @@ from acsfcm.jobs.saving import check_outputs
 from acsfcm.jobs.streamed import rasters
 from acsfcm.jobs.streamed.overview import Overview
 from acsfcm.jobs.streamed.piece import PieceLabeller
-from acsfcm.jobs.streamed.sampling import NOTHING_LEFT, Drawn
+from acsfcm.jobs.streamed.sampling import NOTHING_LEFT, Drawn, as_classes
 from acsfcm.jobs.streamed.scan import Scan, open_scan
 from acsfcm.segmentation.classes import Fitted, pixel_budget
 from acsfcm.segmentation.labelling import label_page
@@ -37,10 +37,7 @@ SAMPLED_WINDOWS = 1024
 _LEVEL_WINDOWS = 64
 _PALETTE_LABELS = 255
 _WHOLE = "In Python, acsfcm.segment(path, ...).save(...) reads the image whole, if there is memory for that."
-_CLASSES_INSTEAD = (
-    "Regions need the whole image in memory, so this large one was cut into classes, as with -k auto. "
-    "Pass -k N to set their number, or -r auto to read it whole."
-)
+_ADVICE = "That is -k auto; pass -k N to set their number, or -r auto to read the image whole."
 
 
 class Labelled(NamedTuple):
@@ -99,8 +96,7 @@ def _levels(scan: Scan, drawn: Drawn | None, corner: Picture) -> Levels:
 
 
 def _files(corner: Picture, stem: str, outputs: tuple[str, ...], model: Model) -> dict[str, rasters.Layer]:
-    kinds = tuple(kind for kind in outputs if kind in rasters.KINDS)
-    return output_files(_all_tiff(corner), stem, kinds, sorted(set(model.labels)))
+    return output_files(_all_tiff(corner), stem, outputs, sorted(set(model.labels)))
 
 
 def _all_tiff(corner: Picture) -> Source:
@@ -113,7 +109,7 @@ def _passes(
 ) -> tuple[Labelled, Findings, Levels]:
     seconds = {"fit": 0.0, "label": 0.0}
     # Decoding is most of the work, so try a spread of windows first. Labelling checks that on every pixel.
-    for most in (SAMPLED_WINDOWS, None):
+    for most in (SAMPLED_WINDOWS, len(scan.grid.windows())):
         started = time.perf_counter()
         fitted, drawn = (Fitted(model), None) if model else scan.sampler().fit(scan.settings, most)
         levels, layers = _levels(scan, drawn, corner), _files(corner, stem, outputs, fitted.model).values()
@@ -142,8 +138,7 @@ def segmented(
     path: Path, owned: OwnedFiles, stem: str, settings: Settings, outputs: tuple[str, ...]
 ) -> Iterator[tuple[dict[str, Any], Segmentation, dict[str, Writer]]]:
     """The summary, the overview, and the outputs' writers, which work until the block ends."""
-    notes = () if settings.wants_classes else (_CLASSES_INSTEAD,)
-    settings = settings.for_classes("Streaming")
+    settings, notes = as_classes(settings, _ADVICE)
     model = None if settings.model is None else as_model(settings.model)
     _refuse_unstreamable(outputs, model.count if model else settings.classes)
     with open_scan(path, settings, model) as scan:
@@ -162,9 +157,8 @@ def segmented(
             summary["overlay_step"] = labelled.overview.step
 
             assert findings.model
-            files = output_files(_all_tiff(corner), stem, outputs, sorted(set(findings.model.labels)))
             writers: dict[str, Writer] = {}
-            for name, layer in files.items():
+            for name, layer in _files(corner, stem, outputs, findings.model).items():
                 if layer[0] in rasters.KINDS:
                     writers[name] = partial(labelled.store.write, layer, overview)
                 elif layer[0] == "summary":

@@ -16,6 +16,12 @@ _FEWEST_PIXELS = 16  # from a piece
 _SPARSE = 4  # when at most one piece in this many has pixels, those pieces share the whole budget
 
 
+def as_classes(settings: Settings, advice: str) -> tuple[Settings, tuple[str, ...]]:
+    """Settings for classes, and a note if those take the place of the default, regions."""
+    note = "Regions need the whole image in memory, so classes were found instead, as many as suit it. "
+    return settings.for_classes("Streaming"), () if settings.wants_classes else (note + advice,)
+
+
 class Request(NamedTuple):
     piece: int
     budget: int

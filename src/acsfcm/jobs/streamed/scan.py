@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.features.excerpt import Excerpt, Frame
-from acsfcm.features.recipe import Window, reach_of
+from acsfcm.features.recipe import Window
 from acsfcm.io.formats.interpret import all_of
 from acsfcm.io.picture import Picture
 from acsfcm.io.read import read_mask
 from acsfcm.io.tiled import TiledTiff, open_streamable
 from acsfcm.jobs.streamed.grid import Grid
+from acsfcm.jobs.streamed.piece import reach_for
 from acsfcm.jobs.streamed.sampling import Request, Sampler
 from acsfcm.segmentation.classes import excerpt_for
 from acsfcm.segmentation.model import Model
@@ -82,5 +83,4 @@ def open_scan(path: Path, settings: Settings, model: Model | None = None) -> Ite
         elif mask is not None:
             (whole,) = read_mask(mask, tiff.shape, max_megapixels=settings.max_megapixels)
             kept = lambda rows, columns: whole[rows, columns]  # noqa: E731
-        reach = model.recipe.reach if model else reach_of(settings.smooth, settings.texture)
-        yield Scan(tiff, settings, Grid.fitting(tiff.shape, chunk, has_halo=reach > 0), kept)
+        yield Scan(tiff, settings, Grid.fitting(tiff.shape, chunk, reach_for(settings, model) > 0), kept)

@@ -1,0 +1,211 @@
+"""Segment a Dask array: fit from its chunks now, and label each chunk when it is asked for."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import product
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.array.overlap import ensure_minimum_chunksize
+from numpy.typing import NDArray
+
+from acsfcm.engine.fcm import Floats
+from acsfcm.errors import AcsfcmError, UsageError
+from acsfcm.features.excerpt import Excerpt, Frame
+from acsfcm.features.recipe import Window
+from acsfcm.io.formats import decoded
+from acsfcm.io.formats.arrays import ChannelAxis, _as_pages, as_array, decode_array
+from acsfcm.io.formats.guard import reading
+from acsfcm.io.formats.interpret import in_any_band, interpret
+from acsfcm.io.picture import Picture
+from acsfcm.io.read import read_mask
+from acsfcm.jobs.streamed.grid import shape_of
+from acsfcm.jobs.streamed.piece import PieceLabeller, reach_for
+from acsfcm.jobs.streamed.sampling import Request, Sampler, as_classes
+from acsfcm.segmentation.classes import Fitted, excerpt_for
+from acsfcm.segmentation.labelling import fill_memberships, label_page, label_type
+from acsfcm.segmentation.model import Model, PixelLabeller, as_model
+from acsfcm.settings import Settings
+
+_SHORTEST_CHUNK = 64  # shorter ones are merged: they would be mostly halo, and give too small a sample
+_WHOLE = "pass array.compute()"
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """What a task needs to know of the whole array."""
+
+    meaning: decoded.Meaning
+    row_edges: tuple[int, ...]
+    column_edges: tuple[int, ...]
+
+    def piece(self, block_id: tuple[int, ...]) -> Window:
+        _, row, column, *_ = block_id
+        return slice(*self.row_edges[row : row + 2]), slice(*self.column_edges[column : column + 2])
+
+    def frame(self, piece: Window, halo: int = 0) -> Frame:
+        top, left = (max(span.start - halo, 0) for span in piece)
+        return Frame(top, left, self.row_edges[-1], self.column_edges[-1])
+
+    def picture(self, block: NDArray[Any], keep: NDArray[np.bool_] | None = None) -> Picture:
+        valid = None if keep is None else keep[0, :, :, 0]
+        if np.ma.is_masked(block):
+            shown = ~in_any_band(np.ma.getmaskarray(block)[0])
+            valid = shown if valid is None else valid & shown
+        return interpret(decoded.Frame(np.asarray(block)[0], self.meaning, valid))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LazyResult:
+    """Classes of a Dask array. `labels` and `memberships()` are Dask arrays, chunked like the image."""
+
+    model: Model
+    notes: tuple[str, ...]
+    _arrays: tuple[da.Array, ...]
+    """(pages, height, width, bands), and the mask if there is one, with a page a chunk."""
+    _layout: _Layout
+    _chunks: tuple[tuple[int, ...], ...]
+    """The caller's own, along the rows and the columns."""
+
+    @property
+    def centers(self) -> Floats:
+        """(k, features), in the colour space's own units."""
+        return self.model.label_centers
+
+    @property
+    def count(self) -> int:
+        return self.model.count
+
+    @cached_property
+    def labels(self) -> da.Array:
+        """(height, width), or (pages, height, width) for a stack: 1..k, and 0 where left out."""
+        return self._mapped(_labels, 1, label_type(self.count))[..., 0]
+
+    def memberships(self) -> da.Array:
+        """The labels' shape plus an axis of k; [..., i] is label i + 1. Left-out pixels have zeros."""
+        return self._mapped(_memberships, self.count, np.float32)
+
+    def _mapped(self, compute: Any, channels: int, dtype: Any) -> da.Array:
+        pages = self._arrays[0]
+        mapped = da.map_overlap(
+            partial(_on_block, compute, self.model, self._layout),
+            *self._arrays,
+            depth={axis: self.model.recipe.reach * (pages.numblocks[axis] > 1) for axis in (1, 2)},
+            boundary="none",
+            trim=False,  # the halo is never labelled
+            align_arrays=False,
+            chunks=(*pages.chunks[:3], (channels,)),
+            meta=np.empty((0, 0, 0, 0), dtype),
+            token="acsfcm",
+        ).rechunk((1, *self._chunks, -1))
+        return mapped[0] if len(mapped) == 1 else mapped
+
+    def __repr__(self) -> str:
+        _, height, width, _ = self._arrays[0].shape
+        return f"<LazyResult: {self.count} classes, {width}×{height}>"
+
+
+def _on_block(
+    compute: Any, model: Model, layout: _Layout, *blocks: NDArray[Any], block_id: tuple[int, ...] = ()
+) -> NDArray[Any]:
+    piece = layout.piece(block_id)
+    around = PixelLabeller(model, layout.picture(*blocks), layout.frame(piece, model.recipe.reach))
+    return compute(PieceLabeller(around, piece))[None]
+
+
+def _labels(labeller: PieceLabeller) -> NDArray[Any]:
+    return label_page(labeller, threads=1).labels[..., None]
+
+
+def _memberships(labeller: PieceLabeller) -> NDArray[np.float32]:
+    planes = np.empty((labeller.count, *shape_of(labeller.piece)), np.float32)
+    fill_memberships(labeller, planes, "all", threads=1)
+    return np.moveaxis(planes, 0, -1)
+
+
+def _excerpt(
+    layout: _Layout, settings: Settings, request: Request, block_id: tuple[int, ...], *blocks: NDArray[Any]
+) -> Excerpt | None:
+    frame = layout.frame(layout.piece(block_id))
+    return excerpt_for(layout.picture(*blocks), settings, request.budget, frame, request.keep_hot)
+
+
+def _fit(arrays: tuple[da.Array, ...], layout: _Layout, settings: Settings) -> Fitted:
+    block_ids = list(product(*map(range, arrays[0].numblocks)))
+    blocks = [array.to_delayed().ravel() for array in arrays]
+    # Without the mask, which would otherwise travel whole with every task.
+    excerpt = dask.delayed(partial(_excerpt, layout, replace(settings, mask=None)))
+
+    def gather(requests: list[Request]) -> list[Excerpt | None]:
+        tasks = (
+            excerpt(request, block_ids[request.piece], *(block[request.piece] for block in blocks))
+            for request in requests
+        )
+        return list(dask.compute(*tasks, **_workers(settings)))
+
+    return Sampler(len(block_ids), arrays[0].shape[3], gather).fit(settings)[0]
+
+
+def _workers(settings: Settings) -> dict[str, int]:
+    return {"num_workers": settings.threads} if settings.threads else {}
+
+
+def _arranged(
+    array: da.Array, channel_axis: ChannelAxis, settings: Settings
+) -> tuple[da.Array, decoded.Decoded]:
+    """(pages, height, width, bands), and a few pixels that have been read as the whole array would be."""
+    with reading("image"):
+        if np.isnan(array.shape).any():
+            raise AcsfcmError("its size is unknown; call array.compute_chunk_sizes() first")
+        as_array(np.broadcast_to(False, array.shape))
+        pages: da.Array = _as_pages(array, channel_axis)
+        probe = np.zeros((1, 2, pages.shape[3]), pages.dtype)
+    if pages.shape[3] == 4 and pages.dtype.kind in "buif":  # opaque alpha or data: its extremes tell
+        fourth = pages[..., 3].map_blocks(np.asarray)
+        probe[0, :, 3] = dask.compute(fourth.min(), fourth.max(), **_workers(settings))
+    with reading("image"):
+        sample = decode_array(probe, -1)
+    return pages[..., : sample.frames[0].samples.shape[2]], sample
+
+
+def _rechunked(pages: da.Array, shortest: int) -> da.Array:
+    rows, columns = (
+        ensure_minimum_chunksize(min(shortest, sum(chunks)), chunks) for chunks in pages.chunks[1:3]
+    )
+    return pages.rechunk((1, rows, columns, -1))
+
+
+def _kept(block: NDArray[Any]) -> NDArray[np.bool_]:
+    return read_mask(block[0, :, :, 0], block.shape[1:3])[0][None, :, :, None]
+
+
+def _keep(mask: Any, pages: da.Array, settings: Settings) -> da.Array:
+    count, *shape = pages.shape[:3]
+    chunks = (*pages.chunks[:3], 1)
+    if not isinstance(mask, da.Array):
+        keep = read_mask(mask, tuple(shape), count, max_megapixels=settings.max_megapixels)
+        return da.stack([da.from_array(page, chunks[1:3]) for page in keep])[..., None]
+    if mask.shape not in (tuple(shape), (count, *shape)):
+        raise AcsfcmError(
+            f"mask: its shape is {mask.shape}, but the image's height and width are {tuple(shape)}"
+        )
+    spread = da.broadcast_to(mask, (count, *shape))[..., None].rechunk(chunks)
+    return spread.map_blocks(_kept, meta=np.empty((0, 0, 0, 0), bool))
+
+
+def segment_lazily(array: da.Array, settings: Settings, channel_axis: ChannelAxis) -> LazyResult:
+    model = None if settings.model is None else as_model(settings.model)
+    if settings.wants_regions or settings.deep or (model and model.deep):
+        raise UsageError(f"Regions and deep features need the whole image in memory: {_WHOLE}.")
+    settings, notes = as_classes(settings, f"Pass classes=N to set their number; for regions, {_WHOLE}.")
+    pages, sample = _arranged(array, channel_axis, settings)
+    chunks = pages.chunks[1:3]
+    pages = _rechunked(pages, max(_SHORTEST_CHUNK, reach_for(settings, model)))
+    arrays = (pages,) if settings.mask is None else (pages, _keep(settings.mask, pages, settings))
+    rows, columns = (tuple(np.cumsum((0, *sizes)).tolist()) for sizes in pages.chunks[1:3])
+    layout = _Layout(sample.frames[0].meaning, rows, columns)
+    fitted = Fitted(model) if model else _fit(arrays, layout, settings)
+    fitted.model.recipe.levels_for(interpret(sample.frames[0]))  # refuses a model for other images now
+    return LazyResult(fitted.model, sample.notes + notes + fitted.notes, arrays, layout, chunks)
