@@ -178,7 +178,8 @@ class ACSFCM(ClusterMixin, BaseEstimator):
             points *= self._scales  # in place, so `sample` is now as the centres see it
         centres = fit.centres * fit.scales
         # The engine's leaps can strand a centre along a feature too small to show in J.
-        centres += fcm_pass(sample, centres[None], fit.m, plan.threads).steps[0]
+        for _ in range(2 if plan.distance == "adaptive" else 1):
+            centres += fcm_pass(sample, centres[None], fit.m, plan.threads).steps[0]
         self._centres = centres[np.lexsort(centres.T[::-1])]
         self.cluster_centers_ = self._centres / fit.scales * frame.unit + frame.origin
         self.objective_ = fit.objective * heaviest * frame.unit * frame.unit
