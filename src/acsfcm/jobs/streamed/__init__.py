@@ -62,7 +62,7 @@ def run_streamed(
     """Segment the file into classes and write its outputs. Returns its summary and the paths written.
 
     `extras` gives further writers from the overview, a reduced segmentation with the totals of the
-    whole. `remember` gives, from the summary, what `owned.finished` is to return later.
+    whole. `remember` gives, from the summary, what `owned.write` is to remember.
     """
     from acsfcm.jobs.saving import input_files
     from acsfcm.jobs.streamed.run import segmented
