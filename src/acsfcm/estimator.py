@@ -177,9 +177,6 @@ class ACSFCM(ClusterMixin, BaseEstimator):
         if plan.distance == "adaptive":
             points *= self._scales  # in place, so `sample` is now as the centres see it
         centres = fit.centres * fit.scales
-        # The engine's leaps can strand a centre along a feature too small to show in J.
-        for _ in range(2 if plan.distance == "adaptive" else 1):
-            centres += fcm_pass(sample, centres[None], fit.m, plan.threads).steps[0]
         self._centres = centres[np.lexsort(centres.T[::-1])]
         self.cluster_centers_ = self._centres / fit.scales * frame.unit + frame.origin
         self.objective_ = fit.objective * heaviest * frame.unit * frame.unit

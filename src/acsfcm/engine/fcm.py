@@ -104,7 +104,8 @@ def converge(
         nests, here = leapt, there
         if is_stuck:
             break
-    return nests, here.objectives
+    # Leaps go astray along features too small to show in J; a plain step puts those right.
+    return nests + here.steps, here.objectives
 
 
 class Assignment(NamedTuple):

@@ -72,7 +72,7 @@ def distinct_centres(sample: Sample, centres: Floats) -> list[int]:
 
 
 def _scaled(sample: Sample, scales: Floats) -> Sample:
-    return Sample.of(sample.points * scales[:, None], sample.weights)
+    return Sample.of(sample.points * scales.astype(np.float32)[:, None], sample.weights)
 
 
 def _adapt(sample: Sample, centres: Floats, m: float, plan: Plan) -> tuple[Floats, Floats]:

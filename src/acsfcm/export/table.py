@@ -9,7 +9,7 @@ import numpy as np
 from acsfcm.export.summary import value_decimals
 from acsfcm.features.display import to_screen
 from acsfcm.io.spreadsheet import write_csv
-from acsfcm.regions.connected import connected_pieces, runs_of
+from acsfcm.regions.connected import Runs
 from acsfcm.segmentation.outcome import Segmentation
 
 _HEADER = ["label", "name", "area", "centroid_x", "centroid_y", "left", "top", "width", "height", "color"]
@@ -18,8 +18,8 @@ _HEADER = ["label", "name", "area", "centroid_x", "centroid_y", "left", "top", "
 def _page_rows(result: Segmentation, index: int) -> Iterator[tuple[Any, ...]]:
     page = result.pages[index]
     width = page.labels.shape[1]
-    runs = runs_of(page.labels)
-    piece, count = connected_pieces(runs, width)
+    runs = Runs.of(page.labels)
+    piece, count = runs.pieces()
     lengths, (rows, lefts) = runs.lengths, np.divmod(runs.starts, width)
 
     def extreme(values: np.ndarray, pick: np.ufunc) -> np.ndarray:

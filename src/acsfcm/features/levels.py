@@ -83,6 +83,9 @@ class Levels:
         return np.where(planes > 0.04045, curved, planes / 12.92)
 
 
+BYTES = Levels(0.0, 255.0)
+
+
 @lru_cache(maxsize=16)
 def _table(levels: Levels, size: int, linear: bool) -> Planes:
     return levels._convert(np.arange(size, dtype=np.float64), linear)
@@ -104,7 +107,7 @@ def bulk_range(values: NDArray[Any], tail: float = 0.001) -> tuple[float, float]
 def measure_levels(picture: Picture, values: NDArray[Any], as_colour: bool) -> Levels:
     """Levels from some of the picture's valid values. Colour needs true black and white; bands only a scale."""
     if picture.pixels.dtype == np.uint8 or (as_colour and picture.white):
-        return Levels(0.0, picture.white or 255.0)
+        return Levels(0.0, float(picture.white or 255))
     low, high = bulk_range(values)
     if as_colour and low > -0.1 * high:
         # A 16-bit file may hold 12-bit data, and floats may run to 1 or to 255.

@@ -1,0 +1,1 @@
+"""The steps that cut a photo into connected parts: edges, superpixels, votes, merging and outlines."""

@@ -1,0 +1,60 @@
+"""Labels and memberships of a picture that was analysed in pieces."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.engine.fcm import Assignment
+from acsfcm.features.recipe import Window, row_windows
+from acsfcm.io.picture import Picture
+from acsfcm.segmentation.labelling import Memberships
+
+
+@dataclass(frozen=True)
+class PieceLabeller:
+    picture: Picture
+    labels: NDArray[Any]
+    """At full size, where an outline may part from those of the pieces."""
+    piece_map: NDArray[Any]
+    """The piece under each pixel of the canvas."""
+    factor: int
+    of_pieces: Assignment
+    """With costs and all memberships."""
+    m: float
+
+    @property
+    def count(self) -> int:
+        return len(self.of_pieces.memberships)
+
+    @cached_property
+    def _largest(self) -> NDArray[np.float32]:
+        return self.of_pieces.memberships.max(axis=0)
+
+    def windows(self) -> list[Window]:
+        return row_windows(self.picture, (3 << 20) // max(self.count, 8))
+
+    def _spread(self, values: NDArray[Any], window: Window) -> NDArray[Any]:
+        """Each pixel's piece's value; the last axis of `values` runs over the pieces."""
+        rows, columns = (np.arange(axis.start, axis.stop) // self.factor for axis in window)
+        lines = values.take(self.piece_map[rows[0] : rows[-1] + 1].take(columns, axis=1), axis=-1)
+        return lines.take(rows - rows[0], axis=-2).reshape(*values.shape[:-1], -1)
+
+    def assign(self, window: Window, memberships: Memberships) -> Assignment:
+        labels, nothing = self.labels[window].astype(np.uint16).ravel(), np.empty(0, np.float32)
+        if memberships == "none":
+            return Assignment(labels, nothing, np.empty((0, len(labels)), np.float32))
+        if memberships == "largest":
+            return Assignment(
+                labels, self._spread(self.of_pieces.costs, window), self._spread(self._largest, window)[None]
+            )
+        shares, usual = (
+            self._spread(part, window) for part in (self.of_pieces.memberships, self.of_pieces.labels)
+        )
+        # A pixel across the outline from its piece has the two sides' memberships exchanged.
+        crossed = np.flatnonzero((labels != usual) & (labels > 0))
+        own, other = (labels[crossed] - 1, crossed), (usual[crossed] - 1, crossed)
+        shares[own], shares[other] = shares[other], shares[own]
+        return Assignment(labels, nothing, shares)
