@@ -7,7 +7,6 @@ import pickle
 import secrets
 import threading
 import time
-import warnings
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
@@ -68,21 +67,24 @@ def _run(work: Work[T], items: list[T]) -> list[Any]:
     return [work(item, allowance) for item in items]
 
 
+def _cause(error: BaseException) -> str:
+    return str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+
+
 def _connect(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
         raise AcsfcmError("--scheduler needs Dask: pip install 'acsfcm[dask]'") from None
     # Dask logs a traceback for each failure that is also raised to us.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ResourceWarning)
-            return Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False, name="acsfcm")
+        return Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False, name="acsfcm")
     except Exception as error:  # a bad address, a closed port and another service each raise their own
         reason = error.__cause__ if isinstance(error.__cause__, OSError) else error
         raise AcsfcmError(
-            f"Cannot reach a Dask scheduler at {address} ({str(reason) or type(reason).__name__}). "
+            f"Cannot reach a Dask scheduler at {address} ({_cause(reason)}). "
             "Is `dask scheduler` running there?"
         ) from error
 
@@ -106,8 +108,7 @@ class Cluster:
 
     def _lost(self, error: BaseException) -> AcsfcmError:
         return AcsfcmError(
-            f"The cluster at {self._address} failed ({type(error).__name__}: {error}). "
-            "Run the same command to go on."
+            f"The cluster at {self._address} failed ({_cause(error)}). Run the same command to go on."
         )
 
     def _look(self) -> bool:

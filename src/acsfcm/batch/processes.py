@@ -12,6 +12,7 @@ from typing import Any
 
 from acsfcm.batch.memory import Allowance, free_memory
 from acsfcm.batch.workers import T, Work
+from acsfcm.errors import AcsfcmError
 
 _BYTES_A_PROCESS = 200 << 20
 _MOST_ON_WINDOWS = 61
@@ -46,7 +47,10 @@ class Processes:
         fitting = max(self._memory // 3 // _BYTES_A_PROCESS, 1)
         self.count = min(most, fitting, _MOST_ON_WINDOWS if os.name == "nt" else most)
         self._stop_signal, self._stop = multiprocessing.Pipe(duplex=False)
-        self._pool = self._new_pool()
+        try:
+            self._pool = self._new_pool()
+        except (OSError, NotImplementedError) as error:  # such as where /dev/shm is missing or full
+            raise AcsfcmError(f"Cannot start worker processes: {error}") from error
 
     def _new_pool(self) -> ProcessPoolExecutor:
         allowance = None

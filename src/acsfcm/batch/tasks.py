@@ -14,8 +14,10 @@ from acsfcm.batch.memory import Allowance
 from acsfcm.batch.thumbnail import thumbnail_name, write_thumbnail
 from acsfcm.batch.workers import Failure
 from acsfcm.errors import AcsfcmError
+from acsfcm.export.outputs import file_name
 from acsfcm.io.read import peek_pixels
 from acsfcm.jobs.single import Job, naming_errors, read_image, resume_job
+from acsfcm.jobs.streamed import excerpts_of_file, should_stream
 from acsfcm.segmentation.outcome import Segmentation
 from acsfcm.segmentation.pipeline import excerpts_of
 from acsfcm.settings import Settings
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from acsfcm.batch.scoring import Truth
 
 _BYTES_A_PIXEL = 32  # decoding, labels, an overlay and a score, with room for 16 bits
+_BYTES_STREAMING = 600 << 20
 _LABELS_IF_UNKNOWN = 16
 _KEPT_OF_IMAGE = ("kind", "count", "pages", "height", "width", "uncertainty", "left_out", "notes")
 _KEPT_OF_LABEL = ("label", "name", "pixels", "fraction", "color", "mask_color", "mean_membership")
@@ -45,7 +48,17 @@ class Task:
         row["labels"] = [{key: label[key] for key in _KEPT_OF_LABEL} for label in summary["labels"]]
         if not self.truth:
             return {"row": row}
-        return {"row": row, "truth": self.truth.stamp, "scored": self.truth.score(self.name, result.labels)}
+        return {"row": row, "truth": self.truth.stamp, "scored": self._score(self.truth, summary, result)}
+
+    def _score(self, truth: "Truth", summary: dict[str, Any], result: Segmentation) -> dict[str, Any]:
+        if result.labels.shape[-2:] == (summary["height"], summary["width"]):
+            return truth.score(self.name, result.labels)
+        if "mask" not in self.job.outputs:
+            return {"score_error": "a streamed image is scored from its mask: add mask to --save"}
+        import tifffile
+
+        mask = self.job.folder / file_name(self.job.stem, "mask", tiff_mask=True)
+        return truth.score(self.name, tifffile.imread(mask))
 
     def is_current(self, noted: dict[str, Any]) -> bool:
         thumbnail = thumbnail_name(self.name)
@@ -66,10 +79,16 @@ class Sampled(NamedTuple):
 
 
 def _room(
-    allowance: Allowance | None, image: Path, settings: Settings, outputs: tuple[str, ...] = ()
+    allowance: Allowance | None,
+    image: Path,
+    settings: Settings,
+    outputs: tuple[str, ...] = (),
+    is_scored: bool = False,
 ) -> AbstractContextManager[None]:
     if allowance is None:
         return nullcontext()
+    if not is_scored and should_stream(image, settings):
+        return allowance.holding(_BYTES_STREAMING)
     wanted = settings.classes or settings.regions
     planes = (wanted if isinstance(wanted, int) else _LABELS_IF_UNKNOWN) * ("memberships" in outputs)
     return allowance.holding(peek_pixels(image) * (_BYTES_A_PIXEL + 4 * planes))
@@ -93,19 +112,23 @@ def _failing_alone(image: Path, work: Callable[[], Any]) -> Any:
 
 def segment_one(task: Task, allowance: Allowance | None) -> Row | Failure:
     job = task.job
-    room = partial(_room, allowance, job.image, job.settings, job.outputs)
+    room = partial(_room, allowance, job.image, job.settings, job.outputs, bool(task.truth))
     done = _failing_alone(job.image, partial(resume_job, job, task, room))
     if isinstance(done, Failure):  # the reason goes into files that the user may pass on
         return done._replace(reason=done.reason.replace(f"{task.output}{os.sep}", ""))
     return done.noted["row"] | {"resumed": done.is_resumed} | (done.noted["scored"] if task.truth else {})
 
 
-def sample_one(task: Sampling, allowance: Allowance | None) -> Sampled | Failure:
-    def sample() -> Sampled:
-        with _room(allowance, task.image, task.settings):
+def _sample(task: Sampling, allowance: Allowance | None) -> Sampled:
+    with _room(allowance, task.image, task.settings):
+        if should_stream(task.image, task.settings):
+            excerpts = excerpts_of_file(*task)
+            page = excerpts[0].picture
+        else:
             source = read_image(task.image, task.settings)
-            page = source.pages[0]
-            kind = page.bands, page.is_color, page.pixels.dtype.name, page.white
-            return Sampled(kind, excerpts_of(source, task.settings, task.share))
+            excerpts, page = excerpts_of(source, task.settings, task.share), source.pages[0]
+    return Sampled((page.bands, page.is_color, page.pixels.dtype.name, page.white), excerpts)
 
-    return _failing_alone(task.image, sample)
+
+def sample_one(task: Sampling, allowance: Allowance | None) -> Sampled | Failure:
+    return _failing_alone(task.image, partial(_sample, task, allowance))

@@ -14,17 +14,22 @@ from acsfcm.errors import AcsfcmError
 from acsfcm.io.owned import OwnedFiles
 from acsfcm.io.picture import Source
 from acsfcm.io.read import read_source
+from acsfcm.jobs.streamed import run_streamed, should_stream
 from acsfcm.settings import Settings
 
 if TYPE_CHECKING:
     from acsfcm.segmentation.outcome import Segmentation
+
+Remember = Callable[[dict[str, Any], "Segmentation"], Any]
+Saved = tuple[dict[str, Any], list[Path]]
+"""The summary, and the paths written."""
 
 
 class Notebook(Protocol):
     """What a batch keeps of an image beside its outputs, so that a later run can pass over it."""
 
     def note(self, summary: dict[str, Any], result: "Segmentation") -> dict[str, Any]:
-        """JSON data, stored with the record of the outputs."""
+        """JSON data, asked for once the outputs are in place. A streamed image's `result` is reduced."""
 
     def is_current(self, noted: dict[str, Any]) -> bool: ...
 
@@ -83,9 +88,7 @@ def _stamp(job: Job) -> str:
     return f"{settings_stamp(job.settings)} {file_stamp(job.image)}"
 
 
-def _segment_and_save(
-    job: Job, owned: OwnedFiles, stamp: str | None = None, remember: Callable[..., Any] | None = None
-) -> dict[str, Any]:
+def _in_memory(job: Job, owned: OwnedFiles, stamp: str | None, remember: Remember) -> Saved:
     started = time.perf_counter()
     source = _read_while_importing(job)
     from acsfcm.export.summary import summary_of
@@ -98,16 +101,35 @@ def _segment_and_save(
     result = segment_source(source, job.settings, measure=True)
     result.findings.seconds["read"] = read - started
     summary = summary_of(result)
-    paths = save_outputs(
-        result, owned, job.stem, job.outputs, stamp, remember and partial(remember, summary, result)
-    )
-    return summary | {"outputs": [str(path) for path in paths]}
+    remembered = partial(remember, summary, result)
+    return summary, save_outputs(result, owned, job.stem, job.outputs, stamp, remembered)
+
+
+def _streamed(job: Job, owned: OwnedFiles, stamp: str | None, remember: Remember) -> Saved:
+    overviews: list[Segmentation] = []
+
+    def keep(overview: "Segmentation") -> dict[str, Any]:
+        overviews.append(overview)
+        return {}
+
+    def once_written(summary: dict[str, Any]) -> Callable[[], Any]:
+        return partial(remember, summary, *overviews)
+
+    stamp = stamp or _stamp(job)
+    return run_streamed(job.image, owned, job.stem, job.settings, job.outputs, stamp, keep, once_written)
+
+
+def _segment_and_save(job: Job, owned: OwnedFiles, stamp: str | None, remember: Remember) -> Saved:
+    run = _streamed if should_stream(job.image, job.settings) else _in_memory
+    return run(job, owned, stamp, remember)
 
 
 def run_job(job: Job) -> dict[str, Any]:
     """Segment the image and write its outputs. Returns its summary, with the paths written as `outputs`."""
     with naming_errors(job.image):
-        return _segment_and_save(job, OwnedFiles(job.folder, job.stem, job.image, job.overwrite))
+        owned = OwnedFiles(job.folder, job.stem, job.image, job.overwrite)
+        summary, paths = _segment_and_save(job, owned, None, lambda summary, result: None)
+    return summary | {"outputs": [str(path) for path in paths]}
 
 
 def resume_job(
