@@ -16,13 +16,13 @@ from acsfcm.errors import AcsfcmError, UsageError
 from acsfcm.features.excerpt import Excerpt, Frame
 from acsfcm.features.recipe import Window
 from acsfcm.io.formats import decoded
-from acsfcm.io.formats.arrays import ChannelAxis, _as_pages, as_array, decode_array
+from acsfcm.io.formats.arrays import ChannelAxis, arrange_pages, as_array, decode_array
 from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import in_any_band, interpret
 from acsfcm.io.picture import Picture
 from acsfcm.io.read import read_mask
 from acsfcm.jobs.streamed.grid import shape_of
-from acsfcm.jobs.streamed.piece import PieceLabeller, reach_for
+from acsfcm.jobs.streamed.piece import WindowLabeller, reach_for
 from acsfcm.jobs.streamed.sampling import Request, Sampler, as_classes
 from acsfcm.segmentation.classes import Fitted, excerpt_for
 from acsfcm.segmentation.labelling import fill_memberships, label_page, label_type
@@ -112,14 +112,14 @@ def _on_block(
 ) -> NDArray[Any]:
     piece = layout.piece(block_id)
     around = PixelLabeller(model, layout.picture(*blocks), layout.frame(piece, model.recipe.reach))
-    return compute(PieceLabeller(around, piece))[None]
+    return compute(WindowLabeller(around, piece))[None]
 
 
-def _labels(labeller: PieceLabeller) -> NDArray[Any]:
+def _labels(labeller: WindowLabeller) -> NDArray[Any]:
     return label_page(labeller, threads=1).labels[..., None]
 
 
-def _memberships(labeller: PieceLabeller) -> NDArray[np.float32]:
+def _memberships(labeller: WindowLabeller) -> NDArray[np.float32]:
     planes = np.empty((labeller.count, *shape_of(labeller.piece)), np.float32)
     fill_memberships(labeller, planes, "all", threads=1)
     return np.moveaxis(planes, 0, -1)
@@ -160,7 +160,7 @@ def _arranged(
         if np.isnan(array.shape).any():
             raise AcsfcmError("its size is unknown; call array.compute_chunk_sizes() first")
         as_array(np.broadcast_to(False, array.shape))
-        pages: da.Array = _as_pages(array, channel_axis)
+        pages: da.Array = arrange_pages(array, channel_axis)
         probe = np.zeros((1, 2, pages.shape[3]), pages.dtype)
     if pages.shape[3] == 4 and pages.dtype.kind in "buif":  # opaque alpha or data: its extremes tell
         fourth = pages[..., 3].map_blocks(np.asarray)

@@ -33,9 +33,9 @@ def write(tmp_path):
     return write
 
 
-def stream(path, outputs=("mask", "model"), folder="out", extras=None, **options):
+def stream(path, outputs=("mask", "model"), folder="out", remember=lambda *_: None, **options):
     owned = OwnedFiles(path.parent / folder, "big", path)
-    return streamed.run_streamed(path, owned, "big", Settings(**options), outputs, "stamp", extras)[0]
+    return streamed.run_streamed(path, owned, "big", Settings(**options), outputs, "stamp", remember)[0]
 
 
 def output(path, name):
@@ -125,20 +125,15 @@ def test_every_output_equals_the_one_from_memory(write, tmp_path):
         assert (overlay.size, summary["overlay_step"]) == ((93, 68), 3)
 
 
-def test_extras_see_every_nth_pixel(write):
+def test_the_overview_holds_every_nth_pixel(write):
     path, seen = write(), []
 
-    def extras(reduced):
-        seen.append(reduced)
-        return {"extra.txt": lambda partial: partial.write_text("extra")}
-
-    stream(path, ("model", "panel"), extras=extras, classes=3, texture=1)
+    stream(path, ("model", "panel"), remember=lambda _, reduced: seen.append(reduced), classes=3, texture=1)
     whole = in_memory(path)
     assert np.array_equal(seen[0].labels, whole.labels[::3, ::3])
     assert np.array_equal(
         seen[0].membership_planes("largest"), whole.membership_planes("largest")[..., ::3, ::3]
     )
-    assert (path.parent / "out" / "extra.txt").read_text() == "extra"
 
 
 def test_a_mosaic_keeps_its_place_and_its_gaps(write):

@@ -1,9 +1,7 @@
 """Find the images below a folder, passing over hidden files and our own outputs."""
 
-import json
 import os
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -11,7 +9,7 @@ from typing import NamedTuple
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.export.outputs import file_name
-from acsfcm.io.owned import RECORD_FOLDER
+from acsfcm.io.owned import RECORD_FOLDER, recorded_outputs
 from acsfcm.io.read import IMAGE_SUFFIXES
 from acsfcm.jobs.naming import output_stems
 
@@ -34,12 +32,6 @@ class Contents:
     images: list[Found] = field(default_factory=list)
     unreadable: list[tuple[str, str]] = field(default_factory=list)
     """Each sub-folder that could not be listed, and why."""
-
-
-def _recorded_outputs(folder: Path) -> Iterator[str]:
-    for record in (folder / RECORD_FOLDER).glob("*.json"):
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            yield from json.loads(record.read_bytes())["files"]
 
 
 def _without_namesakes(names: list[str], outputs: Collection[str]) -> list[str]:
@@ -71,7 +63,7 @@ def find_images(
     seen = {os.path.realpath(path) for path in (folder, output, *skipped)}
     for parent, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
         here, real = Path(parent), os.path.realpath(parent)
-        ours = set(_recorded_outputs(here)) if RECORD_FOLDER in folders else set()
+        ours = set(recorded_outputs(here)) if RECORD_FOLDER in folders else set()
         # A link to a folder that is reached anyway would give its images twice, or for ever.
         new = {
             os.path.realpath(here / name): name

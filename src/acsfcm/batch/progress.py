@@ -6,12 +6,10 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import Any
 
+from acsfcm.text import printable
+
 _SECONDS_BETWEEN_DRAWS = 0.1
 _SECONDS_BETWEEN_LINES = 10
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 class Lines:
@@ -25,7 +23,7 @@ class Lines:
                 shown_at, shown = time.monotonic(), done
 
     def warn(self, message: str) -> None:
-        print(_printable(message), file=sys.stderr, flush=True)
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 class Bar:
@@ -56,7 +54,7 @@ class Bar:
                     drawn_at = time.monotonic()
 
     def warn(self, message: str) -> None:
-        self._console.out(_printable(message), highlight=False)
+        self._console.out(printable(message), highlight=False)
 
 
 def standard_error() -> Bar | Lines:

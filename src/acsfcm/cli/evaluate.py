@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from acsfcm.cli.common import json_option, output_option, overwrite_option, print_json, warn
+from acsfcm.text import printable
 
 _EXAMPLES = """\b
 Examples:
@@ -84,7 +85,7 @@ def evaluate(
     from acsfcm.evaluation.job import Job
     from acsfcm.evaluation.options import Options
     from acsfcm.evaluation.outputs import Outputs
-    from acsfcm.evaluation.terminal import print_evaluation, printable, reading_lines
+    from acsfcm.evaluation.terminal import print_evaluation, reading_lines
 
     job = Job(predicted, truth, Options(ignore=ignore or None, **options), name)
     outputs = Outputs(job, output, predicted, overwrite) if output else None

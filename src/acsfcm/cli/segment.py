@@ -8,6 +8,7 @@ import click
 from acsfcm.cli.common import print_json, warn
 from acsfcm.cli.options import parse_options, segmentation_options
 from acsfcm.errors import AcsfcmError
+from acsfcm.text import printable
 
 _EXAMPLES = """\b
 Examples:
@@ -29,7 +30,7 @@ def _line(image: Path, summary: dict[str, Any]) -> str:
     paths = summary["outputs"]
     written = ", ".join([paths[0], *(Path(path).name for path in paths[1:4])])
     more = f" and {len(paths) - 4} more" if len(paths) > 4 else ""
-    return click.format_filename(f"{image}: {summary['count']} {kind} -> {written}{more}")
+    return printable(f"{image}: {summary['count']} {kind} -> {written}{more}")
 
 
 @click.command(epilog=_EXAMPLES)
@@ -51,12 +52,12 @@ def segment(
         try:
             summary = run_job(Job(image, output, stem, settings, outputs, overwrite))
         except AcsfcmError as error:
-            warn(f"Error: {error}")
+            warn(printable(f"Error: {error}"))
             reports.append({"image": image.name, "error": str(error)})
             continue
         reports.append(summary)
         for note in summary["notes"]:
-            warn(f"{image}: {note}")
+            warn(printable(f"{image}: {note}"))
         if not as_json:
             click.echo(_line(image, summary))
     if as_json:

@@ -1,7 +1,5 @@
 """Print an evaluation as tables. Names go through `Text`, so rich never reads markup in them."""
 
-import re
-import sys
 from collections.abc import Iterable, Sequence
 from string import ascii_uppercase
 
@@ -11,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from acsfcm.evaluation.scores import Evaluation, Scores
+from acsfcm.text import printable
 
 _COLUMNS = {
     "pri": "PRI",
@@ -24,12 +23,6 @@ _COLUMNS = {
 }
 _MOST_IMAGES, _MOST_CLASSES, _WIDEST_MATRIX = 200, 40, 6
 _WIDEST_NAMES = 24
-
-
-def printable(text: str) -> str:
-    """Without control characters, or what the terminal's encoding lacks."""
-    encoding = sys.stdout.encoding or "utf-8"
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", text).encode(encoding, "replace").decode(encoding)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:

@@ -1,5 +1,6 @@
 """The photo, tinted in its labels' colours and outlined."""
 
+import io
 import math
 from pathlib import Path
 from typing import Any
@@ -93,6 +94,7 @@ def overlay_of(result: Segmentation, longest: int = _LONGEST_JPEG_SIDE) -> Image
 
 
 def save_jpeg(image: Image.Image, path: Path) -> None:
-    # Through a Python file, whose writes raise on a full disk.
-    with path.open("wb") as file:
-        image.save(file, "JPEG", quality=88)
+    # Writing to a file itself, Pillow takes a short write on a full disk for success.
+    encoded = io.BytesIO()
+    image.save(encoded, "JPEG", quality=88)
+    path.write_bytes(encoded.getbuffer())

@@ -14,7 +14,7 @@ from acsfcm.features.levels import bulk_range
 from acsfcm.io.picture import Picture
 
 PIXEL_BUDGET = 1 << 18
-_MOST_VALUES = 1 << 23  # pixels × bands
+MOST_VALUES = 1 << 23  # pixels × bands
 _PATCH = 4  # side of the squares drawn when features need their surroundings
 _PIXELS_PER_RING = 128
 _RING = np.array([(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1)]).T
@@ -139,7 +139,7 @@ def take_excerpt(
     With a `reach`, fewer are drawn, in small squares with that margin.
     """
     height, width = picture.shape
-    budget = max(min(budget, _MOST_VALUES // picture.bands), 1)
+    budget = max(min(budget, MOST_VALUES // picture.bands), 1)
     side = _PATCH + 2 * reach
     is_whole = height * width <= budget * (8 if reach else 1)
     if is_whole and picture.valid is None and frame is None:

@@ -26,7 +26,13 @@ _MEASURED_PIXELS = 8192
 
 
 def reach_of(smooth: object, textured: object) -> int:
+    """How far away a pixel can be and still bear on another's features."""
     return (smoothing.REACH if smooth else 0) + (texture.REACH if textured else 0)
+
+
+def sampling_margin(settings: Settings) -> int:
+    """How much of their surroundings the pixels that classes are fitted on must bring along."""
+    return (smoothing.NEAR_REACH if settings.smooth else 0) + (texture.REACH if settings.texture else 0)
 
 
 def row_windows(picture: Picture, values: int = _BLOCK_VALUES) -> list[Window]:

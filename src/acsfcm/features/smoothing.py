@@ -12,9 +12,12 @@ from acsfcm.features.levels import Planes
 from acsfcm.jit import F32x1, F32x2, exact_kernel
 
 _f32 = np.float32
-# Each round: how far it looks, whether it compares 3×3 patches, and its tolerance in noise variances.
-ROUNDS = [(2, True, 7.0), (4, False, 1.6), (2, False, 0.6)]
-REACH = 3 + sum(radius + patches for radius, patches, _ in ROUNDS)
+# Each round: steps it looks in each direction, their length, whether it compares 3×3 patches, and
+# its tolerance in noise variances. Later rounds see less noise, so they look farther and ask for more.
+_ROUNDS = ((3, 1, True, 4.0), (3, 2, True, 1.0), (3, 3, False, 1.5))
+_OWN_VOTE = _f32(0.25)
+REACH = 3 + sum(radius * stride + patches for radius, stride, patches, _ in _ROUNDS)
+NEAR_REACH = 6  # surroundings enough for a fit, which needs typical values and not exact ones
 
 
 @dataclass(frozen=True)
@@ -94,17 +97,17 @@ def _mend_specks(
 
 @exact_kernel
 def _vote(
-    guide: F32x2,
     values: F32x2,
     valid: F32x1,
     width: int,
     radius: int,
+    stride: int,
     patches: bool,
     tolerance: float,
     sums: F32x2,
     scratch: F32x2,
 ) -> None:
-    """Add to `sums` each pixel's neighbours' values, weighted by likeness in `guide`; the last row takes the weights."""
+    """Add to `sums` each pixel's neighbours' values, weighted by likeness; the last row takes the weights."""
     distance, weight, rows = scratch[0], scratch[1], scratch[2]
     per_distance = _f32(1 / (tolerance * (9 if patches else 1)))
     side = 2 * radius + 1
@@ -113,12 +116,12 @@ def _vote(
         down, across = place // side - radius, place % side - radius
         if down * down + across * across > radius * (radius + 1):
             continue
-        offset = down * width + across
+        offset = stride * (down * width + across)
         size = len(valid) - offset
         other_valid = valid[offset:]
         for i in range(size):
             distance[i] = 0
-        for own in guide:
+        for own in values:
             other = own[offset:]
             for i in range(size):
                 distance[i] += (own[i] - other[i]) * (own[i] - other[i]) * (valid[i] * other_valid[i])
@@ -148,15 +151,10 @@ def smooth(planes: Planes, valid: Planes, width: int, noise: Noise) -> Planes:
         alike = 12 * noise.speck_share  # of a speck's 24 neighbours, if specks come in two kinds
         _mend_specks(planes, valid, width, noise.speck_gap, 1.5 + alike + 2.5 * alike**0.5, scratch)
     sigmas = np.array(noise.sigmas, np.float32)[:, None]
-    guide = planes = planes / sigmas
-    for radius, patches, tolerance in ROUNDS:
-        sums = np.vstack([planes, np.ones_like(valid)]) * _f32(OWN[patches])
-        _vote(guide, planes, valid, width, radius, patches, tolerance * len(planes) ** 0.7, sums, scratch)
-        guide = sums[:-1] / sums[-1]
-        if CHAIN[0] and not patches:
-            planes = guide
-    return guide * sigmas
-
-
-OWN = [1, 0.5]
-CHAIN = [1]
+    planes = planes / sigmas
+    for radius, stride, patches, tolerance in _ROUNDS:
+        sums = np.full((len(planes) + 1, len(valid)), _OWN_VOTE)
+        sums[:-1] *= planes
+        _vote(planes, valid, width, radius, stride, patches, tolerance * len(planes) ** 0.7, sums, scratch)
+        np.divide(sums[:-1], sums[-1], out=planes)
+    return planes * sigmas

@@ -8,10 +8,10 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.io.atomic import replacing, reporting_write_errors
@@ -19,6 +19,7 @@ from acsfcm.threads import map_threads
 
 RECORD_FOLDER = ".acsfcm"
 RECORD_VERSION = 1
+SOFTWARE = "acsfcm"  # in a mask's Software tag: marks it as ours, in which 0 means "left out"
 
 Writer = Callable[[Path], object]
 """Writes one output to the path it is given, whose suffix says nothing of the format."""
@@ -33,6 +34,20 @@ def _text_digest(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]
 
 
+def recorded_outputs(folder: Path) -> Iterator[str]:
+    """The names of all the files that we have written in a folder."""
+    for record in (folder / RECORD_FOLDER).glob("*.json"):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            yield from json.loads(record.read_bytes())["files"]
+
+
+def scratch_file(folder: Path) -> IO[bytes]:
+    """A nameless file on the disk that `folder` is, or would be, on."""
+    return tempfile.TemporaryFile(
+        dir=next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    )
+
+
 class OwnedFiles:
     """The outputs of one source in one folder.
 
@@ -43,6 +58,7 @@ class OwnedFiles:
     def __init__(self, folder: Path, key: str, source: Path | str, overwrite: bool = False) -> None:
         self.folder = folder
         self._overwrite = overwrite
+        self._is_writable = False
         self._record_path = folder / RECORD_FOLDER / f"{_text_digest(key)}.json"
         self._identities = self._identify(source)
         try:
@@ -71,8 +87,9 @@ class OwnedFiles:
         with reporting_write_errors(self.folder):
             if self.folder.exists() and not self.folder.is_dir():
                 raise AcsfcmError(f"Cannot write to {self.folder}: it is a file, not a folder.")
-            nearest = next(path for path in (self.folder, *self.folder.absolute().parents) if path.exists())
-            tempfile.TemporaryFile(dir=nearest).close()
+            if not self._is_writable:
+                scratch_file(self.folder).close()
+                self._is_writable = True
             taken = [
                 name for name in names if os.path.lexists(self.folder / name) and not self._is_ours(name)
             ]

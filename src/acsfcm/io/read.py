@@ -73,13 +73,17 @@ def read_mask(
         if _path(mask) is None and not _is_pil_image(mask) and (array := as_array(mask)).ndim == 3:
             paged = array.shape == (pages, *shape) or (array.shape[1:] == shape != array.shape[:2])
             axis = None if paged else -1
-        keep = [_kept(frame) for frame in _decode(mask, axis, max_megapixels, 1).frames]
-        if keep[0].shape != shape:
-            found, wanted = (f"{width}×{height}" for height, width in (keep[0].shape, shape))
-            raise AcsfcmError(f"the mask is {found} pixels, but the image is {wanted}")
+        keep = [kept_pixels(frame) for frame in _decode(mask, axis, max_megapixels, 1).frames]
+        check_mask_size(keep[0].shape, shape)
         if len(keep) not in (1, pages):
             raise AcsfcmError(f"the mask has {len(keep)} pages, but the image has {pages}")
     return keep * (pages // len(keep))
+
+
+def check_mask_size(mask: tuple[int, ...], image: tuple[int, ...]) -> None:
+    if mask != image:
+        found, wanted = (f"{width}×{height}" for height, width in (mask, image))
+        raise AcsfcmError(f"the mask is {found} pixels, but the image is {wanted}")
 
 
 def peek_pixels(path: str | os.PathLike[str]) -> int:
@@ -105,7 +109,7 @@ def _decode(image: Any, channel_axis: ChannelAxis, max_megapixels: float, thread
     return decode_array(image, channel_axis)
 
 
-def _kept(frame: Frame) -> NDArray[np.bool_]:
+def kept_pixels(frame: Frame) -> NDArray[np.bool_]:
     if frame.meaning.palette is not None:
         return frame.samples[..., 0] != 0
     picture = interpret(frame._replace(meaning=replace(frame.meaning, profile=None)))

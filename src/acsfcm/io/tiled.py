@@ -17,7 +17,7 @@ from acsfcm.io.formats.tiff import TiffReader
 from acsfcm.io.formats.tiff_tags import geotags_of, meaning_of, orientation_of
 from acsfcm.io.formats.tiff_window import PageWindows
 from acsfcm.io.picture import Picture
-from acsfcm.io.read import _kept
+from acsfcm.io.read import kept_pixels
 
 # A compressed tile or strip is decoded whole, so its size bounds the memory of any window.
 MAX_CHUNK_BYTES = 1 << 26
@@ -80,7 +80,7 @@ class TiledTiff:
         """The pixels of a window that this file keeps when it is used as a mask."""
         frame = self._frame(rows, columns)
         with reading(self.path):
-            return _kept(frame)
+            return kept_pixels(frame)
 
     def _frame(self, rows: slice, columns: slice) -> Frame:
         for span, length in zip((rows, columns), self.shape, strict=True):

@@ -105,23 +105,10 @@ def _in_memory(job: Job, owned: OwnedFiles, stamp: str | None, remember: Remembe
     return summary, save_outputs(result, owned, job.stem, job.outputs, stamp, remembered)
 
 
-def _streamed(job: Job, owned: OwnedFiles, stamp: str | None, remember: Remember) -> Saved:
-    overviews: list[Segmentation] = []
-
-    def keep(overview: "Segmentation") -> dict[str, Any]:
-        overviews.append(overview)
-        return {}
-
-    def once_written(summary: dict[str, Any]) -> Callable[[], Any]:
-        return partial(remember, summary, *overviews)
-
-    stamp = stamp or _stamp(job)
-    return run_streamed(job.image, owned, job.stem, job.settings, job.outputs, stamp, keep, once_written)
-
-
 def _segment_and_save(job: Job, owned: OwnedFiles, stamp: str | None, remember: Remember) -> Saved:
-    run = _streamed if should_stream(job.image, job.settings) else _in_memory
-    return run(job, owned, stamp, remember)
+    if not should_stream(job.image, job.settings):
+        return _in_memory(job, owned, stamp, remember)
+    return run_streamed(job.image, owned, job.stem, job.settings, job.outputs, stamp or _stamp(job), remember)
 
 
 def run_job(job: Job) -> dict[str, Any]:

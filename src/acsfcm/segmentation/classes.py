@@ -13,7 +13,7 @@ from acsfcm.engine.fit import Fit, Plan, fit_centres
 from acsfcm.features.colour import lightness
 from acsfcm.features.deep import DeepBasis
 from acsfcm.features.excerpt import PIXEL_BUDGET, Excerpt, Frame, take_excerpt
-from acsfcm.features.recipe import Recipe, measure_recipe, reach_of, ring_colours
+from acsfcm.features.recipe import Recipe, measure_recipe, ring_colours, sampling_margin
 from acsfcm.io.picture import Picture
 from acsfcm.segmentation.model import Model
 from acsfcm.settings import Settings
@@ -56,7 +56,7 @@ def excerpt_for(
     return take_excerpt(
         picture,
         budget,
-        reach=reach_of(settings.smooth, settings.texture),
+        reach=sampling_margin(settings),
         frame=(frame or Frame.whole(picture)) if settings.spatial else None,
         rings=bool(settings.smooth) or not isinstance(settings.classes, int),
         keep_hot=keep_hot,

@@ -11,9 +11,8 @@ from acsfcm.evaluation.masks.colors import color_labels
 from acsfcm.evaluation.masks.stored import Stored, from_array, from_samples, whole_numbers
 from acsfcm.io.formats.decoded import Frame
 from acsfcm.io.formats.detect import format_of, open_file, reader_for
+from acsfcm.io.owned import SOFTWARE
 from acsfcm.limits import MAX_MEGAPIXELS
-
-OUR_SOFTWARE = "acsfcm"
 
 
 def check_size(pixels: int) -> None:
@@ -65,7 +64,7 @@ def read_image(path: Path) -> Stored:
     frames = decoded.frames
     if is_bilevel:
         frames = [frame._replace(samples=frame.samples != 0) for frame in frames]
-    return _from_frames(frames, kind, jpeg=kind == "JPEG", ours=software == OUR_SOFTWARE)
+    return _from_frames(frames, kind, jpeg=kind == "JPEG", ours=software == SOFTWARE)
 
 
 def from_pil_image(image: Any) -> Stored:
@@ -74,7 +73,7 @@ def from_pil_image(image: Any) -> Stored:
     if image.mode == "1":
         return from_array(image, "1-bit image")
     frames = decode_pil_image(image).frames
-    ours = image.info.get("Software") == OUR_SOFTWARE
+    ours = image.info.get("Software") == SOFTWARE
     return _from_frames(frames, "image", jpeg=image.format == "JPEG", ours=ours)
 
 

@@ -19,12 +19,12 @@ _FOURTH_BAND_IS_DATA = (
 
 def decode_array(image: Any, channel_axis: ChannelAxis) -> Decoded:
     array = as_array(image)
-    pages = _as_pages(array, channel_axis)
+    pages = arrange_pages(array, channel_axis)
     check_samples(pages.dtype, pages.shape[3])
     hidden = np.ma.getmask(image) if hasattr(image, "mask") else None
     valid: list[Any] = [None] * len(pages)
     if isinstance(hidden, np.ndarray):
-        valid = [~in_any_band(page) for page in _as_pages(hidden, channel_axis)]
+        valid = [~in_any_band(page) for page in arrange_pages(hidden, channel_axis)]
 
     # An array cannot say that a band is alpha. One that is opaque everywhere tells nothing as data either.
     if pages.shape[3] == 4 and _is_opaque(pages[..., 3]):
@@ -48,7 +48,7 @@ def as_array(image: Any) -> NDArray[Any]:
     return array
 
 
-def _as_pages(array: NDArray[Any], channel_axis: ChannelAxis) -> NDArray[Any]:
+def arrange_pages(array: NDArray[Any], channel_axis: ChannelAxis) -> NDArray[Any]:
     """A view with the axes (pages, height, width, bands)."""
     if channel_axis == "auto":
         channel_axis = None if array.ndim == 2 else -1

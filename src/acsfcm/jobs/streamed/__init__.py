@@ -3,14 +3,15 @@
 Every image is put to `should_stream`, so this file loads neither tifffile nor Numba until it must.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.io.formats.detect import format_of, open_file
-from acsfcm.io.owned import OwnedFiles, Writer
+from acsfcm.io.owned import OwnedFiles
 from acsfcm.settings import Settings
 
 if TYPE_CHECKING:
@@ -56,20 +57,18 @@ def run_streamed(
     settings: Settings,
     outputs: tuple[str, ...],
     stamp: str,
-    extras: "Callable[[Segmentation], Mapping[str, Writer]] | None" = None,
-    remember: Callable[[dict[str, Any]], Any] | None = None,
+    remember: "Callable[[dict[str, Any], Segmentation], Any]",
 ) -> tuple[dict[str, Any], list[Path]]:
     """Segment the file into classes and write its outputs. Returns its summary and the paths written.
 
-    `extras` gives further writers from the overview, a reduced segmentation with the totals of the
-    whole. `remember` gives, from the summary, what `owned.write` is to remember.
+    `remember` gives what `owned.write` is to remember, from the summary and the overview: a reduced
+    segmentation with the totals of the whole.
     """
     from acsfcm.jobs.saving import input_files
     from acsfcm.jobs.streamed.run import segmented
 
     with segmented(Path(path), owned, stem, settings, outputs) as (summary, overview, writers):
-        writers |= extras(overview) if extras else {}
-        remembered = remember(summary) if remember else None
+        remembered = partial(remember, summary, overview)
         return summary, owned.write(writers, remembered, settings.threads, stamp, input_files(settings))
 
 

@@ -18,7 +18,7 @@ def reach_for(settings: Settings, model: Model | None) -> int:
 
 
 @dataclass(frozen=True)
-class PieceLabeller:
+class WindowLabeller:
     """Labels only `piece`, a window on the whole image, which `around` holds together with its halo."""
 
     around: PixelLabeller

@@ -1,6 +1,5 @@
 """The passes over a large TIFF: sample, fit, then label, count and compress."""
 
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,12 +17,12 @@ from acsfcm.features.display import display_levels
 from acsfcm.features.levels import Levels
 from acsfcm.features.recipe import Window
 from acsfcm.io.atomic import reporting_write_errors
-from acsfcm.io.owned import OwnedFiles, Writer
+from acsfcm.io.owned import OwnedFiles, Writer, scratch_file
 from acsfcm.io.picture import Picture, Source
 from acsfcm.jobs.saving import check_outputs
 from acsfcm.jobs.streamed import rasters
 from acsfcm.jobs.streamed.overview import Overview
-from acsfcm.jobs.streamed.piece import PieceLabeller
+from acsfcm.jobs.streamed.piece import WindowLabeller
 from acsfcm.jobs.streamed.sampling import NOTHING_LEFT, Drawn, as_classes
 from acsfcm.jobs.streamed.scan import Scan, open_scan
 from acsfcm.segmentation.classes import Fitted, pixel_budget
@@ -69,7 +68,7 @@ def _label(scan: Scan, fitted: Fitted, levels: Levels, store: rasters.TileStore,
         around = PixelLabeller(model, *scan.read(window, model.recipe.reach))
         tallies = []
         for tile in scan.grid.tiles_in(window):
-            page = label_page(PieceLabeller(around, tile), 1, levels)
+            page = label_page(WindowLabeller(around, tile), 1, levels)
             result = Segmentation(Source((page.picture,)), (page,), findings, levels)
             store.add(tile, result)
             overview.add(tile, result)
@@ -128,8 +127,7 @@ def _passes(
 @contextmanager
 def _spool(folder: Path) -> Iterator[IO[bytes]]:
     """On the outputs' disk, since the system's temporary folder may be held in memory."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    with reporting_write_errors(folder), tempfile.TemporaryFile(dir=nearest) as file:
+    with reporting_write_errors(folder), scratch_file(folder) as file:
         yield file
 
 

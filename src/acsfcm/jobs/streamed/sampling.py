@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from acsfcm.errors import AcsfcmError
-from acsfcm.features.excerpt import Excerpt, scattered
+from acsfcm.features.excerpt import MOST_VALUES, Excerpt, scattered
 from acsfcm.segmentation.classes import Fitted, fit_classes, pixel_budget
 from acsfcm.settings import Settings
 
 NOTHING_LEFT = "every pixel is transparent, masked or marked as no data"
 
-_MOST_VALUES = 1 << 23  # pixels × bands, over all excerpts
 _FEWEST_PIXELS = 16  # from a piece
 _SPARSE = 4  # when at most one piece in this many has pixels, those pieces share the whole budget
 
@@ -43,7 +42,7 @@ class Sampler:
 
     def draw(self, budget: int, most: int | None = None, keep_hot: bool = False) -> Drawn:
         """About `budget` pixels, from `most` evenly spread pieces, or from all if few of those have any."""
-        budget = min(budget, _MOST_VALUES // self.bands)
+        budget = min(budget, MOST_VALUES // self.bands)
         seen = scattered(self.pieces, most or max(budget // _FEWEST_PIXELS, 1)).tolist()
         found = self._excerpts(seen, budget, keep_hot)
         if len(seen) < self.pieces and _SPARSE * len(found) <= len(seen):

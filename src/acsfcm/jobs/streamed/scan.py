@@ -10,12 +10,12 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.errors import AcsfcmError
 from acsfcm.features.excerpt import Excerpt, Frame
 from acsfcm.features.recipe import Window
+from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import all_of
 from acsfcm.io.picture import Picture
-from acsfcm.io.read import read_mask
+from acsfcm.io.read import check_mask_size, read_mask
 from acsfcm.io.tiled import TiledTiff, open_streamable
 from acsfcm.jobs.streamed.grid import Grid
 from acsfcm.jobs.streamed.piece import reach_for
@@ -76,9 +76,8 @@ def open_scan(path: Path, settings: Settings, model: Model | None = None) -> Ite
         kept: Callable[[slice, slice], NDArray[np.bool_]] | None = None
         if isinstance(mask, str | os.PathLike) and (mask_tiff := open_streamable(mask)):
             kept = files.enter_context(mask_tiff).kept
-            if mask_tiff.shape != tiff.shape:
-                found, wanted = (f"{width}×{height}" for height, width in (mask_tiff.shape, tiff.shape))
-                raise AcsfcmError(f"{mask}: the mask is {found} pixels, but the image is {wanted}")
+            with reading(os.fspath(mask)):
+                check_mask_size(mask_tiff.shape, tiff.shape)
             chunk = max(chunk, mask_tiff.chunk_shape, key=max)  # strips lead: tiles can be read in any shape
         elif mask is not None:
             (whole,) = read_mask(mask, tiff.shape, max_megapixels=settings.max_megapixels)
