@@ -10,8 +10,8 @@ COLOURS = [47, 111, 223, 242, 142, 28, 44, 179, 74, 224, 53, 63, 155, 89, 232]
 
 
 def faiss_labels(photo, k=5):
-    points = photo.reshape(-1, 3).astype(np.float32)
-    kmeans = faiss.Kmeans(3, k, niter=20)
+    points = photo.reshape(photo.shape[0] * photo.shape[1], -1).astype(np.float32)
+    kmeans = faiss.Kmeans(points.shape[1], k, niter=20)
     kmeans.train(points)
     return kmeans.index.search(points, 1)[1].reshape(photo.shape[:2])
 

@@ -12,9 +12,11 @@ def landscapes(data, count, split="val"):
     return photos[:: len(photos) // count][:count]
 
 
-def enlarged(photo, megapixels):
-    """The photo at 4:3 and that size, with the grain of a camera's sensor, which enlarging lacks."""
-    width = round((megapixels * 1e6 * 4 / 3) ** 0.5)
-    large = np.array(Image.fromarray(photo).resize((width, width * 3 // 4), Image.Resampling.LANCZOS))
+def enlarged(photo, size):
+    """The photo at (width, height), or at 4:3 and so many megapixels, with the grain of a camera's sensor."""
+    if not isinstance(size, tuple):
+        width = round((size * 1e6 * 4 / 3) ** 0.5)
+        size = width, width * 3 // 4
+    large = np.array(Image.fromarray(photo).resize(size, Image.Resampling.LANCZOS))
     grain = np.random.default_rng(0).standard_normal((*large.shape[:2], 1), np.float32)
     return (large + 3 * grain).clip(0, 255).astype(np.uint8)

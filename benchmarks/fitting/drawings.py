@@ -24,7 +24,8 @@ def draw(rng, height=321, width=481):
     shapes = np.asarray(canvas)
     colours = rng.uniform(0, 255, (count, 3))
     if rng.random() < 0.4:  # the muted tints of a screenshot
-        colours = colours * 0.3 + rng.uniform(0, 175)
+        muted = np.where(rng.random((count, 1)) < 0.8, rng.choice([0.1, 0.3]), 1)
+        colours = colours * muted + (1 - muted) * rng.uniform(0, 255)
     picture = ndimage.gaussian_filter(colours[shapes], (*[rng.choice([0, 0, 0.5, 1])] * 2, 0))
     picture += rng.choice([0, 0, 0, 3, 10, 25]) * rng.standard_normal(picture.shape)
     return picture.clip(0, 255).astype(np.uint8), label(shapes, background=-1, connectivity=1)[None]

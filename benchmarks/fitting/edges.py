@@ -1,4 +1,7 @@
-"""Fit the edge network on BSDS500 `train`: python -m fitting.edges DATA (from benchmarks/; needs PyTorch)."""
+"""Fit the edge network on BSDS500 `train`: python -m fitting.edges DATA [--deep].
+
+Run it from benchmarks/; it needs PyTorch, and takes about half an hour on one core.
+"""
 
 import sys
 from pathlib import Path
@@ -10,11 +13,15 @@ import torch.nn.functional as F
 from fitting.drawings import draw
 from torch import nn
 
+from acsfcm.features.backbone import DEFAULT_MODEL, patch_features
+
 WEIGHTS = Path(__file__).parents[2] / "src/acsfcm/regions/weights"
-STEPS, BATCH, CROP = 14000, 8, 192
+STEPS, DEEP_STEPS, BATCH, CROP = 20000, 9000, 8, 192
 WIDTHS = (16, 32, 32, 32, 32)  # channels at 1/2 to 1/32 of the picture's size
 LOOKS = 8  # features that are alike within one of a person's regions
 DRAWING_SHARE = 0.08
+PATCH_FEATURES = 3 * 384
+HINTED_LEVELS = (2, 3)  # where a vision model's features come in
 
 
 class Layer(nn.Module):
@@ -37,8 +44,9 @@ class Layer(nn.Module):
 class EdgeNetwork(nn.Module):
     """The twin of `acsfcm.regions.network`, which runs these weights without PyTorch."""
 
-    def __init__(self):
+    def __init__(self, deep):
         super().__init__()
+        self.hints = nn.Parameter(0.02 * torch.randn(WIDTHS[2], PATCH_FEATURES)) if deep else None
         sizes = {"edges": (WIDTHS[0], 4), "looks": (WIDTHS[1], LOOKS)}
         for level, (before, width) in enumerate(zip((12, *WIDTHS), WIDTHS, strict=False)):
             sizes |= {f"down{level}": (before, width), f"keep{level}": (width, width)}
@@ -48,11 +56,23 @@ class EdgeNetwork(nn.Module):
         self.layers["edges"].norm.bias.data.fill_(-3)
         self.sameness = nn.Parameter(torch.tensor([2.0, 0.25, 1.0]))
 
-    def forward(self, lab):
+    def hinted(self, patches, places):
+        """A whole picture's patch features, projected, at the places that each crop shows."""
+        grids = [
+            (10 * F.dropout(grid, 0.3) @ self.hints.T).float().permute(2, 0, 1)[None] for grid in patches
+        ]
+        hints = [
+            F.grid_sample(*pair, "bilinear", "reflection", False) for pair in zip(grids, places, strict=True)
+        ]
+        return torch.cat(hints).bfloat16()
+
+    def forward(self, lab, hints):
         planes = F.pixel_unshuffle(lab, 2).contiguous(memory_format=torch.channels_last)
         kept = []
         for level in range(len(WIDTHS)):
             planes = self.layers[f"down{level}"](F.max_pool2d(planes, 2) if level else planes).relu()
+            if hints is not None and level in HINTED_LEVELS:
+                planes = planes + F.adaptive_avg_pool2d(hints, planes.shape[2:])
             kept.append(self.layers[f"keep{level}"](planes))
             planes = kept[-1].relu()
         for level in range(len(WIDTHS) - 1, 0, -1):
@@ -64,7 +84,7 @@ class EdgeNetwork(nn.Module):
         return F.pixel_shuffle(self.layers["edges"](planes), 2)[:, 0].float(), looks.float()
 
     def save(self, path):
-        arrays = {}
+        arrays = {} if self.hints is None else {"hints": (10 * self.hints).detach().half().numpy()}
         for name, layer in self.layers.items():
             arrays[f"{name}.filters"], arrays[f"{name}.bias"] = (
                 part.detach().half().contiguous().numpy() for part in layer.folded()
@@ -88,10 +108,10 @@ def warped_crop(photo, truths, rng):
     reach = turn * (rng.choice([-1, 1]) * stretch, 1 / stretch) * zoom * CROP / np.array([[width], [height]])
     centre = rng.uniform(-1, 1, 2) * np.maximum(1.05 - zoom * CROP / np.array([width, height]), 0)
     grid = F.affine_grid(torch.tensor(np.c_[reach, centre][None]).float(), (1, 1, CROP, CROP), False)
-    return [
+    return F.avg_pool2d(grid.permute(0, 3, 1, 2), 8).permute(0, 2, 3, 1), *(
         F.grid_sample(planes[None].float(), grid, mode, "reflection", False)[0]
         for planes, mode in ((photo, "bilinear"), (truths, "nearest"))
-    ]
+    )
 
 
 def recoloured(rgb, rng):
@@ -106,9 +126,9 @@ def recoloured(rgb, rng):
     return (rgb * (rng.uniform(0.2, 1) if rng.random() < 0.1 else 1)).clamp(0, 1)
 
 
-def example(photo, truths, rng, pairs=1024):
-    """An altered crop; the share of people who drew a boundary at each pixel; and that for pairs of places."""
-    rgb, truths = warped_crop(photo, truths, rng)
+def example(photo, truths, patches, rng, pairs=1024):
+    """An altered crop, and the share of people who drew a boundary at each pixel or joined two places."""
+    shown, rgb, truths = warped_crop(photo, truths, rng)
     lab = to_lab(recoloured(rgb / 255, rng))
     lab = (
         lab
@@ -126,12 +146,14 @@ def example(photo, truths, rng, pairs=1024):
     second = np.abs(first + rng.normal(0, 1, (2, pairs)) * rng.choice([4, 12], pairs)).astype(int) % side
     places = torch.tensor(np.stack([first[0] * side + first[1], second[0] * side + second[1]]))
     coarse = truths[:, 2::4, 2::4].flatten(1)
-    return lab, edges, places, (coarse[:, places[0]] == coarse[:, places[1]]).float().mean(0)
+    same = (coarse[:, places[0]] == coarse[:, places[1]]).float().mean(0)
+    return patches[rng.integers(len(patches))], shown, lab, edges, places, same
 
 
-def loss_of(network, lab, edges, places, same):
+def loss_of(network, patches, shown, *batch):
+    lab, edges, places, same = map(torch.stack, batch)
     with torch.autocast("cpu", torch.bfloat16):
-        logits, looks = network(lab)
+        logits, looks = network(lab, None if network.hints is None else network.hinted(patches, shown))
     edge_loss = F.binary_cross_entropy_with_logits(logits, edges, pos_weight=torch.tensor(3.0))
     first, second = (looks.flatten(2).gather(2, places[:, end, None].expand(-1, LOOKS, -1)) for end in (0, 1))
     side = looks.shape[-1]
@@ -141,16 +163,27 @@ def loss_of(network, lab, edges, places, same):
     return edge_loss + 0.3 * F.binary_cross_entropy_with_logits(sameness, same)
 
 
-def as_tensors(photo, truths):
-    return torch.tensor(photo).permute(2, 0, 1), torch.tensor(truths.astype(np.int16))
+def patch_grids(photo, views):
+    """The vision model's features of the photo, as seen plain, mirrored and upside down."""
+    for axes in ((), (1,), (0, 1))[:views]:
+        grid = np.concatenate(patch_features(np.flip(photo, axes).copy(), DEFAULT_MODEL, None), axis=2)
+        yield torch.tensor(np.flip(grid, axes).copy()).bfloat16()
 
 
-def main(data):
+def as_tensors(photo, truths, views):
+    return (
+        torch.tensor(photo).permute(2, 0, 1),
+        torch.tensor(truths.astype(np.int16)),
+        list(patch_grids(photo, views)) or [None],
+    )
+
+
+def main(data, deep):
     torch.manual_seed(0)
-    rng = np.random.default_rng(0)
-    photos = [as_tensors(*bsds.load(path)) for path in bsds.fitting_and_tuning(data)[0]]
-    drawings = [as_tensors(*draw(rng)) for _ in range(200)]
-    network = EdgeNetwork()
+    rng, steps = np.random.default_rng(0), DEEP_STEPS if deep else STEPS
+    photos = [as_tensors(*bsds.load(path), views=3 * deep) for path in bsds.fitting_and_tuning(data)[0]]
+    drawings = [as_tensors(*draw(rng), views=deep) for _ in range(200)]
+    network = EdgeNetwork(deep)
     matrices = [parameter for parameter in network.parameters() if parameter.ndim == 2]
     others = [parameter for parameter in network.parameters() if parameter.ndim == 1]
     optimisers = [
@@ -158,20 +191,20 @@ def main(data):
         torch.optim.AdamW(others, lr=4e-3, weight_decay=0),
     ]
     losses = []
-    for step in range(STEPS):
+    for step in range(steps):
         pools = [drawings if rng.random() < DRAWING_SHARE else photos for _ in range(BATCH)]
         batch = zip(*(example(*pool[rng.integers(len(pool))], rng) for pool in pools), strict=True)
-        loss = loss_of(network, *map(torch.stack, batch))
+        loss = loss_of(network, *batch)
         loss.backward()
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = 4e-3 * min((step + 1) / 100, 1.01 - step / STEPS)
+            optimiser.param_groups[0]["lr"] = 4e-3 * min((step + 1) / 100, 1.01 - step / steps)
             optimiser.step()
             optimiser.zero_grad()
         losses.append(loss.item())
         if (step + 1) % 100 == 0:
             print(f"step {step + 1}: loss {np.mean(losses[-100:]):.4f}", flush=True)
-            network.save(WEIGHTS / "edges.npz")
+    network.save(WEIGHTS / f"{'deep-' * deep}edges.npz")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], deep="--deep" in sys.argv)

@@ -14,6 +14,7 @@ from fitting.drawings import draw
 from fitting.edges import WEIGHTS
 
 from acsfcm.engine.fit import Plan
+from acsfcm.features.backbone import DEFAULT_MODEL, patch_features
 from acsfcm.io.picture import Picture
 from acsfcm.regions.canvas import make_canvas
 from acsfcm.regions.cues import border_cues, judge_with
@@ -24,7 +25,7 @@ from acsfcm.regions.pieces import find_pieces
 
 UNITS, STEPS, BATCH = 32, 4000, 512
 BORDERS_A_ROUND = 60
-DRAWINGS = 60
+DRAWINGS = 100
 THRESHOLDS = (0.3, 0.34, 0.38, 0.42, 0.46, 0.5)
 
 
@@ -33,15 +34,19 @@ def views(photo, truths):
     yield photo[30:-30, 30:-30].swapaxes(0, 1), truths[:, 30:-30, 30:-30].swapaxes(1, 2)
 
 
+def spoiled(photo, truths, rng):
+    """Mirrored, and grey or noisy or both."""
+    kind = rng.integers(4)
+    photo = photo[:, ::-1].mean(axis=2, keepdims=True) if kind < 2 else photo[:, ::-1]
+    photo = photo + (kind > 0) * rng.uniform(5, 30) * rng.standard_normal(photo.shape)
+    return np.broadcast_to(photo.clip(0, 255).astype(np.uint8), (*photo.shape[:2], 3)), truths[:, :, ::-1]
+
+
 def case(photo, truths, deep):
     """A picture's pieces, and their overlaps with each person's regions as (pieces, people, regions)."""
     canvas = make_canvas(Picture(np.ascontiguousarray(photo), is_color=True), None)
-    pieces = find_pieces(canvas, None)
+    pieces = find_pieces(canvas, patch_features(canvas.rgb, DEFAULT_MODEL, None) if deep else None)
     graph = pieces.graph
-    if deep:
-        from acsfcm.regions.backbone import with_deep_traits
-
-        graph = with_deep_traits(pieces, canvas, None, None)
     shape = len(graph), len(truths), int(truths.max()) + 1
     cells = np.ravel_multi_index(
         (graph.owners[pieces.superpixels], np.arange(len(truths))[:, None, None], truths), shape
@@ -56,6 +61,7 @@ def load_cases(data, deep):
         [case(*view, deep) for path in paths for view in views(*bsds.load(path))]
         for paths in bsds.fitting_and_tuning(data)
     )
+    fitting += [case(*spoiled(*bsds.load(path), rng), deep) for path in bsds.fitting_and_tuning(data)[0]]
     return fitting + [case(*draw(rng), deep) for _ in range(DRAWINGS)], tuning
 
 
@@ -105,7 +111,7 @@ def fit_perceptron(met, rng):
     cues, shares, weights = (np.concatenate(part) for part in zip(*met, strict=True))
     mean, spread = cues.mean(axis=0), cues.std(axis=0) + 1e-3
     inputs, shares = torch.tensor((cues - mean) / spread), torch.tensor(shares).float()
-    torch.manual_seed(0)
+    torch.manual_seed(rng.integers(1 << 30))
     network = torch.nn.Sequential(
         torch.nn.Linear(len(mean), UNITS), torch.nn.ReLU(), torch.nn.Linear(UNITS, 1)
     )
@@ -123,9 +129,9 @@ def fit_perceptron(met, rng):
     return {"hidden": np.ascontiguousarray(hidden), "output": np.append(second, last)[None]}
 
 
-def fit_judge(cases, first_judge, pace):
+def fit_judge(cases, first_judge, pace, seed=0):
     """Fit on the merges of a simpler judge, then also on those that the fitted one leads to."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     met = examples(cases, first_judge, pace, rng)
     met += examples(cases, judge_with(**fit_perceptron(met, rng)), pace, rng)
     return fit_perceptron(met, rng)

@@ -7,7 +7,6 @@ constants must live in that same file.
 
 import functools
 import inspect
-import logging
 import os
 import threading
 from collections.abc import Callable
@@ -15,8 +14,12 @@ from typing import Annotated, Any, Generic, ParamSpec, TypeVar, cast, get_args
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 from numpy.typing import NDArray
+
+from acsfcm import compiling
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -45,32 +48,26 @@ _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 # Full fastmath would also assume that NaN and infinity never occur.
 _FAST = {"reassoc", "contract", "arcp", "nsz"}
 
-log = logging.getLogger("acsfcm")
-_compiling = threading.RLock()
+_lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     # A child forked in the middle of a compilation would inherit Numba's lock, held for ever.
     os.register_at_fork(
-        before=_compiling.acquire,
-        after_in_parent=_compiling.release,
-        after_in_child=_compiling._at_fork_reinit,  # type: ignore[attr-defined]
+        before=_lock.acquire,
+        after_in_parent=_lock.release,
+        after_in_child=_lock._at_fork_reinit,  # type: ignore[attr-defined]
     )
 
 
-class _Notice(event.Listener):
-    """Says once that compiling has begun; loading from the cache does not set it off."""
+class _QuickCache(FunctionCache):
+    """Numba's cache, without first importing all that compiling needs: that is half of its start-up."""
 
-    has_compiled = False
-
-    def on_start(self, _: object) -> None:
-        if not self.has_compiled:
-            self.has_compiled = True
-            log.info("Compiling for this machine. This happens once and takes a few seconds.")
-
-    def on_end(self, _: object) -> None:
-        pass
-
-
-_notice = _Notice()
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with global_compiler_lock, self._guard_against_spurious_io_errors():
+            rtsys.initialize(target_context)
+            if (found := self._load_overload(sig, target_context)) is not None:
+                return found
+        compiling.announce(is_cached=True)
+        return None
 
 
 class Kernel(Generic[P, R]):
@@ -87,18 +84,18 @@ class Kernel(Generic[P, R]):
 
     def compile(self) -> Any:
         """Load the machine code from the cache, or make it; return Numba's dispatcher."""
-        with _compiling:
+        with _lock:
             if self._compiled is None:
                 signature = tuple(
                     _SCALARS.get(parameter.annotation) or get_args(parameter.annotation)[1]
                     for parameter in inspect.signature(self._function).parameters.values()
                 )
+                dispatcher = numba.njit(**self._options)(self._function)
                 try:
-                    dispatcher = numba.njit(cache=True, **self._options)(self._function)
+                    dispatcher._cache = _QuickCache(self._function)
                 except RuntimeError:  # neither the install nor the user's cache folder is writable
-                    dispatcher = numba.njit(**self._options)(self._function)
-                with event.install_listener("numba:compile", _notice):
-                    dispatcher.compile(signature)
+                    compiling.announce(is_cached=False)
+                dispatcher.compile(signature)
                 dispatcher.disable_compile()
                 self._compiled = dispatcher
         return self._compiled

@@ -182,13 +182,16 @@ class Settings:
                 object.__setattr__(self, name, option.checked(name.replace("_", "-"), value))
         for_classes, for_regions = self._given("classes"), self._given("regions")
         if for_classes and for_regions:
-            raise UsageError(
-                f"{flag(for_classes[0])} is for classes and {flag(for_regions[0])} is for regions: choose one kind."
-            )
+            one, other = flag(for_classes[0]), flag(for_regions[0])
+            raise UsageError(f"{one} is for classes and {other} is for regions: choose one kind.")
         if self.detail is not None and isinstance(self.regions, int):
             raise UsageError("--detail goes with -r auto, not with a fixed number of regions.")
         if self.search == "none" and (self.nests or self.iterations):
             raise UsageError("--nests and --iterations have no effect with --search none.")
+        if self.deep and (self.smooth or self.texture):
+            raise UsageError(
+                "--deep sees texture itself and labels whole pieces: leave out --smooth and --texture."
+            )
         if self.model is not None:
             for name, option in OPTIONS.items():
                 if option.is_for_fitting and name != "deep" and getattr(self, name) is not None:

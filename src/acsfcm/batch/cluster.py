@@ -75,7 +75,9 @@ def _connect(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise AcsfcmError("--scheduler needs Dask: pip install 'acsfcm[dask]'") from None
+        raise AcsfcmError(
+            '--scheduler needs Dask. In the acsfcm checkout, run: pip install ".[dask]"'
+        ) from None
     # Dask logs a traceback for each failure that is also raised to us.
     for name in ("distributed", "distributed.client"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from acsfcm import compiling
 from acsfcm.batch.finding import REPORT_FILES, Contents, Found, find_images
 from acsfcm.batch.ledger import Ledger, Row
 from acsfcm.batch.outcome import Outcome, Request
@@ -17,6 +18,7 @@ from acsfcm.batch.table import write_table
 from acsfcm.batch.tasks import Task, segment_one
 from acsfcm.batch.workers import Failure, Workers, results_of
 from acsfcm.errors import AcsfcmError
+from acsfcm.features.backbone import require_extra
 from acsfcm.io.atomic import PARTIAL_SUFFIX
 from acsfcm.io.owned import RECORD_FOLDER, OwnedFiles
 from acsfcm.jobs.saving import file_stamp, input_files, settings_stamp
@@ -71,6 +73,7 @@ def _start_workers(request: Request, images: int, stack: ExitStack) -> tuple[Wor
     cores = request.jobs or settings.threads or usable_cores()
     # Each process would load a vision model of its own, and that model already uses every thread.
     most = 1 if settings.deep and not request.jobs else min(cores, images)
+    compiling.load(compiling.SEGMENTING + (compiling.EVALUATING if request.truth else ()))
     processes = stack.enter_context(closing(Processes(most)))
     return processes, (request.jobs and settings.threads) or cores // processes.count
 
@@ -136,6 +139,8 @@ def run_batch(asked: Request, progress: Progress) -> Iterator[Outcome]:
     settings_stamp(asked.settings)
     for path in input_files(asked.settings):
         file_stamp(path)
+    if asked.settings.deep and not asked.scheduler:
+        require_extra()
     if request.truth:
         from acsfcm.batch.scoring import Truths
 

@@ -4,13 +4,13 @@ Command files import the library inside the command's function, so that `--help`
 """
 
 import gc
-import logging
+import os
 from importlib import import_module
 from typing import Any
 
 import click
 
-from acsfcm import __version__
+from acsfcm import __version__, compiling
 from acsfcm.errors import AcsfcmError, UsageError
 
 _COMMANDS = ("segment", "batch", "evaluate", "validate")
@@ -32,7 +32,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with compiling.all_at_once():
+                return super().invoke(ctx)
         except UsageError as error:
             raise click.UsageError(str(error)) from error
         except AcsfcmError as error:
@@ -46,9 +47,9 @@ def cli() -> None:
 
 
 def main() -> None:
-    log = logging.getLogger("acsfcm")
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
+    # Our own threads use the cores; BLAS's would only spin beside them after each small call.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(50_000)  # start-up makes many objects and no garbage
     try:
         cli(prog_name="acsfcm")
     finally:

@@ -7,7 +7,7 @@ import click
 
 from acsfcm.cli.common import print_json, warn
 from acsfcm.cli.options import parse_options, segmentation_options
-from acsfcm.errors import AcsfcmError
+from acsfcm.errors import AcsfcmError, UsageError
 from acsfcm.text import printable
 
 _EXAMPLES = """\b
@@ -52,6 +52,8 @@ def segment(
         try:
             summary = run_job(Job(image, output, stem, settings, outputs, overwrite))
         except AcsfcmError as error:
+            if isinstance(error, UsageError) and len(distinct) == 1:
+                raise
             warn(printable(f"Error: {error}"))
             reports.append({"image": image.name, "error": str(error)})
             continue

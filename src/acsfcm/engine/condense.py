@@ -8,6 +8,8 @@ from acsfcm.jit import F32x1, F32x2, F64x1, F64x2, I32x1, I64x1, kernel
 
 _MAX_GRID_FEATURES = 3  # with more, nearly every point has a cell to itself
 _PILOT_SIZE = 2048
+# A grid takes one pass and boxes take many, so boxes are for making few points out of not too many.
+_FEWEST_CELLS, _MOST_BOXED = 4096, 1 << 16
 _BLOCK = 1024
 _MIXER = np.int64(-0x61C8864680B583EB)  # 2**64 divided by the golden ratio
 
@@ -59,6 +61,10 @@ def _pool_cells(
     return used
 
 
+def _means(sums: F64x2, features: int) -> Sample:
+    return Sample.of(sums.T[:features] / sums[:, 3], sums[:, 3])
+
+
 def _pooled(sample: Sample, origin: F64x1, cell: float, capacity: int) -> Sample | None:
     sums = np.zeros((capacity + 1, 4))
     slots = np.zeros(2 << capacity.bit_length(), np.int32)
@@ -74,8 +80,59 @@ def _pooled(sample: Sample, origin: F64x1, cell: float, capacity: int) -> Sample
     )
     if used < 0:
         return None
-    filled = sums[1 : used + 1].T
-    return Sample.of(filled[: len(origin)] / filled[3], filled[3])
+    return _means(sums[1 : used + 1], len(origin))
+
+
+@kernel
+def _split_boxes(points: F32x2, weights: F32x1, boxes: I32x1, sums: F64x2, cuts: F64x2) -> int:
+    """Halve the boxes with the most scatter until there are len(sums), or none has any. Returns how many.
+
+    Rows of `sums` end as weighted sums of three features, the weight, and weighted sums of squares.
+    """
+    features, used = len(points), 1
+    x, y, z = points[0], points[min(1, features - 1)], points[min(2, features - 1)]
+    while True:
+        for box in range(used):
+            for column in range(7):
+                sums[box, column] = 0
+        for i in range(len(boxes)):
+            row, weight = np.uint32(boxes[i]), np.float64(weights[i])
+            px, py, pz = np.float64(x[i]), np.float64(y[i]), np.float64(z[i])
+            sums[row, 0] += weight * px
+            sums[row, 1] += weight * py
+            sums[row, 2] += weight * pz
+            sums[row, 3] += weight
+            sums[row, 4] += weight * px * px
+            sums[row, 5] += weight * py * py
+            sums[row, 6] += weight * pz * pz
+        most = 0.0
+        for box in range(used):
+            cuts[box, 0] = 0  # then the axis, the place, and the box that the far half goes to
+            for axis in range(features):
+                mean = sums[box, axis] / sums[box, 3]
+                scatter = sums[box, 4 + axis] * (1 - 1e-12) - mean * sums[box, axis]
+                if scatter > cuts[box, 0]:
+                    cuts[box, 0], cuts[box, 1], cuts[box, 2] = scatter, axis, mean
+            most = max(most, cuts[box, 0])
+        if most == 0 or used == len(sums):
+            return used
+        for box in range(used):
+            cuts[box, 3] = box
+            if cuts[box, 0] > most / 10 and used < len(sums):
+                cuts[box, 3], used = used, used + 1
+        for i in range(len(boxes)):
+            row = np.uint32(boxes[i])
+            is_far = points[np.uint32(cuts[row, 1]), i] > cuts[row, 2]
+            boxes[i] += is_far * (np.int32(cuts[row, 3]) - boxes[i])
+
+
+def _boxed(sample: Sample, size: int) -> Sample:
+    """Unlike a grid, boxes are small where the weight is, which is where J is sensitive."""
+    sums = np.empty((size, 7))
+    used = _split_boxes(
+        sample.points, sample.weights, np.zeros(len(sample), np.int32), sums, np.zeros((size, 4))
+    )
+    return _means(sums[:used], len(sample.points))
 
 
 def _pilot(sample: Sample, size: int, rng: np.random.Generator) -> Sample:
@@ -98,9 +155,6 @@ def _histogram(sample: Sample, size: int, rng: np.random.Generator) -> Sample:
         found = _pooled(sample, origin, cell, 4 * size)
         cell *= 1 if found else 2
     for _ in range(8):
-        if len(found) > 1.5 * size:
-            cell *= (len(found) / size) ** 0.45
-            return _pooled(found, origin, cell, len(found)) or found
         if len(found) > 0.4 * size:
             break
         # Nearly empty means a few tight clumps, and only a far finer grid looks inside them.
@@ -143,9 +197,14 @@ def condense(sample: Sample, size: int, rng: np.random.Generator) -> Sample:
     """About `size` weighted points that stand for `sample`, whose weights must be positive."""
     if len(sample) <= size:
         return sample
-    if is_gridded(sample):
-        return _histogram(sample, size, rng)
-    return _coreset(sample, size, rng)
+    if not is_gridded(sample):
+        return _coreset(sample, size, rng)
+    cells = max(size, _FEWEST_CELLS)
+    if size >= _FEWEST_CELLS or len(sample) > _MOST_BOXED:
+        sample = _histogram(sample, cells, rng)
+        if len(sample) <= 2 * size:
+            return sample
+    return _boxed(sample, size)
 
 
 def joined(samples: list[Sample]) -> Sample:

@@ -22,14 +22,14 @@ def _cluster(sample: Sample, k: int, starts: int, rng: np.random.Generator) -> t
     centres = nests[objectives.argmin()]
     labels, costs, _ = assign(sample.points, centres, costs=True)
     shares = sample.weights / sample.weights.sum(dtype=np.float64)
-    return centres, np.bincount(labels, shares, k + 1)[1:], float((costs * shares).sum())
+    return centres, np.bincount(labels, shares, k + 1)[1:].astype(float), float((costs * shares).sum())
 
 
 def _count_peaks(sample: Sample, noise: float, rng: np.random.Generator) -> int:
     probes, shares, left = _cluster(sample, min(_PROBES, len(sample)), 1, rng)
     probes, shares = probes[shares > 0], shares[shares > 0]
     variance = sample.moments()[1]
-    varying = max(np.count_nonzero(variance > 1e-4 * variance.max()), 1)
+    varying = max(int((variance > 1e-4 * variance.max()).sum()), 1)
     width = max(0.25 * left, 0.12 * noise / varying, 1e-5 * variance.sum(), 1e-20)
 
     def density(places: Floats) -> Floats:

@@ -26,9 +26,9 @@ class Sample:
     @classmethod
     def of(cls, points: ArrayLike, weights: ArrayLike | None = None) -> "Sample":
         """From (features, count) values of any layout."""
-        points = np.require(points, np.float32, "CW")
+        points = np.require(points, np.float32, ("C", "W"))
         weights = np.ones(points.shape[1], np.float32) if weights is None else weights
-        return cls(points, np.require(weights, np.float32, "CW"))
+        return cls(points, np.require(weights, np.float32, ("C", "W")))
 
     def __len__(self) -> int:
         return len(self.weights)

@@ -41,6 +41,13 @@ class Fit:
     """The search's best J on its coarse sample, by iteration."""
 
 
+def sample_sizes(sample: Sample, k: int) -> tuple[int, int]:
+    """Points to polish on, and to search on. More centres need finer samples to tell close valleys apart."""
+    if is_gridded(sample):
+        return min(max(160 * k * k, 4096), 32768), min(max(14 * k * k, 400), 3000)
+    return 32768, min(max(300 * k, 1024), 4096)
+
+
 def search_centres(sample: Sample, k: int, m: float, plan: Plan, rng: np.random.Generator) -> cuckoo.Outcome:
     """Promising sets of centres, best first, before any polishing."""
     landscape = CentreLandscape(sample, m)
@@ -122,10 +129,7 @@ def fit_centres(
 
     With `polish_on_all`, as a table of data wants, FCM ends on every point and all k centres are kept.
     """
-    if is_gridded(sample):
-        fine_size, coarse_size = min(max(160 * k * k, 4096), 32768), min(max(20 * k * k, 400), 4096)
-    else:
-        fine_size, coarse_size = 32768, min(max(300 * k, 1024), 4096)
+    fine_size, coarse_size = sample_sizes(sample, k)
     fine = condense(sample, max(plan.sample_size or fine_size, 4 * k), rng)
     coarse = condense(fine, max(coarse_size, 8 * k), rng)
     wanted, k = k, min(k, len(fine))

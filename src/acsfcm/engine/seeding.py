@@ -5,7 +5,7 @@ import numpy as np
 from acsfcm.engine.fcm import Floats, Sample
 from acsfcm.jit import F32x1, F32x2, F64x3, kernel
 
-_CANDIDATES = 3  # points tried for each centre placed; the one that saves the most wins
+_CANDIDATES = 2  # points tried for each centre placed; the one that saves the most wins
 
 
 @kernel
@@ -19,7 +19,7 @@ def _place(points: F32x2, weights: F32x1, nests: F64x3, first: int, draws: F64x3
             costs[i] = 1e25
         for j in range(len(centres)):
             tries = draws.shape[2] if j >= max(first, 1) else 1
-            total, least, winner = np.float32(0), np.inf, 0
+            total, least, winner = np.float32(0), np.float32(np.inf), 0
             for i in range(count):
                 total += weights[i] * costs[i]
             # The extra, last turn takes the winner and lowers the costs.

@@ -25,12 +25,8 @@ _u32 = np.uint32
 def _tint(rgb: ConstU8x1, styles: U16x1, tints: U32x1, out: U32x1) -> None:
     """A tint holds the colour to add and, in its top byte, how much of the photo to keep."""
     for i in range(len(out)):
-        red, green, blue, tint = (
-            _u32(rgb[3 * i]),
-            _u32(rgb[3 * i + 1]),
-            _u32(rgb[3 * i + 2]),
-            tints[styles[i]],
-        )
+        at, tint = np.uint64(3 * i), tints[styles[i]]
+        red, green, blue = _u32(rgb[at]), _u32(rgb[at + np.uint64(1)]), _u32(rgb[at + np.uint64(2)])
         # Half-way to grey first, or a strongly coloured photo would drown the tint.
         grey, kept = _u32(_u32(red + green + green + blue) >> _u32(2)), _u32(tint >> _u32(24))
         red = _u32(_u32(_u32(red + grey) * kept) >> _u32(9))

@@ -75,7 +75,7 @@ def write_panel(result: Segmentation, path: Path) -> None:
         figure.suptitle(
             (summary["image"] or "").encode(errors="replace").decode(), parse_math=False, fontweight="bold"
         )
-        above, below = figure.subfigures(2, 1, height_ratios=(picture_height, 3))
+        above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=(picture_height, 3)).flat
         for axes, (title, picture) in zip(above.subplots(1, 3), pictures.items(), strict=True):
             drawn = axes.imshow(picture, cmap=ListedColormap(UNCERTAINTY_COLOURS / 255), vmin=0, vmax=1)
             axes.set_title(title)

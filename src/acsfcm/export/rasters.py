@@ -22,11 +22,15 @@ def tiff_options(
     dtype: Any, palette: NDArray[np.uint8] | None, geotags: tuple[Any, ...], is_mask: bool
 ) -> dict[str, Any]:
     """tifffile's keywords for one-band pages, with Deflate, which every viewer opens."""
-    options = {"photometric": "minisblack", "compression": "adobe_deflate", "compressionargs": {"level": 1}}
+    options: dict[str, Any] = {
+        "photometric": "minisblack",
+        "compression": "adobe_deflate",
+        "compressionargs": {"level": 1},
+    }
     if palette is not None and dtype == np.uint8:
         colormap = np.zeros((3, 256), np.uint16)
         colormap[:, : len(palette)] = palette.T.astype(np.uint16) * 257
-        options |= {"photometric": "palette", "colormap": colormap}  # type: ignore[dict-item]
+        options |= {"photometric": "palette", "colormap": colormap}
     no_data = [(42113, "s", 0, "0", True)] if is_mask and geotags else []  # GDAL_NODATA
     return options | {
         "extratags": [*geotags, *no_data],
@@ -47,7 +51,7 @@ def write_raster(
     if as_tiff:
         import tifffile
 
-        options = tiff_options(pages[0].dtype, palette, geotags, is_mask) | (
+        options: dict[str, Any] = tiff_options(pages[0].dtype, palette, geotags, is_mask) | (
             {"photometric": "rgb"} if pages[0].ndim == 3 else {}
         )
         with tifffile.TiffWriter(path, bigtiff=len(pages) * pages[0].nbytes > 3e9) as tiff:

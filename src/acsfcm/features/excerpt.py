@@ -16,6 +16,7 @@ from acsfcm.io.picture import Picture
 PIXEL_BUDGET = 1 << 18
 MOST_VALUES = 1 << 23  # pixels × bands
 _PATCH = 4  # side of the squares drawn when features need their surroundings
+_MOSAIC_COLUMNS = 8
 _PIXELS_PER_RING = 128
 _RING = np.array([(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1)]).T
 
@@ -65,25 +66,25 @@ class Excerpt:
         return flat.take(picks if self.chosen is None else self.chosen[picks], axis=0)
 
 
-def scattered(count: int, most: int, phase: float = 0.0) -> Indices:
+def scattered(count: int, most: int) -> Indices:
     """Up to `most` of range(count), one from each equal stretch, in step with no row or pattern."""
     if count <= most:
         return np.arange(count)
     turns = np.arange(most, dtype=np.float64)
-    jitter = turns * turns * 0.6180339887498949 + phase
+    jitter = turns * turns * 0.6180339887498949
     jitter -= np.floor(jitter)
     return ((turns + jitter) * (count / most)).astype(np.intp).clip(max=count - 1)
 
 
-def valid_pixels(picture: Picture, most: int, phase: float = 0.0) -> tuple[Indices, int]:
+def valid_pixels(picture: Picture, most: int) -> tuple[Indices, int]:
     """Flat indices of up to `most` valid pixels, and how many valid ones there are."""
     size = picture.shape[0] * picture.shape[1]
     if picture.valid is None:
-        return scattered(size, most, phase), size
+        return scattered(size, most), size
     count = int(np.count_nonzero(picture.valid))
     if count <= 8 * most:
-        return np.flatnonzero(picture.valid)[scattered(count, most, phase)], count
-    drawn = scattered(size, most * size // count + 1, phase)
+        return np.flatnonzero(picture.valid)[scattered(count, most)], count
+    drawn = scattered(size, most * size // count + 1)
     return drawn[picture.valid.ravel()[drawn]], count
 
 
@@ -106,7 +107,7 @@ def _rings(picture: Picture, centres: Indices) -> tuple[NDArray[Any], NDArray[np
 
 
 def hot_pixels(picture: Picture, among: Indices | None) -> Indices:
-    """Positions in `among` (None: all pixels) of values far outside the bulk, with hardly any like them around."""
+    """Positions in `among` (None: all pixels) of far-off values with hardly any like them around."""
     usual = valid_values(picture, 1024)
     if len(usual) < 200:
         return np.empty(0, np.intp)
@@ -132,21 +133,20 @@ def take_excerpt(
     frame: Frame | None = None,
     rings: bool = False,
     keep_hot: bool = False,
-    phase: float = 0.0,
 ) -> Excerpt | None:
-    """About `budget` valid pixels, spread evenly; None if there are none. Positions are kept if `frame` is given.
+    """About `budget` valid pixels, spread evenly; None if there are none.
 
-    With a `reach`, fewer are drawn, in small squares with that margin.
+    With a `reach`, fewer are drawn, in small squares with that margin. With a `frame`, places are kept.
     """
     height, width = picture.shape
     budget = max(min(budget, MOST_VALUES // picture.bands), 1)
     side = _PATCH + 2 * reach
-    is_whole = height * width <= budget * (8 if reach else 1)
+    is_whole = height * width <= budget * (4 if reach else 1)
     if is_whole and picture.valid is None and frame is None:
         drawn, count = None, height * width
     else:
-        most = height * width if is_whole else max(8 * budget // side**2, 1) if reach else budget
-        drawn, count = valid_pixels(picture, most, phase)
+        most = height * width if is_whole else max(4 * budget // side**2, 1) if reach else budget
+        drawn, count = valid_pixels(picture, most)
         if not len(drawn):
             return None
 
@@ -160,16 +160,17 @@ def take_excerpt(
         assert drawn is not None
         steps = np.arange(side) - reach - _PATCH // 2
         rows, columns = (axis[:, None, None] for axis in np.divmod(drawn, width))
-        rows, columns = rows + steps[:, None], columns + steps
+        # Squares lie side by side; the last row of them is filled up from outside the picture.
+        spare = ((0, -len(drawn) % _MOSAIC_COLUMNS), (0, 0), (0, 0))
+        rows, columns = (np.pad(axis, spare, constant_values=-side) for axis in (rows, columns))
+        rows = rows.reshape(-1, 1, _MOSAIC_COLUMNS, 1) + steps[:, None, None]
+        columns = columns.reshape(-1, 1, _MOSAIC_COLUMNS, 1) + steps
         values, is_valid = _gather(picture, rows, columns)
+        shape = (-1, _MOSAIC_COLUMNS * side)
         part = Picture(
-            values.reshape(-1, side, picture.bands),
-            picture.is_color,
-            is_valid.reshape(-1, side),
-            picture.white,
+            values.reshape(*shape, picture.bands), picture.is_color, is_valid.reshape(shape), picture.white
         )
-        is_core = np.pad(np.ones((_PATCH, _PATCH), bool), reach)
-        chosen = np.flatnonzero(is_valid & is_core)
+        chosen = np.flatnonzero(is_valid & np.pad(np.ones((_PATCH, _PATCH), bool), reach)[:, None])
         drawn = (rows * width + columns).ravel()[chosen]
 
     size = count if drawn is None else len(drawn)
@@ -180,8 +181,6 @@ def take_excerpt(
     places = None if frame is None or drawn is None else frame.places(*np.divmod(drawn, width))
     around = np.empty((0, 9, picture.bands), picture.pixels.dtype)
     if rings:
-        around, is_valid = _rings(
-            picture, valid_pixels(picture, max(budget // _PIXELS_PER_RING, 8), phase)[0]
-        )
+        around, is_valid = _rings(picture, valid_pixels(picture, max(budget // _PIXELS_PER_RING, 8))[0])
         around = around[is_valid.all(axis=1)]
     return Excerpt(part, chosen, places, count / size, around)

@@ -22,11 +22,9 @@ def _look_up(values: Any, table: F32x1, planes: F32x2) -> None:
     if bands == 3:
         red, green, blue = planes[0], planes[1], planes[2]
         for i in range(count):
-            red[i], green[i], blue[i] = (
-                table[values[3 * i]],
-                table[values[3 * i + 1]],
-                table[values[3 * i + 2]],
-            )
+            at = np.uint64(3 * i)
+            first, second, third = values[at], values[at + np.uint64(1)], values[at + np.uint64(2)]
+            red[i], green[i], blue[i] = table[first], table[second], table[third]
     else:
         for start in range(0, count, 256):
             for band in range(bands):
@@ -99,13 +97,18 @@ def full_scale(picture: Picture) -> float | None:
 def bulk_range(values: NDArray[Any], tail: float = 0.001) -> tuple[float, float]:
     """The range of all but the outermost values, or of all of them if the rest are one value."""
     ordered = np.sort(values, axis=None)
-    skipped = int(len(ordered) * tail) + (len(ordered) >= 200)
-    low, high = float(ordered[skipped]), float(ordered[-1 - skipped])
-    return (low, high) if high > low else (float(ordered[0]), float(ordered[-1]))
+    low, high = float(ordered[0]), float(ordered[-1])
+    # A wider tail is cut too if it lies so far out that the rest would look like one value.
+    for share, shrink in ((tail, 1), (max(tail, 0.01), 20)):
+        skipped = int(len(ordered) * share) + (len(ordered) >= 200)
+        inner = float(ordered[skipped]), float(ordered[-1 - skipped])
+        if 0 < shrink * (inner[1] - inner[0]) <= high - low:
+            low, high = inner
+    return low, high
 
 
 def measure_levels(picture: Picture, values: NDArray[Any], as_colour: bool) -> Levels:
-    """Levels from some of the picture's valid values. Colour needs true black and white; bands only a scale."""
+    """From some of the picture's valid values. Colour needs true black and white; bands only a scale."""
     if picture.pixels.dtype == np.uint8 or (as_colour and picture.white):
         return Levels(0.0, float(picture.white or 255))
     low, high = bulk_range(values)

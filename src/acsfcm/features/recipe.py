@@ -21,7 +21,7 @@ from acsfcm.threads import spans
 Window = tuple[slice, slice]
 
 _BLOCK_VALUES = 3 << 15  # pixels × bands worked on at once: small enough to stay in the cache
-_TILE = 160
+_TILE = 128
 _MEASURED_PIXELS = 8192
 
 
@@ -137,12 +137,12 @@ class Recipe:
         valid, padded = np.zeros(shape, np.float32), np.zeros((self.colour_count, *shape), np.float32)
         valid[inside] = 1 if picture.valid is None else picture.valid[wide]
         padded[inside] = self.colours(values, picture).reshape(-1, *values.shape[:2])
-        planes = (padded * valid).reshape(len(padded), -1)
+        planes = padded if picture.valid is None else padded * valid
         if self.noise:
-            planes = smoothing.smooth(planes, valid.ravel(), shape[1], self.noise)
+            planes = smoothing.smooth(planes, valid, self.noise)
         if self.texture:
-            planes = texture.with_texture(planes, valid.ravel(), shape[1], self.texture)
-        return planes.reshape(-1, *shape)[:, reach:-reach, reach:-reach].reshape(len(planes), -1).copy()
+            planes = texture.with_texture(planes, smoothing.trimmed(valid, planes.shape), self.texture)
+        return planes.reshape(len(planes), -1)
 
 
 def _default_space(picture: Picture, values: list[NDArray[np.generic]]) -> str:
@@ -160,7 +160,7 @@ def ring_colours(recipe: Recipe, excerpts: list[Excerpt]) -> Planes:
 
 
 def measure_recipe(excerpts: list[Excerpt], settings: Settings) -> Recipe:
-    """The recipe that the settings ask for. A colour picture leads if there is one; the others must fit it."""
+    """The recipe that the settings ask for. A colour picture leads, if there is one."""
     lead = next((part.picture for part in excerpts if part.picture.is_color), excerpts[0].picture)
     values = [part.values(max(_MEASURED_PIXELS // len(excerpts), 16)) for part in excerpts]
     color = settings.color or _default_space(lead, values)

@@ -1,10 +1,11 @@
 """Let a pixel's neighbours vote on its colour, so that noise goes while edges and thin lines stay.
 
-Planes here are flat windows of a given width, padded by `REACH` left-out pixels or true neighbours.
+Windows are padded by `REACH` left-out pixels or true neighbours, and kernels take them flat.
 Arithmetic is strict and no sum runs along a row, so a pixel's result is the same in any window.
 """
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -16,7 +17,8 @@ _f32 = np.float32
 # its tolerance in noise variances. Later rounds see less noise, so they look farther and ask for more.
 _ROUNDS = ((3, 1, True, 4.0), (3, 2, True, 1.0), (3, 3, False, 1.5))
 _OWN_VOTE = _f32(0.25)
-REACH = 3 + sum(radius * stride + patches for radius, stride, patches, _ in _ROUNDS)
+_SPECK_REACH = 3
+REACH = _SPECK_REACH + sum(radius * stride + patches for radius, stride, patches, _ in _ROUNDS)
 NEAR_REACH = 6  # surroundings enough for a fit, which needs typical values and not exact ones
 
 
@@ -64,8 +66,8 @@ def _mend_specks(
         there = (place // 5) * width + place % 5
         for i in range(size):
             distance[i] = 0
-        for plane in planes:
-            own, other = plane[margin:], plane[there:]
+        for feature in range(len(planes)):
+            own, other = planes[feature, margin:], planes[feature, there:]
             for i in range(size):
                 distance[i] += (own[i] - other[i]) * (own[i] - other[i])
         counts = valid[there:]
@@ -96,65 +98,97 @@ def _mend_specks(
 
 
 @exact_kernel
-def _vote(
-    values: F32x2,
-    valid: F32x1,
-    width: int,
-    radius: int,
-    stride: int,
-    patches: bool,
-    tolerance: float,
-    sums: F32x2,
-    scratch: F32x2,
+def _weigh(
+    values: F32x2, valid: F32x1, width: int, offset: int, patches: bool, tolerance: float, scratch: F32x2
 ) -> None:
-    """Add to `sums` each pixel's neighbours' values, weighted by likeness; the last row takes the weights."""
-    distance, weight, rows = scratch[0], scratch[1], scratch[2]
-    per_distance = _f32(1 / (tolerance * (9 if patches else 1)))
-    side = 2 * radius + 1
-    # A pair of pixels weigh each other alike, so half of the offsets are enough.
-    for place in range(side * side // 2 + 1, side * side):
-        down, across = place // side - radius, place % side - radius
-        if down * down + across * across > radius * (radius + 1):
-            continue
-        offset = stride * (down * width + across)
-        size = len(valid) - offset
-        other_valid = valid[offset:]
+    """Leave in scratch[0] how alike each pixel is to the one `offset` further on: from 1 down to 0."""
+    weight, distance = scratch[0], scratch[1]
+    size, features, other_valid = len(valid) - offset, len(values), valid[offset:]
+    if features >= 3:
+        x, y, z, x2, y2, z2 = (
+            values[0],
+            values[1],
+            values[2],
+            values[0, offset:],
+            values[1, offset:],
+            values[2, offset:],
+        )
+        for i in range(size):
+            dx, dy, dz = x[i] - x2[i], y[i] - y2[i], z[i] - z2[i]
+            distance[i] = (dx * dx + dy * dy + dz * dz) * (valid[i] * other_valid[i])
+    else:
         for i in range(size):
             distance[i] = 0
-        for own in values:
-            other = own[offset:]
-            for i in range(size):
-                distance[i] += (own[i] - other[i]) * (own[i] - other[i]) * (valid[i] * other_valid[i])
-        if patches:
-            middle, right = distance[1:], distance[2:]
-            for i in range(size - 2):
-                rows[i] = distance[i] + middle[i] + right[i]
-            middle, below, centred = rows[width:], rows[2 * width :], distance[width + 1 :]
-            for i in range(size - 2 * width - 2):
-                centred[i] = rows[i] + middle[i] + below[i]
+    for feature in range(3 if features >= 3 else 0, features):
+        x, x2 = values[feature], values[feature, offset:]
+        for i in range(size):
+            distance[i] += (x[i] - x2[i]) * (x[i] - x2[i]) * (valid[i] * other_valid[i])
+    if patches:
+        per_distance = _f32(1 / (9 * tolerance))
+        columns, row, below = scratch[2], distance[width:], distance[2 * width :]
+        for i in range(size - 2 * width):
+            columns[i] = distance[i] + row[i] + below[i]
+        middle, right, centred = columns[1:], columns[2:], weight[width + 1 :]
+        own, other = valid[width + 1 :], other_valid[width + 1 :]
+        for i in range(size - 2 * width - 2):
+            likeness = max(_f32(1) - (columns[i] + middle[i] + right[i]) * per_distance, _f32(0))
+            centred[i] = likeness * likeness * (own[i] * other[i])
+    else:
+        per_distance = _f32(1 / tolerance)
         for i in range(size):
             likeness = max(_f32(1) - distance[i] * per_distance, _f32(0))
-            weight[i] = likeness * likeness * valid[i] * other_valid[i]
-        for row in range(len(sums)):
-            own = values[row] if row < len(values) else valid
-            other, here, there = own[offset:], sums[row], sums[row, offset:]
-            for i in range(size):
-                here[i] += weight[i] * other[i]
-            for i in range(size):
-                there[i] += weight[i] * own[i]
+            weight[i] = likeness * likeness * (valid[i] * other_valid[i])
 
 
-def smooth(planes: Planes, valid: Planes, width: int, noise: Noise) -> Planes:
-    """`valid` is 1 or 0 for each pixel. `planes` is used up."""
-    scratch = np.zeros((3, len(valid)), np.float32)
+@exact_kernel
+def _collect(values: F32x2, weight: F32x1, offset: int, margin: int, sums: F32x2) -> None:
+    """Add the votes of the pixels `offset` ahead and behind. The last row of `sums` takes their weights."""
+    size, ahead, behind = len(weight) - 2 * margin, weight[margin:], weight[margin - offset :]
+    for feature in range(len(values)):
+        total, later, earlier = (
+            sums[feature, margin:],
+            values[feature, margin + offset :],
+            values[feature, margin - offset :],
+        )
+        for i in range(size):
+            total[i] += ahead[i] * later[i] + behind[i] * earlier[i]
+    total = sums[len(values), margin:]
+    for i in range(size):
+        total[i] += ahead[i] + behind[i]
+
+
+def _vote(planes: Planes, valid: Planes, radius: int, stride: int, patches: bool, tolerance: float) -> Planes:
+    """Weighted means of neighbours, without the margin for which some are missing."""
+    width, rim = valid.shape[1], radius * stride + patches
+    values, valid = planes.reshape(len(planes), -1), valid.ravel()
+    scratch, sums = np.zeros((3, len(valid)), np.float32), np.full((len(planes) + 1, len(valid)), _OWN_VOTE)
+    sums[:-1] *= values
+    # A pair of pixels weigh each other alike, so half of the offsets are enough.
+    for down, across in product(range(radius + 1), range(-radius, radius + 1)):
+        if (down, across) > (0, 0) and down**2 + across**2 <= radius * (radius + 1):
+            offset = stride * (down * width + across)
+            _weigh(values, valid, width, offset, patches, tolerance * len(planes) ** 0.7, scratch)
+            _collect(values, scratch[0], offset, rim * (width + 1), sums)
+    inside = sums.reshape(len(sums), -1, width)[:, rim:-rim, rim:-rim]
+    return inside[:-1] / inside[-1]
+
+
+def trimmed(plane: Planes, shape: tuple[int, ...]) -> Planes:
+    """The middle of a plane, or of a stack of planes."""
+    rim = (plane.shape[-1] - shape[-1]) // 2
+    return np.ascontiguousarray(plane[..., rim : rim + shape[-2], rim : rim + shape[-1]])
+
+
+def smooth(planes: Planes, valid: Planes, noise: Noise) -> Planes:
+    """(features, height, width) planes, which are used up, less `REACH` on each side. `valid` is 1 or 0."""
     if noise.speck_share:
         alike = 12 * noise.speck_share  # of a speck's 24 neighbours, if specks come in two kinds
-        _mend_specks(planes, valid, width, noise.speck_gap, 1.5 + alike + 2.5 * alike**0.5, scratch)
-    sigmas = np.array(noise.sigmas, np.float32)[:, None]
-    planes = planes / sigmas
-    for radius, stride, patches, tolerance in _ROUNDS:
-        sums = np.full((len(planes) + 1, len(valid)), _OWN_VOTE)
-        sums[:-1] *= planes
-        _vote(planes, valid, width, radius, stride, patches, tolerance * len(planes) ** 0.7, sums, scratch)
-        np.divide(sums[:-1], sums[-1], out=planes)
+        flat, scratch = planes.reshape(len(planes), -1), np.zeros((3, valid.size), np.float32)
+        _mend_specks(
+            flat, valid.ravel(), valid.shape[1], noise.speck_gap, 1.5 + alike + 2.5 * alike**0.5, scratch
+        )
+    sigmas = np.array(noise.sigmas, np.float32)[:, None, None]
+    planes = trimmed(planes, (valid.shape[0] - 2 * _SPECK_REACH, valid.shape[1] - 2 * _SPECK_REACH)) / sigmas
+    for settings in _ROUNDS:
+        planes = _vote(planes, trimmed(valid, planes.shape), *settings)
     return planes * sigmas

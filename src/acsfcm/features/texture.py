@@ -1,7 +1,4 @@
-"""Local texture: how much the colour changes nearby, by direction and by distance.
-
-Planes are flat windows, as in `smoothing`.
-"""
+"""Local texture: how much the colour changes nearby, by direction and by distance."""
 
 import numpy as np
 
@@ -18,7 +15,8 @@ REACH = 2 * _RADIUS + max(_LAGS)
 @exact_kernel
 def _blur(planes: F32x2, width: int, spare: F32x1) -> None:
     """In place: a box sum, twice in each direction."""
-    for plane in planes:
+    for index in range(len(planes)):
+        plane = planes[index]
         for turn in range(4):
             step = 1 if turn < 2 else width
             size = len(plane) - 2 * _RADIUS * step
@@ -37,9 +35,10 @@ def _blur(planes: F32x2, width: int, spare: F32x1) -> None:
                 centred[i] = spare[i]
 
 
-def with_texture(colours: Planes, valid: Planes, width: int, weight: float) -> Planes:
-    """Colour planes, followed by texture planes in the same units."""
-    count = len(colours)
+def with_texture(colours: Planes, valid: Planes, weight: float) -> Planes:
+    """Colour planes, followed by texture planes in the same units, less `REACH` on each side."""
+    count, _, width = colours.shape
+    colours, valid = colours.reshape(count, -1), valid.ravel()
     planes = np.zeros((count + len(NAMES) + 1, len(valid)), np.float32)
     planes[:count], planes[-1] = colours * valid, valid
     offsets = [lag * (down * width + across) for lag in _LAGS for down, across in _DIRECTIONS.values()]
@@ -53,4 +52,4 @@ def with_texture(colours: Planes, valid: Planes, width: int, weight: float) -> P
     planes[count:] *= 0.4 * weight
     # A texture's own light and dark specks would split it, so colour moves towards its local mean.
     planes[:count] += max(1 - weight, 0) * (colours - planes[:count])
-    return planes
+    return planes.reshape(len(planes), -1, width)[:, REACH:-REACH, REACH:-REACH].copy()

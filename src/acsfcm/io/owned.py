@@ -106,7 +106,7 @@ class OwnedFiles:
             )
 
     def finished(self, stamp: str) -> Any:
-        """What the last `write` was told to remember, if it ended, had this stamp, and its files are still ours."""
+        """What the last `write` was to remember, if it ended, had this stamp, and its files are ours."""
         if self._record.get("stamp") == stamp and all(map(self._is_ours, self._record["files"])):
             return self._record.get("remember")
         return None

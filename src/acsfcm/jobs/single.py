@@ -68,7 +68,7 @@ def naming_errors(image: Path) -> Iterator[None]:
     except AcsfcmError as error:
         if str(image) in str(error):
             raise
-        raise AcsfcmError(f"{image}: {error}") from error
+        raise type(error)(f"{image}: {error}") from error
 
 
 def _read_while_importing(job: Job) -> Source:

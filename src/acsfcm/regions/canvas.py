@@ -101,6 +101,10 @@ def make_canvas(picture: Picture, threads: int | None) -> Canvas:
     return Canvas(full, factor, rgb, lab, np.ones(rgb.shape[:2], bool) if valid is None else valid)
 
 
+def resampled(plane: NDArray[np.float32], shape: tuple[int, int]) -> NDArray[np.float32]:
+    return np.array(Image.fromarray(plane).resize(shape[::-1], Image.Resampling.BILINEAR))
+
+
 def resized(plane: NDArray[np.float32], shape: tuple[int, int]) -> NDArray[np.float32]:
     """Bilinear, except that a change of a row or two only drops or repeats them, which does not blur."""
     if max(abs(plane.shape[0] - shape[0]), abs(plane.shape[1] - shape[1])) <= 2:
@@ -110,4 +114,4 @@ def resized(plane: NDArray[np.float32], shape: tuple[int, int]) -> NDArray[np.fl
             if kept.shape == shape
             else np.pad(kept, [(0, shape[0] - len(kept)), (0, shape[1] - kept.shape[1])], "edge")
         )
-    return np.array(Image.fromarray(plane).resize(shape[::-1], Image.Resampling.BILINEAR))
+    return resampled(plane, shape)

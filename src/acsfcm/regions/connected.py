@@ -57,7 +57,7 @@ class Runs:
         return cls(starts, np.diff(starts, append=labels.size), labels.ravel()[starts], labels.shape[1])
 
     def neighbours(self) -> tuple[Indices, Indices]:
-        """Pairs of runs that share a side. Of two that overlap, one starts straight above or below the other."""
+        """Pairs of runs that share a side. Of two that overlap, one starts above or below the other."""
         starts, size = self.starts, self.starts[-1] + self.lengths[-1]
         lower, upper = np.flatnonzero(starts >= self.width), np.flatnonzero(starts < size - self.width)
         beside = np.flatnonzero(starts % self.width)

@@ -1,4 +1,4 @@
-"""What is known about each border, and the small fitted models that turn it into the chance of a true boundary."""
+"""What is known about each border, and the fitted models that judge from it whether it is a true one."""
 
 from collections.abc import Callable
 
@@ -68,7 +68,7 @@ def _border_cues(sums: F32x2, ends: I64x2, borders: F32x2, traits: I64x2, rims: 
 
 
 def border_cues(graph: Graph) -> Table:
-    """Logarithms of the border's strength, both sides' size, shape and texture, and their differences in each trait."""
+    """In logarithms: the border's strength, both sides' size, shape and texture, and how they differ."""
     traits = np.array([(columns.start, columns.stop) for columns in graph.traits.values()], np.int64).reshape(
         -1, 2
     )

@@ -79,7 +79,7 @@ def _add_borders(
     new_ends: I64x2,
     new_borders: F32x2,
 ) -> int:
-    """Sum the borders between each pair of groups. A group's borders are chained through `latest` and `earlier`."""
+    """Sum the borders between each pair of groups. `latest` and `earlier` chain a group's borders."""
     count = 0
     for border in range(len(ends)):
         one, other = groups[ends[border, 0]], groups[ends[border, 1]]

@@ -11,15 +11,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.features.backbone import Patches
 from acsfcm.jit import F32x1, F32x2, F32x3, inline, kernel
-from acsfcm.regions.canvas import Canvas, resized, working_scale
-from acsfcm.threads import map_threads, spans
+from acsfcm.regions.canvas import Canvas, resampled, resized, working_scale
 
 Planes = NDArray[np.float32]
+Weights = dict[str, Planes]
 
 _LEVELS = 5
+_HINTED_LEVELS = (2, 3)  # where a vision model's features come in
 _BLOCK = 256
-_SPAN = 20 * _BLOCK  # what a thread takes
 _MOST_ENLARGED = 4
 _INSIDE = np.s_[:, 1:-1, 1:-1]
 
@@ -32,31 +33,32 @@ class Edges(NamedTuple):
 
 
 @cache
-def load_weights(name: str) -> dict[str, NDArray[np.float32]]:
+def load_weights(name: str) -> Weights:
     with (files("acsfcm.regions") / "weights" / f"{name}.npz").open("rb") as file, np.load(file) as arrays:
         return {key: np.ascontiguousarray(arrays[key], np.float32) for key in arrays}
 
 
-@inline
-def _taps(filters: F32x3, out: int, source: int) -> tuple[np.float32, ...]:
-    w = filters[out, source]
-    return w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8]
+Three = tuple[np.float32, np.float32, np.float32]
+Square = tuple[Three, Three, Three]
 
 
 @inline
-def _dot(total: np.float32, w: tuple[np.float32, ...], x: tuple[np.float32, ...]) -> np.float32:
-    return (
-        total
-        + w[0] * x[0]
-        + w[1] * x[1]
-        + w[2] * x[2]
-        + w[3] * x[3]
-        + w[4] * x[4]
-        + w[5] * x[5]
-        + w[6] * x[6]
-        + w[7] * x[7]
-        + w[8] * x[8]
-    )
+def _three(values: F32x1, first: int) -> Three:
+    return values[first], values[first + 1], values[first + 2]
+
+
+@inline
+def _taps(filters: F32x3, out: int, source: int) -> Square:
+    taps = filters[out, source]
+    return _three(taps, 0), _three(taps, 3), _three(taps, 6)
+
+
+@inline
+def _dot(total: np.float32, taps: Square, values: Square) -> np.float32:
+    (a, b, c), (x, y, z) = taps, values
+    total = total + a[0] * x[0] + a[1] * x[1] + a[2] * x[2]
+    total = total + b[0] * y[0] + b[1] * y[1] + b[2] * y[2]
+    return total + c[0] * z[0] + c[1] * z[1] + c[2] * z[2]
 
 
 @kernel
@@ -66,13 +68,12 @@ def _convolve(
     filters: F32x3,
     bias: F32x1,
     floor: float,
-    first: int,
-    stop: int,
     sums: F32x1,
     out: F32x2,
 ) -> None:
-    """Four outputs at a time share each load. `first` and `stop` count from the first pixel inside the border."""
-    for start in range(first, stop, _BLOCK):
+    """Four outputs at a time share each load."""
+    stop = planes.shape[1] - 2 * width - 2
+    for start in range(0, stop, _BLOCK):
         size = min(_BLOCK, stop - start)
         for group in range(0, len(filters), 4):
             for lane in range(4):
@@ -87,17 +88,7 @@ def _convolve(
                     planes[source, start + 2 * width :],
                 )
                 for i in range(size):
-                    x = (
-                        up[i],
-                        up[i + 1],
-                        up[i + 2],
-                        row[i],
-                        row[i + 1],
-                        row[i + 2],
-                        down[i],
-                        down[i + 1],
-                        down[i + 2],
-                    )
+                    x = _three(up, i), _three(row, i), _three(down, i)
                     sums[i] = _dot(sums[i], a, x)
                     sums[i + _BLOCK] = _dot(sums[i + _BLOCK], b, x)
                     sums[i + 2 * _BLOCK] = _dot(sums[i + 2 * _BLOCK], c, x)
@@ -108,25 +99,13 @@ def _convolve(
                     target[i] = max(done[i], np.float32(floor))
 
 
-def _layer(name: str, planes: Planes, threads: int | None, rectify: bool = False) -> Planes:
-    weights = load_weights("edges")
+def _layer(weights: Weights, name: str, planes: Planes, rectify: bool = False) -> Planes:
     filters, bias = weights[f"{name}.filters"], weights[f"{name}.bias"]
     _, height, width = planes.shape
     out = np.empty((len(bias), height, width), np.float32)
-    arguments = (
-        planes.reshape(len(planes), -1),
-        width,
-        filters.reshape(len(bias), -1, 9),
-        bias,
-        0.0 if rectify else -np.inf,
-    )
-
-    def work(span: slice) -> None:
-        _convolve(
-            *arguments, span.start, span.stop, np.empty(4 * _BLOCK, np.float32), out.reshape(len(out), -1)
-        )
-
-    map_threads(work, spans((height - 2) * width - 2, _SPAN), threads)
+    flat, sums = planes.reshape(len(planes), -1), np.empty(4 * _BLOCK, np.float32)
+    floor = 0.0 if rectify else -np.inf
+    _convolve(flat, width, filters.reshape(len(bias), -1, 9), bias, floor, sums, out.reshape(len(out), -1))
     out[:, :: height - 1], out[:, :, :: width - 1] = 0, 0
     return out
 
@@ -143,7 +122,7 @@ def _pooled(planes: Planes) -> Planes:
     return out
 
 
-def run_network(lab: Planes, threads: int | None = 1) -> tuple[Planes, Planes]:
+def run_network(weights: Weights, lab: Planes, hints: Planes | None = None) -> tuple[Planes, Planes]:
     """Boundary logits and looks for normalised Lab planes, whose sides are multiples of 32."""
     _, height, width = lab.shape
     planes = np.zeros((12, height // 2 + 2, width // 2 + 2), np.float32)
@@ -154,27 +133,35 @@ def run_network(lab: Planes, threads: int | None = 1) -> tuple[Planes, Planes]:
         if level:
             planes = _pooled(kept[-1])
             np.maximum(planes, 0, out=planes)
-        kept.append(_layer(f"keep{level}", _layer(f"down{level}", planes, threads, rectify=True), threads))
+        planes = _layer(weights, f"down{level}", planes, rectify=True)
+        if hints is not None and level in _HINTED_LEVELS:
+            planes[_INSIDE] += hints
+            hints = sum(_quarters(hints), np.float32(0)) / 4
+        kept.append(_layer(weights, f"keep{level}", planes))
     planes = np.maximum(kept.pop(), 0)
     for level in range(_LEVELS - 1, 0, -1):
         if level == 1:
-            looks = _layer("looks", planes, threads)[_INSIDE]
-        coarse, planes = _layer(f"up{level}", planes, threads)[_INSIDE], kept.pop()
+            looks = _layer(weights, "looks", planes)[_INSIDE]
+        coarse, planes = _layer(weights, f"up{level}", planes)[_INSIDE], kept.pop()
         for quarter in _quarters(planes[_INSIDE]):
             quarter += coarse
         np.maximum(planes, 0, out=planes)
     logits = np.empty((height, width), np.float32)
-    for quarter, part in zip(_quarters(logits), _layer("edges", planes, threads)[_INSIDE], strict=True):
+    for quarter, part in zip(_quarters(logits), _layer(weights, "edges", planes)[_INSIDE], strict=True):
         quarter[...] = part
     return logits, looks
 
 
-def find_edges(canvas: Canvas, threads: int | None) -> Edges:
+def find_edges(canvas: Canvas, patches: Patches | None = None) -> Edges:
     scale = max(working_scale(*canvas.shape), 1 / _MOST_ENLARGED)
     rows, columns = (32 * max(round(side / scale / 32), 1) for side in canvas.shape)
     lab = np.stack([resized(plane, (rows, columns)) for plane in canvas.lab])
     usual = lab[:, ::4, ::4].reshape(3, -1) if canvas.valid.all() else canvas.lab[:, canvas.valid]
     lab -= usual.mean(axis=1)[:, None, None]
     lab *= 2 / (np.sqrt(usual.var(axis=1).sum()) + 3)
-    logits, looks = run_network(lab, threads)
+    weights, hints = load_weights("deep-edges" if patches else "edges"), None
+    if patches:
+        projected = np.einsum("hf,rcf->hrc", weights["hints"], np.concatenate(patches, axis=2), order="C")
+        hints = np.stack([resampled(plane, (rows // 8, columns // 8)) for plane in projected])
+    logits, looks = run_network(weights, lab, hints)
     return Edges(resized(1 / (1 + np.exp(-logits.clip(-30, 30))), canvas.shape), looks)

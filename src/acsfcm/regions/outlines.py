@@ -31,9 +31,9 @@ def _redraw(
         for y in range(height):
             source = full[top + y, 3 * left :]
             for x in range(width):
-                i = np.uint64(y * width + x)
-                red[i], green[i], blue[i] = source[3 * x], source[3 * x + 1], source[3 * x + 2]
-                down[i], across[i], best[i] = (y + 0.5) / factor - 0.5, (x + 0.5) / factor - 0.5, -1
+                at = np.uint64(y * width + x)
+                red[at], green[at], blue[at] = source[3 * x], source[3 * x + 1], source[3 * x + 2]
+                down[at], across[at], best[at] = (y + 0.5) / factor - 0.5, (x + 0.5) / factor - 0.5, -1
         # Where the picture is grainy, colour says little, and nearness draws a smooth line instead.
         grain, beside = _f32(0), green[1:]
         for i in range(size - 1):

@@ -1,10 +1,11 @@
 """From a canvas to a few hundred measured pieces that do not cross its boundaries."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.features.backbone import Patches
 from acsfcm.regions.canvas import Canvas
 from acsfcm.regions.graph import PLACE, Graph, Table, measure_graph
 from acsfcm.regions.merging import by_strength, merge
@@ -19,7 +20,7 @@ class Pieces(NamedTuple):
     """On the canvas; -1 where left out."""
     graph: Graph
 
-    def painted(self, values: NDArray[np.generic], graph: Graph | None = None) -> NDArray[np.generic]:
+    def painted(self, values: NDArray[Any], graph: Graph | None = None) -> NDArray[Any]:
         """The canvas with each piece of `graph` filled with its value, and 0 where left out."""
         by_superpixel = values[(self.graph if graph is None else graph).owners]
         return np.append(by_superpixel, values.dtype.type(0)).take(self.superpixels)
@@ -36,9 +37,16 @@ def read_at(grid: Table, places: Table) -> Table:
     return upper * (1 - down) + lower * down
 
 
-def find_pieces(canvas: Canvas, threads: int | None, at_least: int = 0, most: int = PIECES) -> Pieces:
-    edges = find_edges(canvas, threads)
+def find_pieces(canvas: Canvas, patches: Patches | None = None, at_least: int = 0) -> Pieces:
+    """With a vision model's `patches`, edges are found with their help, and pieces carry them as traits."""
+    edges = find_edges(canvas, patches)
     superpixels, count = find_superpixels(canvas, edges.chance, at_least)
     graph = measure_graph(superpixels, count, canvas.lab, edges.chance)
     graph = graph.with_traits(looks=read_at(np.moveaxis(edges.looks, 0, -1), graph.means(PLACE)))
-    return Pieces(superpixels, merge(graph, by_strength, max(most, at_least), pace=1.0))
+    graph = merge(graph, by_strength, max(PIECES, at_least), pace=1.0)
+    if patches:
+        places = graph.means(PLACE)
+        graph = graph.with_traits(
+            parts=read_at(patches.parts, places), things=read_at(patches.things, places)
+        )
+    return Pieces(superpixels, graph)

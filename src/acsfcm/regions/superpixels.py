@@ -67,7 +67,7 @@ def _flood(
 
 
 def _seeds(heights: NDArray[np.float32], cell: int, only_hollows: bool) -> NDArray[np.int64]:
-    """The lowest pixel of each cell, as flat indices. `heights` has a border, and is infinite where left out."""
+    """The lowest pixel of each cell, as flat indices. `heights` is infinite outside the valid pixels."""
     height, width = heights.shape
     padded = np.pad(heights, [(0, -height % cell), (0, -width % cell)], constant_values=np.inf)
     cells = padded.reshape(-1, cell, padded.shape[1] // cell, cell).swapaxes(1, 2)

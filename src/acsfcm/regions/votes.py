@@ -51,8 +51,8 @@ def appearance(graph: Graph) -> dict[str, Table]:
         "colour": 0.7 * unit_spread(colour, graph.areas),
         "look": unit_spread(graph.means("looks"), graph.areas),
     }
-    if "deep" in graph.traits:
-        deep = unit_spread(graph.means("deep"), graph.areas)
+    if "parts" in graph.traits:
+        deep = unit_spread(graph.means("parts"), graph.areas)
         weighted = deep * np.sqrt(graph.areas)[:, None]
         values, vectors = np.linalg.eigh((weighted @ weighted.T).astype(np.float64))
         axes = weighted.T @ (vectors[:, -_DEEP_AXES:] / np.sqrt(values[-_DEEP_AXES:].clip(1e-9))).astype(

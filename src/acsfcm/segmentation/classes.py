@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from acsfcm.engine.condense import joined
 from acsfcm.engine.count import choose_count
-from acsfcm.engine.fcm import Floats, Sample, assign
+from acsfcm.engine.fcm import Sample, assign
 from acsfcm.engine.fit import Fit, Plan, fit_centres
 from acsfcm.features.colour import lightness
 from acsfcm.features.deep import DeepBasis
@@ -118,7 +118,6 @@ def fit_sample(
     )
     fit = fit_centres(sample, wanted, plan_of(settings), rng)
     count = len(fit.centres)
-    brightness: Floats
     if shades is None:
         colours = fit.centres[:, : 1 if recipe.color == "lab" else recipe.colour_count]
         brightness = lightness(colours.T, is_color=recipe.color == "rgb")
@@ -127,7 +126,7 @@ def fit_sample(
             sample.points * fit.scales.astype(np.float32)[:, None], fit.centres * fit.scales
         ).labels
         brightness = np.bincount(labels, sample.weights * shades, count + 1)[1:]
-        brightness /= np.bincount(labels, sample.weights, count + 1)[1:].clip(1e-30)
+        brightness = brightness / np.bincount(labels, sample.weights, count + 1)[1:].clip(1e-30)
     order = np.argsort(brightness, kind="stable")
     centres = fit.centres[order] * recipe.unit + recipe.origin(len(fit.scales))
     model = Model(recipe, centres, tuple(range(1, count + 1)), {}, fit.m, fit.scales, deep)

@@ -68,16 +68,16 @@ def _threads_for(windows: list[Window], threads: int | None) -> int | None:
 
 
 def label_page(labeller: Labeller, threads: int | None, tally_levels: Levels | None = None) -> Page:
-    """Label every pixel. With `tally_levels`, which need only be of the data's size, take totals in the same pass."""
+    """Label every pixel. With `tally_levels`, of about the data's range, take totals in the same pass."""
     picture = labeller.picture
     labels = np.empty(picture.shape, label_type(labeller.count))
 
     def work(window: Window) -> Tally | None:
         found = _assign_valid(labeller, window, "largest" if tally_levels else "none")
         labels[window] = found.labels.reshape(labels[window].shape)
-        return tally_levels and Tally.of(
-            found, picture.pixels[window], tally_levels, labeller.count, labeller.m
-        )
+        if tally_levels is None:
+            return None
+        return Tally.of(found, picture.pixels[window], tally_levels, labeller.count, labeller.m)
 
     windows = labeller.windows()
     tallies = [tally for tally in map_threads(work, windows, _threads_for(windows, threads)) if tally]

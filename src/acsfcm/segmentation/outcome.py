@@ -111,6 +111,6 @@ class Segmentation:
         return planes
 
     def memberships(self) -> NDArray[np.float32]:
-        """The labels' shape plus an axis of k, computed now; [..., i] is label i + 1. Left-out pixels have zeros."""
+        """The labels' shape plus an axis of k; [..., i] is label i + 1. Left-out pixels have zeros."""
         planes = np.moveaxis(self.membership_planes(), 1, -1)
         return planes[0] if len(self.pages) == 1 else planes

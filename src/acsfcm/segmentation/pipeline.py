@@ -19,7 +19,7 @@ def excerpts_of(source: Source, settings: Settings, share: float) -> list[Any]:
     if settings.deep:
         from acsfcm.segmentation.deep_classes import deep_excerpts
 
-        return deep_excerpts(source.pages, settings, share)
+        return deep_excerpts(source.pages, settings)
     budget = int(share * pixel_budget(settings) / len(source.pages))
     return [excerpt for page in source.pages if (excerpt := excerpt_for(page, settings, budget))]
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from acsfcm.engine.fcm import Assignment, Floats, assign
 from acsfcm.errors import AcsfcmError, UsageError
+from acsfcm.features.backbone import model_name, patch_features
 from acsfcm.io.picture import Picture
 from acsfcm.limits import MAX_REGIONS
 from acsfcm.regions.canvas import Canvas, make_canvas
@@ -44,7 +45,7 @@ def _connected_runs(picture: Picture, canvas: Canvas, small: NDArray[np.uint16],
 
 
 def _memberships(features: Table, centres: Floats, owners: Indices, m: float) -> Assignment:
-    """Fuzzy c-means memberships of the regions' centres, with each piece's own region raised to the lead."""
+    """FCM memberships of the regions' centres, with each piece's own region raised to the lead."""
     _, costs, shares = assign(np.ascontiguousarray(features.T), centres, m, "all", costs=True)
     own = owners, np.arange(len(owners))
     earned, shares[own] = shares[own], 0
@@ -64,8 +65,8 @@ def _notes(count: int, wanted: int | None, is_blank: bool) -> tuple[str, ...]:
 def _refuse_too_many(count: int) -> None:
     if count > MAX_REGIONS:
         raise AcsfcmError(
-            f"The left-out pixels cut the picture into {count} separate parts, and the limit is {MAX_REGIONS} regions. "
-            "Use classes (-k) instead."
+            f"The left-out pixels cut the picture into {count} separate parts, "
+            f"and the limit is {MAX_REGIONS} regions. Use classes (-k) instead."
         )
 
 
@@ -76,16 +77,12 @@ def find_regions(picture: Picture, settings: Settings) -> tuple[list[Labeller], 
     is_blank = bool((canvas.lab == canvas.lab[:, :1, :1]).all())
     wanted = settings.regions if isinstance(settings.regions, int) else None
     fewest = 1 if is_blank else wanted or 1
-    pieces = find_pieces(canvas, threads, at_least=2 * fewest if fewest > 1 else 0)
+    patches = patch_features(canvas.rgb, model_name(settings.deep_model), threads) if settings.deep else None
+    pieces = find_pieces(canvas, patches, at_least=2 * fewest if fewest > 1 else 0)
     _refuse_too_many(len(pieces.graph) if not len(pieces.graph.ends) else 0)
-    graph = pieces.graph
-    if settings.deep:
-        from acsfcm.regions.backbone import with_deep_traits
-
-        graph = with_deep_traits(pieces, canvas, settings.deep_model, threads)
     judges = Judges.fitted(settings.deep)
     up_to = np.inf if wanted or is_blank else threshold_for(judges, settings.detail or 1)
-    voters = gather_voters(graph, judges.early, plan_of(settings), settings.seed, fewest, up_to)
+    voters = gather_voters(pieces.graph, judges.early, plan_of(settings), settings.seed, fewest, up_to)
     piece_map = pieces.painted(np.arange(len(voters.graph), dtype=np.int32), voters.graph)
 
     for _ in range(2):

@@ -7,23 +7,35 @@ from numpy.typing import NDArray
 
 from acsfcm.engine.fcm import Assignment
 from acsfcm.features.levels import Levels
-from acsfcm.jit import F32x1, F32x2, F64x2, U16x1, kernel
+from acsfcm.jit import F32x1, F32x2, F64x3, U16x1, kernel
+
+_LANES = 8  # neighbours mostly share a label, and would each wait for the last one's sums
 
 
 @kernel
-def _add_up(labels: U16x1, certainty: F32x1, planes: F32x2, totals: F64x2) -> None:
-    """Columns of `totals`: pixels, certainty, then the planes, padded to a multiple of three."""
+def _add_up(labels: U16x1, certainty: F32x1, planes: F32x2, totals: F64x3) -> None:
+    """`totals` is (groups of three planes, labels × lanes, 5): pixels, certainty, and the group's sums."""
     bands = len(planes)
-    for band in range(0, bands, 3):
-        x, y, z = planes[band], planes[min(band + 1, bands - 1)], planes[min(band + 2, bands - 1)]
-        counted, column = np.float64(band == 0), np.uint64(band + 2)
+    for group in range(len(totals)):
+        x, y, z = (
+            planes[3 * group],
+            planes[min(3 * group + 1, bands - 1)],
+            planes[min(3 * group + 2, bands - 1)],
+        )
+        sums = totals[group]
         for i in range(len(labels)):
-            label, sure, first, second, third = labels[i], certainty[i], x[i], y[i], z[i]
-            totals[label, 0] += counted
-            totals[label, 1] += counted * sure
-            totals[label, column] += first
-            totals[label, column + np.uint64(1)] += second
-            totals[label, column + np.uint64(2)] += third
+            row, sure, first, second, third = (
+                np.uint64(labels[i] * _LANES + (i & _LANES - 1)),
+                certainty[i],
+                x[i],
+                y[i],
+                z[i],
+            )
+            sums[row, 0] += 1
+            sums[row, 1] += sure
+            sums[row, 2] += first
+            sums[row, 3] += second
+            sums[row, 4] += third
 
 
 @dataclass(frozen=True)
@@ -41,10 +53,12 @@ class Tally:
     def of(
         cls, found: Assignment, values: NDArray[np.generic], levels: Levels, count: int, m: float
     ) -> "Tally":
-        """From an assignment with costs and the largest memberships, and the (..., bands) values it labels."""
+        """From an assignment with costs and largest memberships, and the (..., bands) values it labels."""
         bands, certainty = values.shape[-1], found.memberships[0]
-        totals = np.zeros((count + 1, 2 + 3 * -(-bands // 3)))
-        _add_up(found.labels, certainty, levels.planes(values), totals)
+        lanes = np.zeros((-(-bands // 3), (count + 1) * _LANES, 5))
+        _add_up(found.labels, certainty, levels.planes(values), lanes)
+        groups = lanes.reshape(len(lanes), -1, _LANES, 5).sum(axis=2)
+        totals = np.hstack([groups[0, :, :2], *groups[..., 2:]])
         # With the best memberships put in, a point's share of J is its least cost times u ** (m - 1).
         shares = found.costs * (certainty if m == 2 else certainty ** np.float32(m - 1))
         sums = totals[:, :1] * levels.low + totals[:, 2 : 2 + bands] * (levels.high - levels.low)

@@ -163,7 +163,7 @@ def _frame(image: Image.Image) -> Frame:
         alpha=len(bands) - 1 if bands[-1] in ("A", "a") else None,
         premultiplied=bands[-1] == "a",
         palette=_palette(image) if indexed else None,
-        transparent=key if np.size(key) == len(bands) and not isinstance(key, bytes) else None,
+        transparent=None if key is None or isinstance(key, bytes) or np.size(key) != len(bands) else key,
         profile=image.info.get("icc_profile"),
     )
     return Frame(np.atleast_3d(_upright_samples(image, orientation)), meaning)

@@ -1,0 +1,193 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+import tifffile
+from click.testing import CliRunner
+from PIL import Image
+from scenes import COLOURS, photo, shapes
+from skimage.measure import label, regionprops
+
+import acsfcm
+from acsfcm.cli import cli
+from acsfcm.export.palette import label_colours
+from acsfcm.settings import OUTPUTS
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(photo(step=4)).save("photo.png")
+    return tmp_path
+
+
+def run(*arguments, status=0):
+    result = CliRunner().invoke(cli, ["segment", *map(str, arguments)], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def written(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("outputs/[!.]*")}
+
+
+def read(name):
+    return np.asarray(Image.open(f"outputs/{name}"))
+
+
+def test_every_output_agrees_with_the_result(here):
+    assert "3 classes" in run("photo.png", "-k", 3, "--save", ",".join(OUTPUTS)).stdout
+    result, image = acsfcm.segment("photo.png", classes=3), photo(step=4)
+    assert Image.open("outputs/photo_mask.png").mode == "P"
+    assert np.array_equal(read("photo_mask.png"), result.labels)
+    assert np.array_equal(
+        tifffile.imread("outputs/photo_memberships.tif"), np.moveaxis(result.memberships(), -1, 0)
+    )
+    assert (
+        np.abs(read("photo_uncertainty.png") - 255 * 1.5 * (1 - result.memberships().max(axis=2))).max() <= 1
+    )
+    assert np.abs(read("photo_overlay.jpg") - np.asarray(result.overlay(), float)).mean() < 10
+    flat = np.asarray(Image.open("outputs/photo_flat.png").convert("RGB"))
+    for number in (1, 2, 3):
+        inside = result.labels == number
+        assert np.array_equal(read(f"photo_class-{number}.png"), inside * 255)
+        assert np.array_equal(
+            read(f"photo_cutout-{number}.png"), np.dstack([image, inside * 255]) * inside[..., None]
+        )
+        assert np.abs(flat[inside] - image[inside].mean(axis=0)).max() <= 0.51
+    assert (
+        json.loads((here / "outputs/photo_summary.json").read_text())["labels"] == result.summary()["labels"]
+    )
+    assert read("photo_panel.png").std() > 30
+
+
+@pytest.mark.parametrize("options", [{"classes": 3}, {}])
+def test_the_table_agrees_with_scikit_image(options):
+    result, image = acsfcm.segment("photo.png", **options), photo(step=4)
+    with result.save("outputs", "table")[0].open(encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    columns = ("top", "left", "area", "centroid_y", "centroid_x", "height", "width", "mean_green")
+    expected = [
+        (*piece.bbox[:2], piece.area, *piece.centroid, *piece.image.shape, piece.intensity_mean[1])
+        for piece in regionprops(label(result.labels, connectivity=1), image)
+    ]
+    np.testing.assert_allclose(
+        sorted([float(row[name]) for name in columns] for row in rows), sorted(expected), atol=0.006
+    )
+
+
+def test_over_255_labels_give_a_16_bit_mask():
+    run("photo.png", "-r", 300, "--save", "mask,flat,overlay")
+    assert np.unique(read("photo_mask.png")).tolist() == list(range(1, 301))
+    assert len(np.unique(label_colours(255), axis=0)) == 256
+    assert np.array_equal(label_colours(300)[:8], label_colours(7))
+
+
+def test_a_geotiff_keeps_its_place_and_a_stack_its_pages():
+    geotags = [
+        (33550, "d", 3, (30, 30, 0)),
+        (33922, "d", 6, (0, 0, 0, 5e5, 4e6, 0)),
+        (34735, "H", 8, (1, 1, 0, 1, 3072, 0, 1, 32633)),
+    ]
+    tifffile.imwrite("map.tif", COLOURS[shapes()], extratags=geotags)
+    tifffile.imwrite(
+        "stack.tif", np.stack([shapes() * 50, shapes() * 0] * 3).astype(np.uint8), photometric="minisblack"
+    )
+    run("map.tif", "stack.tif", "-k", 4, "--save", ",".join(OUTPUTS))
+    with tifffile.TiffFile("map.tif") as source, tifffile.TiffFile("outputs/map_mask.tif") as mask:
+        assert mask.geotiff_metadata == source.geotiff_metadata
+    assert np.array_equal(
+        tifffile.imread("outputs/stack_mask.tif"), np.stack([shapes() + 1, shapes() * 0 + 1] * 3)
+    )
+
+
+def test_no_private_metadata_passes(here):
+    exif = Image.Exif()
+    exif[0x010F], exif.get_ifd(0x8825)[0x001B] = "SecretCamera", "SecretPlace"
+    Image.fromarray(photo(step=4)).save("private.jpg", exif=exif, comment="SecretComment")
+    run(here / "private.jpg", "-k", 2, "--save", ",".join(OUTPUTS))
+    for path in here.glob("outputs/**/*.*"):
+        assert path.is_dir() or not any(text in path.read_bytes() for text in (b"Secret", bytes(here)))
+
+
+def test_running_again_replaces_ours_and_removes_the_stale(here):
+    run("photo.png", "-k", 5, "--save", "mask,binary,flat")
+    (here / "outputs/photo_class-4.png").write_text("mine now")
+    run("photo.png", "-k", 3, "--save", "mask,binary")
+    assert sorted(written(here)) == [f"photo_class-{number}.png" for number in (1, 2, 3, 4)] + [
+        "photo_mask.png"
+    ]
+    run("photo.png", "-k", 3, "--save", "summary")
+    assert read("photo_mask.png").max() == 3
+
+
+def test_a_model_in_use_is_not_stale(here):
+    run("photo.png", "-k", 3, "--save", "model")
+    run("photo.png", "--model", "outputs/photo_model.json")
+    assert "photo_model.json" in written(here)
+
+
+@pytest.mark.parametrize("whose", ["own", "corrected", "another photo's"])
+def test_the_users_work_is_never_lost(here, whose):
+    (here / "outputs").mkdir()
+    if whose == "corrected":
+        run("photo.png", "-k", 2)
+    if whose == "another photo's":
+        Image.fromarray(photo(step=5)).save("photo.jpg")
+        run("photo.jpg", "-k", 2)
+    else:
+        Image.new("L", (4, 4)).save("outputs/photo_mask.png")
+    before = written(here)
+    assert "--overwrite" in run("photo.png", "-k", 3, status=1).stderr
+    with pytest.raises(acsfcm.AcsfcmError, match="stays"):
+        acsfcm.segment("photo.png", classes=3).save("outputs")
+    assert written(here) == before
+    run("photo.png", "-k", 3, "--overwrite")
+    assert read("photo_mask.png").max() == 3
+
+
+def test_inputs_with_one_stem_do_not_share_an_output(here):
+    (here / "other").mkdir()
+    for name in ("photo.jpg", "other/photo.png"):
+        Image.fromarray(photo(step=5)).save(name)
+    reports = json.loads(
+        run("photo.png", "photo.jpg", "other/photo.png", "./photo.png", "-k", 2, "--json").stdout
+    )["images"]
+    assert len({path for report in reports for path in report["outputs"]}) == len(written(here)) == 9
+
+
+@pytest.mark.parametrize("content", [None, b"", b"not an image", "half"])
+def test_a_bad_file_fails_alone(here, content):
+    if content is not None:
+        (here / "bad.png").write_bytes(
+            (here / "photo.png").read_bytes()[:5000] if content == "half" else content
+        )
+    assert "bad.png" in run("bad.png", "photo.png", "-k", 2, status=1).stderr
+    assert sorted(written(here)) == ["photo_mask.png", "photo_overlay.jpg", "photo_summary.json"]
+
+
+@pytest.mark.parametrize("folder", ["photo.png", "photo.png/below"])
+def test_an_unwritable_folder_is_named(folder):
+    assert "Cannot write to" in run("photo.png", "-k", 2, "-o", folder, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-k 0", "-k 2.5", "-k many", "-k 99999", "-m 1", "-m nan", "-k 3 -r 3",
+        "--detail 2 --color ab", "-r 4 --detail 2", "--save nothing", "-r 3 --save model",
+        "--search none --nests 5", "--model a.json -k 3", "--deep-model x",
+        "--spatial -1", "--sample-size 9999", "--seed -1", "--deep --smooth 1",
+    ],
+)  # fmt: skip
+def test_wrong_usage_exits_with_2(here, options):
+    run("photo.png", *options.split(), status=2)
+    assert not written(here)
+
+
+@pytest.mark.parametrize(
+    ("options", "kind"), [("", "regions"), ("--color ab", "classes"), ("--save model", "classes")]
+)
+def test_the_line_says_which_was_done(options, kind):
+    assert f" {kind} ->" in run("photo.png", *options.split()).stdout
