@@ -36,16 +36,16 @@ def opencv_labels(photo):
     return cv2.kmeans(np.float32(photo.reshape(-1, 3)), K, None, criteria, 10, cv2.KMEANS_RANDOM_CENTERS)[1]
 
 
-def rows(work, ours, peers, inputs, rounds=5, share=1):
+def rows(work, ours, peers, inputs, rounds=5, share=1, warm_up=True):
     """A row for each peer. `share` is how many units of work a call holds."""
     contenders = {"acsfcm": ours, **peers}
     times = side_by_side(
-        {name: lambda run=run: [run(item) for item in inputs] for name, run in contenders.items()}, rounds
+        {name: lambda run=run: [run(item) for item in inputs] for name, run in contenders.items()},
+        rounds,
+        warm_up,
     )
-    each = {
-        name: f"{seconds / len(inputs) / share * 1000:,.{2 if seconds / len(inputs) / share < 0.1 else 0}f} ms"
-        for name, seconds in times.items()
-    }
+    millis = {name: 1000 * seconds / len(inputs) / share for name, seconds in times.items()}
+    each = {name: f"{time:,.{2 if time < 10 else 0}f} ms" for name, time in millis.items()}
     return [
         (work, each["acsfcm"], name, each[name], f"{times[name] / times['acsfcm']:.3g}×") for name in peers
     ]
@@ -79,7 +79,7 @@ def arrays(small, large):
     )
     yield from rows("Classes, 12 MP", classes, {"faiss k-means": faiss_labels}, large)
     yield from rows("Regions, 481×321", regions, graph_based, small)
-    yield from rows("Regions, 12 MP", regions, graph_based, large[:1], rounds=1)
+    yield from rows("Regions, 12 MP", regions, graph_based, large[:1], rounds=1, warm_up=False)
 
 
 def commands(small, large, folder):

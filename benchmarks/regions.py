@@ -1,4 +1,4 @@
-"""Quality of regions on BSDS500 `val`, beside classical methods: python benchmarks/regions.py DATA [--deep]."""
+"""Regions on BSDS500 `val`, beside classical methods: python benchmarks/regions.py DATA [--deep]."""
 
 import sys
 
@@ -61,9 +61,8 @@ def main(data, deep):
         acsfcm.evaluate(acsfcm.segment(large).labels[4::9, 4::9], acsfcm.segment(photo).labels).covering
         for photo, large in ((photo, enlarged(photo, (9 * 481, 9 * 321))) for photo in landscapes(data, 20))
     ]
-    print(
-        f"Covering of a photo's regions by those of its 12.5 MP enlargement: median {np.median(alike):.2f}, lowest {min(alike):.2f}\n"
-    )
+    print("Covering of a photo's regions by those of its 12.5 MP enlargement:")
+    print(f"median {np.median(alike):.2f}, lowest {min(alike):.2f}\n")
     if deep:
         deep_time(data)
 

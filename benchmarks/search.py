@@ -24,7 +24,7 @@ RESTARTS = "k-means++ restarts, same time"
 
 
 def restarts(photo, k, seed, seconds):
-    """Our own FCM, samples and greedy k-means++, eight starts at a time, until the time is used; then a polish."""
+    """Our own samples, k-means++ and FCM, eight starts at a time until time is up; then a polish."""
     started, rng = time.perf_counter(), np.random.default_rng(seed)
     fine = Sample.of(colour_planes(photo, "lab", BYTES, True))
     fine_size, coarse_size = sample_sizes(fine, k)

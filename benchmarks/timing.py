@@ -7,10 +7,10 @@ import sys
 import time
 
 
-def side_by_side(contenders, rounds=5):
+def side_by_side(contenders, rounds=5, warm_up=True):
     """Median seconds of each named function. They take turns, after one untimed call each."""
     seconds = {name: [] for name in contenders}
-    for turn in range(rounds + 1):
+    for turn in range(not warm_up, rounds + 1):
         for name, run in contenders.items():
             start = time.perf_counter()
             run()

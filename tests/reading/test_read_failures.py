@@ -3,6 +3,7 @@ import struct
 import subprocess
 import sys
 import warnings
+from importlib.util import find_spec
 
 import imagecodecs
 import numpy as np
@@ -21,6 +22,7 @@ def with_pillow(kind, **options):
     return lambda path: Image.fromarray(noise()).save(path, kind, **options)
 
 
+NO_HEIF = None if find_spec("pi_heif") else "needs pi-heif"
 HEIF_BRAND = b"\0\0\0\x10ftypheic\0\0\0\0"
 WRITERS = {
     **{kind: with_pillow(kind) for kind in ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF")},
@@ -59,8 +61,8 @@ def test_a_truncated_file_is_an_error(tmp_path, monkeypatch, kind, lenient):
         (lambda path: path.mkdir(), "folder"),
         (lambda path: path.write_text("BMW is not a bitmap, whatever its first letters"), "not an image"),
         (lambda path: path.symlink_to(path), "cannot be read"),
-        (lambda path: path.write_bytes(HEIF_BRAND + bytes(40)), "damaged"),
-        (lambda path: path.write_bytes(HEIF_BRAND + b"\0\0\1\0mdat" + bytes(99)), "is truncated$"),
+        (lambda path: path.write_bytes(HEIF_BRAND + bytes(40)), NO_HEIF or "damaged"),
+        (lambda path: path.write_bytes(HEIF_BRAND + b"\0\0\1\0mdat" + bytes(99)), NO_HEIF or "is truncated$"),
     ],
 )
 def test_the_error_names_the_file_and_the_cause(tmp_path, read, make, cause):

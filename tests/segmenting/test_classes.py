@@ -135,10 +135,11 @@ def test_left_out_pixels_take_no_part(options):
 
 def test_spatial_weight_means_the_same_at_any_size():
     image = photo(step=4)
-    small = acsfcm.segment(image, classes=5, spatial=1).labels
-    large = acsfcm.segment(image.repeat(6, axis=0).repeat(6, axis=1), classes=5, spatial=1).labels
-    assert accuracy(large[3::6, 3::6], small) > 0.98
-    assert accuracy(acsfcm.segment(image, classes=5).labels, small) < 0.8
+    enlarged = image.repeat(6, axis=0).repeat(6, axis=1)
+    small, large = (acsfcm.segment(each, classes=5, spatial=1) for each in (image, enlarged))
+    assert large.objective == pytest.approx(36 * small.objective, rel=0.02)
+    assert accuracy(acsfcm.segment(enlarged, model=small.model).labels[3::6, 3::6], small.labels) > 0.99
+    assert accuracy(acsfcm.segment(image, classes=5).labels, small.labels) < 0.8
 
 
 def test_a_stack_shares_its_classes():

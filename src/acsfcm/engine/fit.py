@@ -45,7 +45,7 @@ def sample_sizes(sample: Sample, k: int) -> tuple[int, int]:
     """Points to polish on, and to search on. More centres need finer samples to tell close valleys apart."""
     if is_gridded(sample):
         return min(max(160 * k * k, 4096), 32768), min(max(14 * k * k, 400), 3000)
-    return 32768, min(max(300 * k, 1024), 4096)
+    return 32768, min(max(600 * k, 2048), 4096)
 
 
 def search_centres(sample: Sample, k: int, m: float, plan: Plan, rng: np.random.Generator) -> cuckoo.Outcome:
@@ -114,7 +114,7 @@ def _fit_with(fine: Sample, coarse: Sample, k: int, m: float, plan: Plan, rng: n
     outcome = search_centres(coarse, k, m, plan, rng)
     # The coarse sample can misjudge which of two close valleys is the deeper.
     finalists = outcome.nests[:1]
-    if plan.search == "guided" and k > _FEW_CENTRES:
+    if plan.search == "guided" and (k > _FEW_CENTRES or not is_gridded(coarse)):
         _, firsts = np.unique(np.round(np.log(outcome.fitness + 1e-300) / 2e-4), return_index=True)
         finalists = outcome.nests[firsts[:3]]
     nests, objectives = converge(fine, finalists, m, plan.tolerance, plan.threads)

@@ -1,6 +1,7 @@
 """Choose a file's reader by its first bytes. Each library is imported only for a file that needs it."""
 
 import re
+from importlib.util import find_spec
 from pathlib import Path
 from typing import IO
 
@@ -46,6 +47,10 @@ def reader_for(file: IO[bytes]) -> Reader:
 
         return TiffReader(file)
     if kind == "HEIF":
+        if not find_spec("pi_heif"):
+            raise AcsfcmError(
+                "HEIC needs pi-heif, which has no wheel for this Python; use Python 3.14 or earlier"
+            )
         from acsfcm.io.formats.heif import HeifReader
 
         return HeifReader(file)
