@@ -6,12 +6,17 @@ import tempfile
 
 from timing import print_table
 
+KINDS = {
+    "Wide float instructions": r"\bv\w+p[sd]\s.*%[yz]mm",
+    "Gathers (slow)": r"\bv\w*gather",
+    "Masked stores (slow)": r"maskmov\w+\s+%",
+}
+
 with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:  # cached code cannot be inspected
     from acsfcm import compiling
 
     rows = []
     for kernel in compiling.kernels(compiling.SEGMENTING):
         (code,) = kernel.compile().inspect_asm().values()
-        counts = [len(re.findall(pattern, code)) for pattern in (r"\bv\w+p[sd]\s.*%[yz]mm", r"\bv\w*gather")]
-        rows.append((kernel.__name__, *counts))
-    print_table(["Kernel", "Wide float instructions", "Gathers"], rows)
+        rows.append((kernel.__name__, *(len(re.findall(pattern, code)) for pattern in KINDS.values())))
+    print_table(["Kernel", *KINDS], rows)

@@ -1,6 +1,7 @@
 """Fit the edge network on BSDS500 `train`: python -m fitting.edges DATA [--deep].
 
-Run it from benchmarks/; it needs PyTorch, and takes about half an hour on one core.
+Run it from benchmarks/; it needs PyTorch, and takes up to an hour on one core. The network for
+--deep starts from the plain one's weights.
 """
 
 import sys
@@ -14,9 +15,10 @@ from fitting.drawings import draw
 from torch import nn
 
 from acsfcm.features.backbone import DEFAULT_MODEL, patch_features
+from acsfcm.regions.network import load_weights
 
 WEIGHTS = Path(__file__).parents[2] / "src/acsfcm/regions/weights"
-STEPS, DEEP_STEPS, BATCH, CROP = 20000, 9000, 8, 192
+STEPS, DEEP_STEPS, BATCH, CROP = 14000, 6000, 8, 192
 WIDTHS = (16, 32, 32, 32, 32)  # channels at 1/2 to 1/32 of the picture's size
 LOOKS = 8  # features that are alike within one of a person's regions
 DRAWING_SHARE = 0.08
@@ -36,6 +38,19 @@ class Layer(nn.Module):
     def forward(self, planes):
         return self.norm(F.conv2d(planes, self.filters(), padding=1))
 
+    def start_from(self, filters, bias):
+        """Undo `folded`; the first batch supplies the statistics that folding lost."""
+        filters = torch.tensor(filters).permute(0, 2, 3, 1).flatten(1)
+        gain = filters.norm(dim=1)
+        self.weight.data = filters / gain[:, None]
+
+        def calibrate(norm, inputs):
+            spread, mean = torch.std_mean(inputs[0].detach(), (0, 2, 3))
+            norm.weight.data, norm.bias.data = gain * spread, torch.tensor(bias) + gain * mean
+            hook.remove()
+
+        hook = self.norm.register_forward_pre_hook(calibrate)
+
     def folded(self):
         gain = self.norm.weight / (self.norm.running_var + self.norm.eps).sqrt()
         return self.filters() * gain[:, None, None, None], self.norm.bias - gain * self.norm.running_mean
@@ -46,7 +61,7 @@ class EdgeNetwork(nn.Module):
 
     def __init__(self, deep):
         super().__init__()
-        self.hints = nn.Parameter(0.02 * torch.randn(WIDTHS[2], PATCH_FEATURES)) if deep else None
+        self.hints = nn.Parameter(0.005 * torch.randn(WIDTHS[2], PATCH_FEATURES)) if deep else None
         sizes = {"edges": (WIDTHS[0], 4), "looks": (WIDTHS[1], LOOKS)}
         for level, (before, width) in enumerate(zip((12, *WIDTHS), WIDTHS, strict=False)):
             sizes |= {f"down{level}": (before, width), f"keep{level}": (width, width)}
@@ -54,17 +69,21 @@ class EdgeNetwork(nn.Module):
                 sizes[f"up{level}"] = (width, before)
         self.layers = nn.ModuleDict({name: Layer(*size) for name, size in sizes.items()})
         self.layers["edges"].norm.bias.data.fill_(-3)
+        if deep:
+            plain = load_weights("edges")
+            for name, layer in self.layers.items():
+                layer.start_from(plain[f"{name}.filters"], plain[f"{name}.bias"])
         self.sameness = nn.Parameter(torch.tensor([2.0, 0.25, 1.0]))
 
     def hinted(self, patches, places):
         """A whole picture's patch features, projected, at the places that each crop shows."""
         grids = [
-            (10 * F.dropout(grid, 0.3) @ self.hints.T).float().permute(2, 0, 1)[None] for grid in patches
+            (grid.float() @ (10 * F.dropout(self.hints, 0.3)).T).permute(2, 0, 1)[None] for grid in patches
         ]
         hints = [
             F.grid_sample(*pair, "bilinear", "reflection", False) for pair in zip(grids, places, strict=True)
         ]
-        return torch.cat(hints).bfloat16()
+        return torch.cat(hints)
 
     def forward(self, lab, hints):
         planes = F.pixel_unshuffle(lab, 2).contiguous(memory_format=torch.channels_last)
@@ -81,7 +100,7 @@ class EdgeNetwork(nn.Module):
             planes = (
                 kept[level - 1] + F.interpolate(self.layers[f"up{level}"](planes), scale_factor=2)
             ).relu()
-        return F.pixel_shuffle(self.layers["edges"](planes), 2)[:, 0].float(), looks.float()
+        return F.pixel_shuffle(self.layers["edges"](planes), 2)[:, 0], looks
 
     def save(self, path):
         arrays = {} if self.hints is None else {"hints": (10 * self.hints).detach().half().numpy()}
@@ -152,8 +171,7 @@ def example(photo, truths, patches, rng, pairs=1024):
 
 def loss_of(network, patches, shown, *batch):
     lab, edges, places, same = map(torch.stack, batch)
-    with torch.autocast("cpu", torch.bfloat16):
-        logits, looks = network(lab, None if network.hints is None else network.hinted(patches, shown))
+    logits, looks = network(lab, None if network.hints is None else network.hinted(patches, shown))
     edge_loss = F.binary_cross_entropy_with_logits(logits, edges, pos_weight=torch.tensor(3.0))
     first, second = (looks.flatten(2).gather(2, places[:, end, None].expand(-1, LOOKS, -1)) for end in (0, 1))
     side = looks.shape[-1]
@@ -167,7 +185,7 @@ def patch_grids(photo, views):
     """The vision model's features of the photo, as seen plain, mirrored and upside down."""
     for axes in ((), (1,), (0, 1))[:views]:
         grid = np.concatenate(patch_features(np.flip(photo, axes).copy(), DEFAULT_MODEL, None), axis=2)
-        yield torch.tensor(np.flip(grid, axes).copy()).bfloat16()
+        yield torch.tensor(np.flip(grid, axes).copy()).half()
 
 
 def as_tensors(photo, truths, views):

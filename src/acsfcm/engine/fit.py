@@ -13,6 +13,7 @@ from acsfcm.engine.seeding import random_starts, spread_starts
 _FUZZIFIERS = (2.0, 1.5, 1.2, 1.1, 1.05)  # tried in turn when m is left to us
 _TWIN_GAP = 0.1  # centres nearer than this share of their points' spread are one
 _FEW_CENTRES = 6  # up to here J has few valleys, and nests that agree can be believed
+_MANY_CENTRES = 16  # past this the valleys are nearly level, and a long search gains about 0.1%
 _PAPER_NESTS, _PAPER_ITERATIONS = 15, 20
 
 
@@ -60,7 +61,7 @@ def search_centres(sample: Sample, k: int, m: float, plan: Plan, rng: np.random.
             landscape, starts, cuckoo.PAPER, plan.iterations or _PAPER_ITERATIONS, rng
         )
     starts = landscape.settle(spread_starts(sample, k, plan.nests or 8, rng))
-    iterations = plan.iterations or min(max(k * k // 4, 4), 48)
+    iterations = plan.iterations or max(min(k * k // 4, 48, 48 * _MANY_CENTRES**2 // k**2), 4)
     agreement = 1e-3 if k <= _FEW_CENTRES and plan.iterations is None else 0
     return cuckoo.cuckoo_search(landscape, starts, cuckoo.GUIDED, iterations, rng, agreement)
 
@@ -116,7 +117,7 @@ def _fit_with(fine: Sample, coarse: Sample, k: int, m: float, plan: Plan, rng: n
     finalists = outcome.nests[:1]
     if plan.search == "guided" and (k > _FEW_CENTRES or not is_gridded(coarse)):
         _, firsts = np.unique(np.round(np.log(outcome.fitness + 1e-300) / 2e-4), return_index=True)
-        finalists = outcome.nests[firsts[:3]]
+        finalists = outcome.nests[firsts[: 3 if k <= 2 * _MANY_CENTRES else 1]]
     nests, objectives = converge(fine, finalists, m, plan.tolerance, plan.threads)
     best = objectives.argmin()
     return Fit(nests[best], float(objectives[best]), m, np.ones(len(fine.points)), outcome.history)
@@ -137,7 +138,8 @@ def fit_centres(
 
     for m in (plan.m,) if plan.m else _FUZZIFIERS:
         fit = _fit_with(fine, coarse, k, m, plan, rng)
-        if plan.m or len(distinct_centres(fine, fit.centres)) == k:
+        kept = distinct_centres(fine, fit.centres)
+        if plan.m or len(kept) == k:
             break
         if not assign(fine.points, fit.centres, costs=True).costs.max() > 1e-12:
             break  # every point has its centre already: there are fewer values than k
@@ -151,5 +153,6 @@ def fit_centres(
         fit = replace(fit, centres=nests[0] / scales, objective=float(objectives[0]), scales=scales)
     if polish_on_all:
         return replace(fit, centres=np.resize(fit.centres, (wanted, len(scales))))
-    seen = fine if plan.distance != "adaptive" else _scaled(fine, scales)
-    return replace(fit, centres=fit.centres[distinct_centres(seen, fit.centres * scales)])
+    if plan.distance == "adaptive":
+        kept = distinct_centres(_scaled(fine, scales), fit.centres * scales)
+    return replace(fit, centres=fit.centres[kept])

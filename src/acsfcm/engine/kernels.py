@@ -104,7 +104,7 @@ def accumulate(
                 row = scratch[j]
                 _distances(points, start, size, nests[nest, j], row)
                 for i in range(size):
-                    nearest[i] = min(nearest[i], row[i])
+                    nearest[i] = abs(min(nearest[i], row[i]))  # a bare min compiles to slow masked stores
             for j in range(k):
                 _affinities(scratch[j], nearest, size, m, scratch[k + j], total)
 
@@ -175,10 +175,11 @@ def assign(
             total[i] = 0
             best[i] = 1
         for j in range(k):
-            row, label = scratch[j], _f32(j + 1)
-            _distances(points, start, size, centres[j], row)
+            # Capping a row in place would compile to masked stores, which some processors are slow at.
+            raw, row, label = scratch[k], scratch[j], _f32(j + 1)
+            _distances(points, start, size, centres[j], raw)
             for i in range(size):
-                distance, least, holder = min(row[i], _HUGE), nearest[i], best[i]
+                distance, least, holder = min(raw[i], _HUGE), nearest[i], best[i]
                 row[i] = distance
                 best[i] = max(holder, label * _f32(distance < least))
                 nearest[i] = min(least, distance)

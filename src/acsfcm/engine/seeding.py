@@ -42,7 +42,7 @@ def _place(points: F32x2, weights: F32x1, nests: F64x3, first: int, draws: F64x3
                         trial[i] += (x[i] - centre) * (x[i] - centre)
                 if is_final:
                     for i in range(count):
-                        costs[i] = min(costs[i], trial[i])
+                        costs[i] = abs(min(costs[i], trial[i]))  # abs avoids masked stores
                 else:
                     remaining = np.float32(0)
                     for i in range(count):

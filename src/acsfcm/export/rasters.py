@@ -58,6 +58,12 @@ def write_raster(
             for page in pages:
                 tiff.write(page, **options)
         return
+    if palette is None and not is_mask:
+        import imagecodecs
+
+        # Pillow, which alone writes palettes and text, tries every filter on every row: three times the work.
+        path.write_bytes(imagecodecs.png_encode(pages[0], 1, filter=imagecodecs.PNG.FILTER.SUB))
+        return
     image = Image.fromarray(pages[0])
     if palette is not None and image.mode == "L":
         image.putpalette(palette.tobytes())

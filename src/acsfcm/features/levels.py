@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.io.picture import Picture
-from acsfcm.jit import ConstU8x1, ConstU16x1, F32x1, F32x2, inline, kernel
+from acsfcm.jit import ConstU8x1, ConstU16x1, F32x1, F32x2, exact_kernel, inline, kernel
 
 Planes = NDArray[np.float32]
 
 _USUAL_WHITES = (255.0, 1023.0, 4095.0, 65535.0)
+_f32 = np.float32
 _FARTHEST = 1e6  # in units of the range; keeps squares of wild values finite
 
 
@@ -41,6 +42,22 @@ def _look_up_bytes(values: ConstU8x1, table: F32x1, planes: F32x2) -> None:
 @kernel
 def _look_up_words(values: ConstU16x1, table: F32x1, planes: F32x2) -> None:
     _look_up(values, table, planes)
+
+
+@exact_kernel
+def _undo_srgb_curve(values: F32x1) -> None:
+    """In place. x ** 2.4 is (x ** 0.8) ** 3; Newton's method for x ** -0.2 vectorises."""
+    for i in range(len(values)):
+        value = values[i]
+        x = (max(value, _f32(0.04045)) + _f32(0.055)) * _f32(1 / 1.055)
+        root = np.int32(np.int32(0x4C2C47E6) - np.int32(_f32(_f32(x).view(np.int32)) * _f32(0.2))).view(
+            np.float32
+        )
+        for _ in range(3):
+            square = root * root
+            root += root * _f32(0.2) * (_f32(1) - x * root * square * square)
+        x *= root
+        values[i] = x * x * x if value > _f32(0.04045) else value * _f32(1 / 12.92)
 
 
 @dataclass(frozen=True)
@@ -75,10 +92,9 @@ class Levels:
         planes = np.fmin(np.fmax(planes, -farthest, out=planes), farthest, out=planes).astype(
             np.float32, copy=False
         )
-        if not linear:
-            return planes
-        curved = ((np.maximum(planes, 0.04045) + 0.055) / 1.055) ** 2.4
-        return np.where(planes > 0.04045, curved, planes / 12.92)
+        if linear:
+            _undo_srgb_curve(planes.reshape(-1))
+        return planes
 
 
 BYTES = Levels(0.0, 255.0)

@@ -31,7 +31,7 @@ class Labeller(Protocol):
     @property
     def m(self) -> float: ...
 
-    def windows(self) -> list[Window]: ...
+    def windows(self, memberships: Memberships) -> list[Window]: ...
 
     def assign(self, window: Window, memberships: Memberships) -> Assignment:
         """For the window's pixels, row by row, valid or not. Costs come with the largest memberships."""
@@ -71,15 +71,16 @@ def label_page(labeller: Labeller, threads: int | None, tally_levels: Levels | N
     """Label every pixel. With `tally_levels`, of about the data's range, take totals in the same pass."""
     picture = labeller.picture
     labels = np.empty(picture.shape, label_type(labeller.count))
+    which: Memberships = "largest" if tally_levels else "none"
 
     def work(window: Window) -> Tally | None:
-        found = _assign_valid(labeller, window, "largest" if tally_levels else "none")
+        found = _assign_valid(labeller, window, which)
         labels[window] = found.labels.reshape(labels[window].shape)
         if tally_levels is None:
             return None
         return Tally.of(found, picture.pixels[window], tally_levels, labeller.count, labeller.m)
 
-    windows = labeller.windows()
+    windows = labeller.windows(which)
     tallies = [tally for tally in map_threads(work, windows, _threads_for(windows, threads)) if tally]
     page = Page(labeller, labels)
     return replace(page, tally=total(tallies)) if tallies else page
@@ -94,5 +95,5 @@ def fill_memberships(
         block = out[:, window[0], window[1]]
         block[...] = _assign_valid(labeller, window, which).memberships.reshape(block.shape)
 
-    windows = labeller.windows()
+    windows = labeller.windows(which)
     map_threads(work, windows, _threads_for(windows, threads))

@@ -120,7 +120,7 @@ class PixelLabeller:
     def m(self) -> float:
         return self.model.m
 
-    def windows(self) -> list[Window]:
+    def windows(self, memberships: Memberships) -> list[Window]:
         return self.model.recipe.windows(self.picture)
 
     def assign(self, window: Window, memberships: Memberships) -> Assignment:

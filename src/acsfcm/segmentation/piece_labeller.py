@@ -33,8 +33,9 @@ class PieceLabeller:
     def _largest(self) -> NDArray[np.float32]:
         return self.of_pieces.memberships.max(axis=0)
 
-    def windows(self) -> list[Window]:
-        return row_windows(self.picture, (3 << 20) // max(self.count, 8))
+    def windows(self, memberships: Memberships) -> list[Window]:
+        planes = self.count if memberships == "all" else 1
+        return row_windows(self.picture, (3 << 20) // max(planes, 8))
 
     def _spread(self, values: NDArray[Any], window: Window) -> NDArray[Any]:
         """Each pixel's piece's value; the last axis of `values` runs over the pieces."""

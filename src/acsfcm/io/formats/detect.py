@@ -48,9 +48,7 @@ def reader_for(file: IO[bytes]) -> Reader:
         return TiffReader(file)
     if kind == "HEIF":
         if not find_spec("pi_heif"):
-            raise AcsfcmError(
-                "HEIC needs pi-heif, which has no wheel for this Python; use Python 3.14 or earlier"
-            )
+            raise AcsfcmError("HEIC needs pi-heif, which has wheels up to Python 3.14 only")
         from acsfcm.io.formats.heif import HeifReader
 
         return HeifReader(file)

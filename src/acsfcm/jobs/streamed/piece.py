@@ -40,7 +40,7 @@ class WindowLabeller:
     def m(self) -> float:
         return self.around.m
 
-    def windows(self) -> list[Window]:
+    def windows(self, memberships: Memberships) -> list[Window]:
         return self.around.model.recipe.windows(self.picture)
 
     def assign(self, window: Window, memberships: Memberships) -> Assignment:
