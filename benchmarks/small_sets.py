@@ -20,7 +20,7 @@ RECIPES = {
     "cells-2": ({"classes": 3}, {"classes": 4, "color": "hsv", "distance": "adaptive", "smooth": 2}),
     "plants": ({"classes": 2, "color": "ab"}, {"classes": 2, "color": "ab", "texture": 0.3}),
 }
-DEEP_RECIPE = {"classes": 3, "deep": True}
+DEEP_RECIPE = {"classes": 4, "deep": True}
 
 
 def pairs(data, name, first=1):

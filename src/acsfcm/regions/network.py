@@ -136,7 +136,7 @@ def run_network(weights: Weights, lab: Planes, hints: Planes | None = None) -> t
         planes = _layer(weights, f"down{level}", planes, rectify=True)
         if hints is not None and level in _HINTED_LEVELS:
             planes[_INSIDE] += hints
-            hints = sum(_quarters(hints), np.float32(0)) / 4
+            hints = np.mean(_quarters(hints), axis=0)
         kept.append(_layer(weights, f"keep{level}", planes))
     planes = np.maximum(kept.pop(), 0)
     for level in range(_LEVELS - 1, 0, -1):

@@ -91,12 +91,12 @@ def _pixel_noise(recipe: Recipe, excerpts: list[Excerpt]) -> float:
     return float(np.square(rings[..., [0, 2]] - rings[..., [2, 8]]).mean(axis=(1, 2)).sum() / 2)
 
 
-def _shortfall(found: int, wanted: int, sample: Sample, fit: Fit) -> tuple[str, ...]:
+def _shortfall(found: int, wanted: int, sample: Sample, fit: Fit, items: str) -> tuple[str, ...]:
     if found == wanted:
         return ()
     left = assign(sample.points, fit.centres, costs=True).costs.max()
     cause = (
-        "the picture has too few distinct colours"
+        f"the picture has too few distinct {items}"
         if left <= 1e-6 * sample.moments()[1].sum() + 1e-12 or len(sample) < wanted
         else f"the other centres coincided at m = {fit.m:g}; a smaller -m keeps them apart"
     )
@@ -130,7 +130,7 @@ def fit_sample(
     order = np.argsort(brightness, kind="stable")
     centres = fit.centres[order] * recipe.unit + recipe.origin(len(fit.scales))
     model = Model(recipe, centres, tuple(range(1, count + 1)), {}, fit.m, fit.scales, deep)
-    notes = () if evidence else _shortfall(count, wanted, sample, fit)
+    notes = () if evidence else _shortfall(count, wanted, sample, fit, "parts" if deep else "colours")
     return Fitted(model, notes, [objective * recipe.unit**2 for objective in fit.history], evidence)
 
 

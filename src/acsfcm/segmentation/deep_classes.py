@@ -27,7 +27,9 @@ from acsfcm.segmentation.piece_labeller import PieceLabeller
 from acsfcm.settings import Settings
 
 _FUZZINESS = 1.2  # with more, centres merge in this many features
-D = dict(w=2.0, n=150, up=0.3, trait="things")
+_DEEP_WEIGHT = 2.0  # times the colours' spread; at 1, a dark animal joins the shadows
+# Pieces join down to this many, or until each border has this chance. Step two makes flat areas whole.
+_MERGES = ((40, 0.3), (1, 0.05))
 
 
 @dataclass(frozen=True)
@@ -69,13 +71,9 @@ def _analyse(picture: Picture, settings: Settings, name: str) -> _Analysis | Non
     canvas = make_canvas(picture, settings.threads)
     pieces = find_pieces(canvas, patch_features(canvas.rgb, name, settings.threads))
     # A crumb near an outline has both sides in its patch, so it first joins the side that it is on.
-    graph = merge(
-        pieces.graph,
-        Judges.fitted(deep=True).early,
-        D["n"],
-        EARLY_PACE,
-        D["up"],
-    )
+    graph, judge = pieces.graph, Judges.fitted(deep=True).early
+    for fewest, up_to in _MERGES:
+        graph = merge(graph, judge, fewest, EARLY_PACE, up_to)
     piece_map = pieces.painted(np.arange(len(graph), dtype=np.int32), graph)
     height, width = picture.shape
     x, y = graph.means(PLACE).T
@@ -89,7 +87,7 @@ def _analyse(picture: Picture, settings: Settings, name: str) -> _Analysis | Non
     return _Analysis(
         canvas,
         piece_map,
-        DeepExcerpt(colours, areas.astype(np.float32), graph.means(D["trait"]).astype(np.float16)),
+        DeepExcerpt(colours, areas.astype(np.float32), graph.means("things").astype(np.float16)),
     )
 
 
@@ -104,7 +102,9 @@ def fit_deep_classes(excerpts: list[DeepExcerpt], settings: Settings) -> Fitted:
     colours = np.hstack([sample_of(part.colours, recipe).points[: recipe.colour_count] for part in excerpts])
     spread = float(Sample.of(colours, areas).moments()[1].sum()) ** 0.5
     basis = DeepBasis.fit(
-        model_name(settings.deep_model), [(part.vectors, part.areas) for part in excerpts], D["w"] * spread
+        model_name(settings.deep_model),
+        [(part.vectors, part.areas) for part in excerpts],
+        _DEEP_WEIGHT * spread,
     )
     sample = Sample.of(np.hstack([part.points(recipe, basis) for part in excerpts]), areas)
     shades = np.concatenate([shades_of(part.colours, recipe) for part in excerpts])
