@@ -13,7 +13,14 @@ from acsfcm.threads import usable_cores
 # Every module with kernels, roughly in the order that a run needs them.
 SEGMENTING = (
     *("features.levels", "features.colour", "engine.condense", "engine.seeding", "engine.kernels"),
-    *("segmentation.tally", "export.overlay", "regions.network", "regions.superpixels", "regions.graph"),
+    *(
+        "segmentation.tally",
+        "segmentation.colour_table",
+        "export.overlay",
+        "regions.network",
+        "regions.superpixels",
+        "regions.graph",
+    ),
     *("regions.merging", "regions.connected", "regions.cues", "regions.outlines"),
     *("features.smoothing", "features.texture"),
 )

@@ -11,6 +11,7 @@ from acsfcm.io.owned import OwnedFiles
 from acsfcm.io.tiled import TiledTiff
 from acsfcm.jobs import streamed
 from acsfcm.jobs.streamed import grid, overview, run
+from acsfcm.segmentation import colour_table
 from acsfcm.segmentation.pipeline import fit_excerpts
 from acsfcm.settings import OUTPUTS, Settings
 
@@ -76,6 +77,23 @@ def test_tiles_leave_no_seams(write, options, masked):
     mask = write(disc(blotches().shape), "keep.tif") if masked else None
     stream(path, classes=4, mask=mask, **options)
     assert_same_mask(path, mask=mask)
+
+
+@pytest.mark.parametrize("options", [{}, {"color": "ab", "m": 1.5, "distance": "adaptive"}], ids=str)
+def test_the_table_of_colours_changes_nothing(write, monkeypatch, options):
+    monkeypatch.setattr(colour_table, "LEAST_PIXELS", 1)
+    tables = []
+    monkeypatch.setattr(
+        run, "colour_table", lambda *given: tables.append(colour_table.colour_table(*given)) or tables[0]
+    )
+    pixels = np.random.default_rng(0).integers(256, size=(150, 170, 3), dtype=np.uint8)
+    path, mask = write(pixels), write(disc(pixels.shape), "keep.tif")
+    summary = stream(path, classes=7, mask=mask, **options)
+    assert len(tables) == 1
+    assert_same_mask(path, mask=mask)
+    expected = in_memory(path, mask=mask).summary()
+    assert summary["labels"] == expected["labels"]
+    assert summary["objective"] == pytest.approx(expected["objective"], rel=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,14 @@
 """Per-label totals, which add up across blocks, pages and tiles."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.engine.fcm import Assignment
 from acsfcm.features.levels import Levels
-from acsfcm.jit import F32x1, F32x2, F64x3, U16x1, kernel
+from acsfcm.jit import ConstU8x1, F32x1, F32x2, F64x1, F64x3, I64x2, U16x1, kernel
 
 _LANES = 8  # neighbours mostly share a label, and would each wait for the last one's sums
 
@@ -38,6 +39,33 @@ def _add_up(labels: U16x1, certainty: F32x1, planes: F32x2, totals: F64x3) -> No
             sums[row, 4] += third
 
 
+@kernel
+def _add_up_bytes(labels: U16x1, certainty: F32x1, rgb: ConstU8x1, pairs: I64x2, sure: F64x1) -> None:
+    """Two whole sums to a word: (pixels, red) and (green, blue)."""
+    for i in range(len(labels)):
+        row, at = np.uint64(labels[i] * _LANES + (i & _LANES - 1)), np.uint64(3 * i)
+        red, green, blue, share = rgb[at], rgb[at + np.uint64(1)], rgb[at + np.uint64(2)], certainty[i]
+        pairs[row, 0] += 1 << 32 | np.int64(red)
+        pairs[row, 1] += np.int64(green) << 32 | np.int64(blue)
+        sure[row] += share
+
+
+def _totals(found: Assignment, values: NDArray[Any], levels: Levels, count: int) -> NDArray[np.float64]:
+    """A row for each label: pixels, certainty, and the sum of each band's stored values."""
+    bands, rows = values.shape[-1], (count + 1) * _LANES
+    if values.dtype == np.uint8 and bands == 3 and len(found.labels) < 1 << 23:
+        pairs, sure = np.zeros((rows, 2), np.int64), np.zeros(rows)
+        _add_up_bytes(found.labels, found.memberships[0], values.ravel(), pairs, sure)
+        (pixels, green), (red, blue) = np.divmod(pairs.reshape(-1, _LANES, 2).sum(axis=1).T, 1 << 32)
+        return np.array([pixels, sure.reshape(-1, _LANES).sum(axis=1), red, green, blue]).T
+    lanes = np.zeros((-(-bands // 3), rows, 5))
+    _add_up(found.labels, found.memberships[0], levels.planes(values), lanes)
+    groups = lanes.reshape(len(lanes), -1, _LANES, 5).sum(axis=2)
+    totals = np.hstack([groups[0, :, :2], *groups[..., 2:]])[:, : 2 + bands]
+    totals[:, 2:] = totals[:, :1] * levels.low + totals[:, 2:] * (levels.high - levels.low)
+    return totals
+
+
 @dataclass(frozen=True)
 class Tally:
     """Arrays are indexed by label; 0 is "left out"."""
@@ -54,15 +82,10 @@ class Tally:
         cls, found: Assignment, values: NDArray[np.generic], levels: Levels, count: int, m: float
     ) -> "Tally":
         """From an assignment with costs and largest memberships, and the (..., bands) values it labels."""
-        bands, certainty = values.shape[-1], found.memberships[0]
-        lanes = np.zeros((-(-bands // 3), (count + 1) * _LANES, 5))
-        _add_up(found.labels, certainty, levels.planes(values), lanes)
-        groups = lanes.reshape(len(lanes), -1, _LANES, 5).sum(axis=2)
-        totals = np.hstack([groups[0, :, :2], *groups[..., 2:]])
+        totals, certainty = _totals(found, values, levels, count), found.memberships[0]
         # With the best memberships put in, a point's share of J is its least cost times u ** (m - 1).
         shares = found.costs * (certainty if m == 2 else certainty ** np.float32(m - 1))
-        sums = totals[:, :1] * levels.low + totals[:, 2 : 2 + bands] * (levels.high - levels.low)
-        return cls(totals[:, 0].astype(np.int64), totals[:, 1], sums, float(shares.sum()))
+        return cls(totals[:, 0].astype(np.int64), totals[:, 1], totals[:, 2:], float(shares.sum()))
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(

@@ -1,6 +1,6 @@
 """Label part of a large picture exactly as if the whole were in memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from acsfcm.engine.fcm import Assignment
@@ -41,7 +41,7 @@ class WindowLabeller:
         return self.around.m
 
     def windows(self, memberships: Memberships) -> list[Window]:
-        return self.around.model.recipe.windows(self.picture)
+        return replace(self.around, picture=self.picture).windows(memberships)
 
     def assign(self, window: Window, memberships: Memberships) -> Assignment:
         rows, columns = self._inside

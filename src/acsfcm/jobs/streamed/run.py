@@ -1,7 +1,7 @@
 """The passes over a large TIFF: sample, fit, then label, count and compress."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -26,13 +26,14 @@ from acsfcm.jobs.streamed.piece import WindowLabeller
 from acsfcm.jobs.streamed.sampling import NOTHING_LEFT, Drawn, as_classes
 from acsfcm.jobs.streamed.scan import Scan, open_scan
 from acsfcm.segmentation.classes import Fitted, pixel_budget
+from acsfcm.segmentation.colour_table import TableLabeller, colour_table, is_worth_a_table
 from acsfcm.segmentation.labelling import label_page
 from acsfcm.segmentation.model import Model, PixelLabeller, as_model
 from acsfcm.segmentation.outcome import Findings, Segmentation
 from acsfcm.segmentation.tally import Tally, total
 from acsfcm.settings import Settings
 
-SAMPLED_WINDOWS = 1024
+SAMPLED_WINDOWS = 512
 _LEVEL_WINDOWS = 64
 _PALETTE_LABELS = 255
 _WHOLE = "In Python, acsfcm.segment(path, ...).save(...) reads the image whole, if there is memory for that."
@@ -63,9 +64,13 @@ def _label(scan: Scan, fitted: Fitted, levels: Levels, store: rasters.TileStore,
     model = fitted.model
     overview = Overview(scan.tiff, model, shows_uncertainty=panel)
     findings = Findings.of_classes(fitted, replace(scan.settings, threads=1))
+    labeller: Callable[..., PixelLabeller] = partial(PixelLabeller, model)
+    corner = scan.tiff.window(slice(0, 1), slice(0, 1))
+    if is_worth_a_table(model, corner, scan.tiff.shape):
+        labeller = partial(TableLabeller, model, table=colour_table(model, corner, scan.settings.threads))
 
     def work(window: Window) -> Tally:
-        around = PixelLabeller(model, *scan.read(window, model.recipe.reach))
+        around = labeller(*scan.read(window, model.recipe.reach))
         tallies = []
         for tile in scan.grid.tiles_in(window):
             page = label_page(WindowLabeller(around, tile), 1, levels)
