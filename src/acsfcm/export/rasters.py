@@ -1,5 +1,6 @@
 """Outputs with one value a pixel: masks, flat colours, uncertainty, memberships and cut-outs."""
 
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +72,7 @@ def write_raster(
     if is_mask:
         text.add_text("Software", SOFTWARE)
     # Packing few labels into fewer bits costs more time than it saves, and some readers then rescale them.
-    image.save(path, "PNG", compress_level=1, bits=8, pnginfo=text)
+    image.save(path, "PNG", compress_level=1, compress_type=zlib.Z_RLE, bits=8, pnginfo=text)
 
 
 def mask_pages(result: Segmentation) -> tuple[list[NDArray[Any]], NDArray[np.uint8] | None]:

@@ -20,7 +20,8 @@ from acsfcm.threads import spans
 
 Window = tuple[slice, slice]
 
-_BLOCK_VALUES = 3 << 15  # pixels × bands worked on at once: small enough to stay in the cache
+_BLOCK_VALUES = 3 << 17  # pixels × bands worked on at once; with fewer, threads queue for the GIL
+_BLOCK_RESULTS = 8  # values a pixel that a block of that size may produce
 _TILE = 128
 _MEASURED_PIXELS = 8192
 
@@ -35,9 +36,10 @@ def sampling_margin(settings: Settings) -> int:
     return (smoothing.NEAR_REACH if settings.smooth else 0) + (texture.REACH if settings.texture else 0)
 
 
-def row_windows(picture: Picture, values: int = _BLOCK_VALUES) -> list[Window]:
+def row_windows(picture: Picture, results: int = 1) -> list[Window]:
+    """Blocks for work that gives so many `results` for each pixel."""
     height, width = picture.shape
-    pixels = max(values // picture.bands, 2048)
+    pixels = max(_BLOCK_VALUES // picture.bands * _BLOCK_RESULTS // max(results, _BLOCK_RESULTS), 2048)
     return [
         (rows, columns) for rows in spans(height, max(pixels // width, 1)) for columns in spans(width, pixels)
     ]
@@ -96,10 +98,10 @@ class Recipe:
         )
         raise AcsfcmError("The classes were fitted on {} values, and this image has {} ones.".format(*depths))
 
-    def windows(self, picture: Picture) -> list[Window]:
+    def windows(self, picture: Picture, results: int = 1) -> list[Window]:
         """Blocks that cover the picture, sized for `features`."""
         if not self.reach:
-            return row_windows(picture)
+            return row_windows(picture, results)
         height, width = picture.shape
         return [
             (rows, columns)

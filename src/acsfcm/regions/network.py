@@ -161,7 +161,8 @@ def find_edges(canvas: Canvas, patches: Patches | None = None) -> Edges:
     lab *= 2 / (np.sqrt(usual.var(axis=1).sum()) + 3)
     weights, hints = load_weights("deep-edges" if patches else "edges"), None
     if patches:
-        projected = np.einsum("hf,rcf->hrc", weights["hints"], np.concatenate(patches, axis=2), order="C")
+        features = np.concatenate(patches, axis=2)
+        projected = np.tensordot(weights["hints"], features, (1, 2))
         hints = np.stack([resampled(plane, (rows // 8, columns // 8)) for plane in projected])
     logits, looks = run_network(weights, lab, hints)
     return Edges(resized(1 / (1 + np.exp(-logits.clip(-30, 30))), canvas.shape), looks)

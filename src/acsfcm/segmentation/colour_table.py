@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from acsfcm.engine.fcm import Assignment
-from acsfcm.features.recipe import Window, row_windows
+from acsfcm.features.recipe import Window
 from acsfcm.io.picture import Picture
 from acsfcm.jit import ConstU8x1, U16x1, U32x1, kernel
 from acsfcm.segmentation.labelling import Memberships
@@ -61,11 +61,6 @@ class TableLabeller(PixelLabeller):
     """Gives the same labels and memberships; costs are good to 1 part in 16,000."""
 
     table: U32x1
-
-    def windows(self, memberships: Memberships) -> list[Window]:
-        return (
-            row_windows(self.picture, 3 << 18) if memberships == "largest" else super().windows(memberships)
-        )
 
     def assign(self, window: Window, memberships: Memberships) -> Assignment:
         if memberships != "largest":

@@ -15,7 +15,7 @@ from acsfcm.threads import map_threads
 
 Memberships = Literal["none", "largest", "all"]
 
-_WORTH_THREADS = 12  # blocks
+_WORTH_THREADS = 3  # blocks
 
 
 class Labeller(Protocol):

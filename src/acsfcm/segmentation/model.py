@@ -121,7 +121,9 @@ class PixelLabeller:
         return self.model.m
 
     def windows(self, memberships: Memberships) -> list[Window]:
-        return self.model.recipe.windows(self.picture)
+        centres = len(self.model.labels)
+        needs_all = memberships == "all" or centres > len(set(self.model.labels))  # as merged classes do
+        return self.model.recipe.windows(self.picture, centres if needs_all else 1)
 
     def assign(self, window: Window, memberships: Memberships) -> Assignment:
         return self.model.assign(self.model.recipe.features(self.picture, window, self.frame), memberships)

@@ -34,8 +34,7 @@ class PieceLabeller:
         return self.of_pieces.memberships.max(axis=0)
 
     def windows(self, memberships: Memberships) -> list[Window]:
-        planes = self.count if memberships == "all" else 1
-        return row_windows(self.picture, (3 << 20) // max(planes, 8))
+        return row_windows(self.picture, self.count if memberships == "all" else 1)
 
     def _spread(self, values: NDArray[Any], window: Window) -> NDArray[Any]:
         """Each pixel's piece's value; the last axis of `values` runs over the pieces."""
