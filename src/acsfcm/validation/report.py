@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
+from joblib import Parallel, delayed
 
 from acsfcm.errors import UsageError
 from acsfcm.settings import OPTIONS, Option
+from acsfcm.threads import usable_cores
 from acsfcm.validation import claims, function_runs, uci_runs
 from acsfcm.validation.comparison import SIGNIFICANCE, Comparison, spread
 from acsfcm.validation.datasets import NAMES
@@ -22,6 +24,7 @@ Tracker = Callable[[Sequence[Any]], Iterable[Any]]
 """Wraps the list of steps, to show progress."""
 
 _RUNS = Option("Runs of each method.", int, low=5, high=1000)  # fewer leave a rank-sum test no power
+_STEPS_A_WORKER = 150  # fewer would not repay a process's start-up
 _FUNCTION_RIVALS = {"ACS": "CS", "guided": "ACS"}
 _FUNCTIONS_PROTOCOL = (
     f"{function_runs.NESTS} nests, {function_runs.ITERATIONS} iterations. ACS is tested against CS and "
@@ -68,8 +71,11 @@ def _repeated(
     track: Tracker,
 ) -> dict[Subject, dict[str, list[Run]]]:
     found: dict[Subject, dict[str, list[Run]]] = {subject: {} for subject in subjects}
-    for subject, run in track([(subject, run) for subject in subjects for run in range(runs)]):
-        for method, outcome in run_once(subject, run, seed).items():
+    steps = [(subject, run) for subject in subjects for run in range(runs)]
+    workers = min(usable_cores(), max(len(steps) // _STEPS_A_WORKER, 1))
+    done = Parallel(workers, return_as="generator")(delayed(run_once)(*step, seed) for step in steps)
+    for (subject, _), outcomes in zip(track(steps), done, strict=True):
+        for method, outcome in outcomes.items():
             found[subject].setdefault(method, []).append(outcome)
     return found
 
