@@ -12,7 +12,7 @@ from acsfcm.engine.seeding import random_starts, spread_starts
 
 _FUZZIFIERS = (2.0, 1.5, 1.2, 1.1, 1.05)  # tried in turn when m is left to us
 _TWIN_GAP = 0.1  # centres nearer than this share of their points' spread are one
-_FEW_CENTRES = 6  # up to here J has few valleys, and nests that agree can be believed
+FEW_CENTRES = 6  # up to here J has few valleys, and nests that agree can be believed
 _MANY_CENTRES = 16  # past this the valleys are nearly level, and a long search gains about 0.1%
 _PAPER_NESTS, _PAPER_ITERATIONS = 15, 20
 
@@ -62,7 +62,7 @@ def search_centres(sample: Sample, k: int, m: float, plan: Plan, rng: np.random.
         )
     starts = landscape.settle(spread_starts(sample, k, plan.nests or 8, rng))
     iterations = plan.iterations or max(min(k * k // 4, 48, 48 * _MANY_CENTRES**2 // k**2), 4)
-    agreement = 1e-3 if k <= _FEW_CENTRES and plan.iterations is None else 0
+    agreement = 1e-3 if k <= FEW_CENTRES and plan.iterations is None else 0
     return cuckoo.cuckoo_search(landscape, starts, cuckoo.GUIDED, iterations, rng, agreement)
 
 
@@ -115,7 +115,7 @@ def _fit_with(fine: Sample, coarse: Sample, k: int, m: float, plan: Plan, rng: n
     outcome = search_centres(coarse, k, m, plan, rng)
     # The coarse sample can misjudge which of two close valleys is the deeper.
     finalists = outcome.nests[:1]
-    if plan.search == "guided" and (k > _FEW_CENTRES or not is_gridded(coarse)):
+    if plan.search == "guided" and (k > FEW_CENTRES or not is_gridded(coarse)):
         _, firsts = np.unique(np.round(np.log(outcome.fitness + 1e-300) / 2e-4), return_index=True)
         finalists = outcome.nests[firsts[: 3 if k <= 2 * _MANY_CENTRES else 1]]
     nests, objectives = converge(fine, finalists, m, plan.tolerance, plan.threads)

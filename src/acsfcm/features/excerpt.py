@@ -5,6 +5,7 @@ anything has been measured.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -66,14 +67,21 @@ class Excerpt:
         return flat.take(picks if self.chosen is None else self.chosen[picks], axis=0)
 
 
+def _jittered(count: int) -> NDArray[np.float64]:
+    turns = np.arange(count, dtype=np.float64)
+    jitter = turns * turns * 0.6180339887498949
+    return turns + (jitter - np.floor(jitter))
+
+
+_remembered = lru_cache(maxsize=8)(_jittered)
+
+
 def scattered(count: int, most: int) -> Indices:
     """Up to `most` of range(count), one from each equal stretch, in step with no row or pattern."""
     if count <= most:
         return np.arange(count)
-    turns = np.arange(most, dtype=np.float64)
-    jitter = turns * turns * 0.6180339887498949
-    jitter -= np.floor(jitter)
-    return ((turns + jitter) * (count / most)).astype(np.intp).clip(max=count - 1)
+    places = (_remembered if most <= PIXEL_BUDGET else _jittered)(most)
+    return np.minimum((places * (count / most)).astype(np.intp), count - 1)
 
 
 def valid_pixels(picture: Picture, most: int) -> tuple[Indices, int]:

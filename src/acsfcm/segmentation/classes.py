@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from acsfcm.engine.condense import joined
 from acsfcm.engine.count import choose_count
 from acsfcm.engine.fcm import Sample, assign
-from acsfcm.engine.fit import Fit, Plan, fit_centres
+from acsfcm.engine.fit import FEW_CENTRES, Fit, Plan, fit_centres
 from acsfcm.features.colour import lightness
 from acsfcm.features.deep import DeepBasis
 from acsfcm.features.excerpt import PIXEL_BUDGET, Excerpt, Frame, take_excerpt
@@ -158,6 +158,9 @@ def fit_pages(pages: tuple[Picture, ...], settings: Settings) -> Fitted:
         excerpts = (excerpt_for(page, settings, budget // len(pages), keep_hot=keep_hot) for page in pages)
         return fit_classes([excerpt for excerpt in excerpts if excerpt], settings)
 
-    fitted = attempt(pixel_budget(settings), keep_hot=False)
+    # For a few centres, a quarter of the usual pixels costs about 0.01% of J.
+    is_easy = isinstance(settings.classes, int) and settings.classes <= FEW_CENTRES
+    is_easy &= len(pages) == 1 and not (settings.sample_size or sampling_margin(settings))
+    fitted = attempt(pixel_budget(settings) // (4 if is_easy else 1), keep_hot=False)
     # With classes to spare, look harder for rare colours, and let hot pixels have one.
     return attempt(8 * pixel_budget(settings), keep_hot=True) if fitted.notes else fitted
