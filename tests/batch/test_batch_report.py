@@ -33,6 +33,12 @@ const set = (selector, value) => {
   element.value = value;
   for (const kind of ["input", "change"]) element.dispatchEvent(new Event(kind));
 };
+// The browser's virtual clock waits for fetches, but not for the frames that lazy loading and decoding need.
+const fetched = (picture) => new Promise((done) => {
+  picture.onload = picture.onerror = done;
+  picture.loading = "eager";
+  if (picture.complete) done();
+});
 addEventListener("load", async () => {
   const seen = {};
   STEPS
@@ -71,7 +77,7 @@ def test_pictures_slider_sorting_failures_and_names(tmp_path):
     seen = browse(
         out,
         """
-        await Promise.all(all("article img").map((picture) => picture.decode()));
+        await Promise.all(all("article img").map(fetched));
         seen.widths = all("article img").map((picture) => picture.naturalWidth);
         seen.links = all("article a").map((link) => link.getAttribute("href"));
         for (const key of ["name", "uncertainty", "mean_iou", "2"]) {
