@@ -209,6 +209,22 @@ def test_what_cannot_be_recovered_is_refused(tmp_path):
         assert evaluate(path, path, as_stored=True).pri == 1
 
 
+@pytest.mark.parametrize("quality", [75, 80, 90, 95])
+@pytest.mark.parametrize("classes", [3, 8, 20])
+def test_class_numbers_that_went_through_jpeg_are_refused_as_png_too(tmp_path, classes, quality):
+    clean = blobs(0, classes, (200, 300), smoothness=12)
+    spoilt = np.array(Image.open(save(tmp_path / "a.jpg", clean, quality=quality)))
+    with pytest.raises(AcsfcmError, match=r"JPEG.*cannot be recovered"):
+        evaluate(clean, save(tmp_path / "a.png", spoilt))
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 4, 5, 6, 7, 9, 12])
+def test_ramps_that_jpeg_would_leave_alone_are_not_noise(width):
+    y, x = np.indices((100, 100))
+    for labels in x // width % 9, (x + y) // width % 40, (y // width * 9 + x // width) % 256:
+        assert len(evaluate(labels, labels, boundaries=False).classes) == len(np.unique(labels))
+
+
 @pytest.mark.parametrize("step", [1, 3])
 def test_speckled_and_tiny_labels_are_not_noise(step):
     speckled = np.where(cell() > 0, np.random.default_rng(0).integers(1, 80, (96, 112)), 0) * step

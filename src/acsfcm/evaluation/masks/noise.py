@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.evaluation.masks.colors import TRANSPARENT, color_labels, colors_of
+from acsfcm.evaluation.masks.jpeg_trace import came_from_jpeg
 from acsfcm.evaluation.masks.stored import Stored, as_shown, whole_numbers
 from acsfcm.evaluation.overlap import Labels
 
@@ -68,11 +69,13 @@ def _is_noisy(stored: Stored) -> bool:
     ):
         return False
     values, counts = stored.histogram
-    if stored.jpeg or len(values) < 4:
+    if stored.jpeg or len(values) < 3:
         return stored.jpeg and len(values) > 1
-    # Class numbers are taken at their word: small ones or a run without gaps, with or without 255.
+    # False values cannot be told among class numbers: small ones or a run without gaps, with or without 255.
     is_run = values[-2] - values[0] == len(values) - 2 and values[-2] < 254
     if not stored.colored and (values[-2] < 64 or is_run or counts.max() < 0.1 * labels.size):
+        return came_from_jpeg(labels[0])
+    if len(values) < 4:
         return False
     flat_values, squares = _flat_values(labels, 2)
     is_false = ~np.isin(values, flat_values[squares >= 0.2 * counts[np.searchsorted(values, flat_values)]])
