@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from PIL import Image
 from scenes import photo
 from skimage.color import rgb2lab
 
+import acsfcm
 from acsfcm.engine import cuckoo
 from acsfcm.engine.condense import condense
 from acsfcm.engine.fcm import Sample, converge, fcm_pass
@@ -23,6 +25,15 @@ def test_guided_search_matches_the_best_of_many_full_runs(colours, k):
     for seed in range(3):
         fit = fit_centres(colours, k, Plan(), np.random.default_rng(seed))
         assert fcm_pass(colours, fit.centres[None], 2.0).objectives[0] <= best * 1.001
+
+
+@pytest.mark.parametrize("name", ["118035", "285036"])
+def test_a_narrow_valley_is_found_from_every_seed(data, name):
+    pixels = np.asarray(Image.open(data / f"bsds500/train/images/{name}.jpg"))
+    everything = Sample.of(rgb2lab(pixels).reshape(-1, 3).T)
+    found = np.array([acsfcm.segment(pixels, classes=5, seed=seed).centers for seed in range(12)])
+    objectives = fcm_pass(everything, found, 2.0).objectives
+    assert objectives.max() <= objectives.min() * 1.001
 
 
 @pytest.mark.parametrize("search", ["guided", "paper"])

@@ -49,6 +49,13 @@ def sample_sizes(sample: Sample, k: int) -> tuple[int, int]:
     return 32768, min(max(600 * k, 2048), 4096)
 
 
+def _guided_size(sample: Sample, k: int) -> tuple[int, int]:
+    """Nests and iterations."""
+    if k <= FEW_CENTRES and is_gridded(sample):
+        return max(4 * k, 8), 2  # on so few points, an iteration costs as much as a dozen more nests
+    return 8, max(min(k * k // 4, 48, 48 * _MANY_CENTRES**2 // k**2), 4)
+
+
 def search_centres(sample: Sample, k: int, m: float, plan: Plan, rng: np.random.Generator) -> cuckoo.Outcome:
     """Promising sets of centres, best first, before any polishing."""
     landscape = CentreLandscape(sample, m)
@@ -60,10 +67,12 @@ def search_centres(sample: Sample, k: int, m: float, plan: Plan, rng: np.random.
         return cuckoo.cuckoo_search(
             landscape, starts, cuckoo.PAPER, plan.iterations or _PAPER_ITERATIONS, rng
         )
-    starts = landscape.settle(spread_starts(sample, k, plan.nests or 8, rng))
-    iterations = plan.iterations or max(min(k * k // 4, 48, 48 * _MANY_CENTRES**2 // k**2), 4)
+    nests, iterations = _guided_size(sample, k)
+    starts = landscape.settle(spread_starts(sample, k, plan.nests or nests, rng))
     agreement = 1e-3 if k <= FEW_CENTRES and plan.iterations is None else 0
-    return cuckoo.cuckoo_search(landscape, starts, cuckoo.GUIDED, iterations, rng, agreement)
+    return cuckoo.cuckoo_search(
+        landscape, starts, cuckoo.GUIDED, plan.iterations or iterations, rng, agreement
+    )
 
 
 def distinct_centres(sample: Sample, centres: Floats) -> list[int]:

@@ -112,7 +112,7 @@ def full_scale(picture: Picture) -> float | None:
 
 def bulk_range(values: NDArray[Any], tail: float = 0.001) -> tuple[float, float]:
     """The range of all but the outermost values, or of all of them if the rest are one value."""
-    ordered = np.sort(values, axis=None)
+    ordered = np.sort(values, axis=None, kind="stable" if values.itemsize == 1 else None)  # radix, for bytes
     low, high = float(ordered[0]), float(ordered[-1])
     # A wider tail is cut too if it lies so far out that the rest would look like one value.
     for share, shrink in ((tail, 1), (max(tail, 0.01), 20)):
