@@ -1,4 +1,4 @@
-"""Time `read_source` on each format against the bare decoder.
+"""Time `read_image` on each format against the bare decoder.
 
 python benchmarks/formats.py [--data FOLDER] [--megapixels 12] [--rounds 5]
 
@@ -19,10 +19,10 @@ from PIL import Image
 from timing import peak_megabytes, print_table, side_by_side
 
 from acsfcm.io.formats.nclx import nclx_profile
-from acsfcm.io.read import read_source
+from acsfcm.io.read import read_image
 
 DISPLAY_P3 = 12
-READ_ONE = "import sys; from acsfcm.io.read import read_source; read_source(sys.argv[1])"
+READ_ONE = "import sys; from acsfcm.io.read import read_image; read_image(sys.argv[1])"
 
 
 def pillow(path):
@@ -88,7 +88,7 @@ def cases(pixels):
 
 
 def measure(name, path, decoder, rounds):
-    readers = {"bare": decoder, "ours": read_source} | ({"array": pillow_array} if decoder is pillow else {})
+    readers = {"bare": decoder, "ours": read_image} | ({"array": pillow_array} if decoder is pillow else {})
     seconds = side_by_side({key: partial(read, path) for key, read in readers.items()}, rounds)
     times = [f"{seconds[key] * 1e3:.0f}" if key in seconds else "" for key in ("bare", "array", "ours")]
     ratio = seconds["ours"] / seconds["bare"]

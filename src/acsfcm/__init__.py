@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from acsfcm.api import Result, segment
     from acsfcm.estimator import ACSFCM
     from acsfcm.evaluation import evaluate
-    from acsfcm.segmentation.model import Model
+    from acsfcm.methods.model import Model
 
 __version__ = "0.1.0"
 __all__ = ["ACSFCM", "AcsfcmError", "Model", "Result", "evaluate", "segment"]
@@ -17,7 +17,7 @@ __all__ = ["ACSFCM", "AcsfcmError", "Model", "Result", "evaluate", "segment"]
 # Imported on first use, so that `acsfcm --help` loads neither NumPy nor Numba.
 _HOMES = {
     "ACSFCM": "acsfcm.estimator",
-    "Model": "acsfcm.segmentation.model",
+    "Model": "acsfcm.methods.model",
     "Result": "acsfcm.api",
     "evaluate": "acsfcm.evaluation",
     "segment": "acsfcm.api",

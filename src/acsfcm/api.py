@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, overload
 
 import numpy as np
-from PIL import Image
+import PIL.Image
 
 from acsfcm.errors import UsageError
 from acsfcm.export.overlay import overlay_of
 from acsfcm.export.summary import summary_of
+from acsfcm.image import Image
 from acsfcm.io.formats.arrays import ChannelAxis
-from acsfcm.io.picture import Source
 from acsfcm.jobs import saving
 from acsfcm.jobs.single import read_image
-from acsfcm.segmentation.outcome import Segmentation
-from acsfcm.segmentation.pipeline import segment_source
+from acsfcm.methods.pipeline import segment_source
+from acsfcm.methods.result import Segmentation
 from acsfcm.settings import DEFAULT_OUTPUTS, OPTIONS, Settings, checked_outputs
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Result(Segmentation):
         """What `photo_summary.json` holds."""
         return summary_of(self)
 
-    def overlay(self) -> Image.Image:
+    def overlay(self) -> PIL.Image.Image:
         return overlay_of(self).convert("RGB")
 
     def save(
@@ -53,9 +53,9 @@ class Result(Segmentation):
         stem = name or (self.source.path.stem if self.source.path else "image")
         if Path(stem).name != stem:
             raise UsageError(f"name must be a plain file name, not {stem!r}; give the folder first.")
-        owned = saving.owned_files(self.source, Path(folder), stem, overwrite)
+        manifest = saving.manifest_for(self.source, Path(folder), stem, overwrite)
         stamp = saving.content_digest([self.centers.copy(), *(page.labels for page in self.pages)])
-        return saving.save_outputs(self, owned, stem, checked_outputs(save), stamp)
+        return saving.save_outputs(self, manifest, stem, checked_outputs(save), stamp)
 
     def __repr__(self) -> str:
         height, width = self.pages[0].picture.shape
@@ -67,15 +67,10 @@ class Result(Segmentation):
         return buffer.getvalue()
 
 
-def _detached(source: Source, image: Any) -> Source:
+def _detached(source: Image, image: Any) -> Image:
     """Memberships and outputs are computed later, when the caller may have reused the array."""
-    if not isinstance(image, np.ndarray):
-        return source
-    pages = (
-        replace(page, pixels=page.pixels.copy()) if np.may_share_memory(page.pixels, image) else page
-        for page in source.pages
-    )
-    return replace(source, pages=tuple(pages))
+    is_shared = isinstance(image, np.ndarray) and np.may_share_memory(source.pixels, image)
+    return replace(source, pixels=source.pixels.copy()) if is_shared else source
 
 
 class _DaskArray(Protocol):

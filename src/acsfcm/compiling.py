@@ -14,14 +14,14 @@ from acsfcm.threads import usable_cores
 SEGMENTING = (
     *("features.levels", "features.colour", "engine.condense", "engine.seeding", "engine.kernels"),
     *(
-        "segmentation.tally",
-        "segmentation.colour_table",
+        "methods.tally",
+        "methods.colour_table",
         "export.overlay",
-        "regions.network",
-        "regions.superpixels",
-        "regions.graph",
+        "graph.network",
+        "graph.superpixels",
+        "graph.graph",
     ),
-    *("regions.merging", "regions.connected", "regions.cues", "regions.outlines"),
+    *("graph.merging", "graph.connected", "graph.cues", "graph.outlines"),
     *("features.smoothing", "features.texture"),
 )
 EVALUATING = ("evaluation.correspondence", "evaluation.thinning")

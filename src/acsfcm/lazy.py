@@ -13,20 +13,19 @@ from numpy.typing import NDArray
 
 from acsfcm.engine.fcm import Floats
 from acsfcm.errors import AcsfcmError, UsageError
-from acsfcm.features.excerpt import Excerpt, Frame
-from acsfcm.features.recipe import Window
+from acsfcm.features.sampling import Excerpt, Frame
+from acsfcm.image import Image, Window
 from acsfcm.io.formats import decoded
 from acsfcm.io.formats.arrays import ChannelAxis, arrange_pages, as_array, decode_array
 from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import in_any_band, interpret
-from acsfcm.io.picture import Picture
 from acsfcm.io.read import read_mask
 from acsfcm.jobs.streamed.grid import shape_of
-from acsfcm.jobs.streamed.piece import WindowLabeller, reach_for
+from acsfcm.jobs.streamed.piece import WindowLabeller, halo_for
 from acsfcm.jobs.streamed.sampling import Request, Sampler, as_classes
-from acsfcm.segmentation.classes import Fitted, excerpt_for
-from acsfcm.segmentation.labelling import fill_memberships, label_page, label_type
-from acsfcm.segmentation.model import Model, PixelLabeller, as_model
+from acsfcm.methods.classes import Fitted, excerpt_for
+from acsfcm.methods.labelling import fill_memberships, label_page, label_type
+from acsfcm.methods.model import Model, PixelLabeller, as_model
 from acsfcm.settings import Settings
 
 _SHORTEST_CHUNK = 64  # shorter ones are merged: they would be mostly halo, and give too small a sample
@@ -49,7 +48,7 @@ class _Layout:
         top, left = (max(span.start - halo, 0) for span in piece)
         return Frame(top, left, self.row_edges[-1], self.column_edges[-1])
 
-    def picture(self, block: NDArray[Any], keep: NDArray[np.bool_] | None = None) -> Picture:
+    def picture(self, block: NDArray[Any], keep: NDArray[np.bool_] | None = None) -> Image:
         valid = None if keep is None else keep[0, :, :, 0]
         if np.ma.is_masked(block):
             shown = ~in_any_band(np.ma.getmaskarray(block)[0])
@@ -92,7 +91,7 @@ class LazyResult:
         mapped = da.map_overlap(
             partial(_on_block, compute, self.model, self._layout),
             *self._arrays,
-            depth={axis: self.model.recipe.reach * (pages.numblocks[axis] > 1) for axis in (1, 2)},
+            depth={axis: self.model.extractor.halo * (pages.numblocks[axis] > 1) for axis in (1, 2)},
             boundary="none",
             trim=False,  # the halo is never labelled
             align_arrays=False,
@@ -111,7 +110,7 @@ def _on_block(
     compute: Any, model: Model, layout: _Layout, *blocks: NDArray[Any], block_id: tuple[int, ...] = ()
 ) -> NDArray[Any]:
     piece = layout.piece(block_id)
-    around = PixelLabeller(model, layout.picture(*blocks), layout.frame(piece, model.recipe.reach))
+    around = PixelLabeller(model, layout.picture(*blocks), layout.frame(piece, model.extractor.halo))
     return compute(WindowLabeller(around, piece))[None]
 
 
@@ -202,10 +201,10 @@ def segment_lazily(array: da.Array, settings: Settings, channel_axis: ChannelAxi
     settings, notes = as_classes(settings, f"Pass classes=N to set their number; for regions, {_WHOLE}.")
     pages, sample = _arranged(array, channel_axis, settings)
     chunks = pages.chunks[1:3]
-    pages = _rechunked(pages, max(_SHORTEST_CHUNK, reach_for(settings, model)))
+    pages = _rechunked(pages, max(_SHORTEST_CHUNK, halo_for(settings, model)))
     arrays = (pages,) if settings.mask is None else (pages, _keep(settings.mask, pages, settings))
     rows, columns = (tuple(np.cumsum((0, *sizes)).tolist()) for sizes in pages.chunks[1:3])
     layout = _Layout(sample.frames[0].meaning, rows, columns)
     fitted = Fitted(model) if model else _fit(arrays, layout, settings)
-    fitted.model.recipe.levels_for(interpret(sample.frames[0]))  # refuses a model for other images now
+    fitted.model.extractor.levels_for(interpret(sample.frames[0]))  # refuses a model for other images now
     return LazyResult(fitted.model, sample.notes + notes + fitted.notes, arrays, layout, chunks)

@@ -7,12 +7,12 @@ from large_samples import NEIGHBOURHOODS, blotches, disc
 from PIL import Image
 
 import acsfcm
-from acsfcm.io.owned import OwnedFiles
+from acsfcm.io.manifest import OutputManifest
 from acsfcm.io.tiled import TiledTiff
 from acsfcm.jobs import streamed
 from acsfcm.jobs.streamed import grid, overview, run
-from acsfcm.segmentation import colour_table
-from acsfcm.segmentation.pipeline import fit_excerpts
+from acsfcm.methods import colour_table
+from acsfcm.methods.pipeline import fit_excerpts
 from acsfcm.settings import OUTPUTS, Settings
 
 TILED = {"tile": (32, 32), "compression": "zlib"}
@@ -35,7 +35,7 @@ def write(tmp_path):
 
 
 def stream(path, outputs=("mask", "model"), folder="out", remember=lambda *_: None, **options):
-    owned = OwnedFiles(path.parent / folder, "big", path)
+    owned = OutputManifest(path.parent / folder, "big", path)
     return streamed.run_streamed(path, owned, "big", Settings(**options), outputs, "stamp", remember)[0]
 
 

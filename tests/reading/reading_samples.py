@@ -7,7 +7,7 @@ import imagecodecs
 import numpy as np
 from PIL import Image
 
-from acsfcm.io.read import read_source
+from acsfcm.io.read import read_image
 
 GEOTAGS = (
     (33550, 12, 3, (30.0, 30.0, 0.0), True),
@@ -31,7 +31,7 @@ def gradient(height=48, width=64):
 
 
 def page(image, **options):
-    (only,) = read_source(image, **options).pages
+    (only,) = read_image(image, **options).pages
     return only
 
 

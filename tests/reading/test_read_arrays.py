@@ -4,7 +4,7 @@ from PIL import Image
 from reading_samples import noise, page
 
 from acsfcm import AcsfcmError
-from acsfcm.io.read import read_source
+from acsfcm.io.read import read_image
 
 
 @pytest.mark.parametrize("shape", [(5, 7), (5, 7, 1), (5, 7, 3), (5, 7, 6), (1, 1), (20, 20, 200)])
@@ -60,7 +60,7 @@ def test_masked_and_non_finite_values_are_left_out_and_unchanged():
 )
 def test_channel_axis(shape, channel_axis, pages, page_shape):
     array = noise(shape)
-    found = np.stack([one.pixels for one in read_source(array, channel_axis=channel_axis).pages])
+    found = np.stack([one.pixels for one in read_image(array, channel_axis=channel_axis).pages])
     expected = np.moveaxis(array, channel_axis, -1) if isinstance(channel_axis, int) else array
     assert np.array_equal(found, expected.reshape(pages, *page_shape))
 
@@ -68,7 +68,7 @@ def test_channel_axis(shape, channel_axis, pages, page_shape):
 def test_a_fourth_band_is_data_unless_it_is_opaque_everywhere():
     array = noise((5, 7, 4))
     assert np.array_equal(page(array).pixels, array)
-    assert "alpha" in read_source(array).notes[0]
+    assert "alpha" in read_image(array).notes[0]
     array[..., 3] = 255
     assert np.array_equal(page(array).pixels, array[..., :3])
     assert page(array).is_color
@@ -99,7 +99,7 @@ def test_a_fourth_band_is_data_unless_it_is_opaque_everywhere():
 )
 def test_unusable_input_gets_a_clear_error(image, options, message):
     with pytest.raises(AcsfcmError, match=message):
-        read_source(image, **options)
+        read_image(image, **options)
 
 
 def test_every_kind_of_mask_keeps_its_non_zero_pixels(tmp_path):
@@ -131,5 +131,5 @@ def test_a_stack_takes_one_mask_or_one_for_each_page():
     keep = noise((2, 5, 7)) > 100
     keep[1] = False
     for mask, expected in (keep, keep), (keep[0], keep[[0, 0]]):
-        pages = read_source(noise((2, 5, 7, 3)), mask=mask).pages
+        pages = read_image(noise((2, 5, 7, 3)), mask=mask).pages
         assert np.array_equal([one.valid for one in pages], expected)

@@ -14,7 +14,7 @@ from reading_samples import gray_png, nodata_tag, noise, page, png_with
 
 from acsfcm import AcsfcmError
 from acsfcm.io.formats.guard import reading
-from acsfcm.io.read import peek_pixels, read_source
+from acsfcm.io.read import peek_pixels, read_image
 from acsfcm.threads import map_threads
 
 
@@ -44,15 +44,15 @@ def test_a_truncated_file_is_an_error(tmp_path, monkeypatch, kind, lenient):
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", lenient)
     path = tmp_path / "cut.img"
     WRITERS[kind](path)
-    assert read_source(path).pages[0].shape in [(37, 53), (20, 30)]
+    assert read_image(path).pages[0].shape in [(37, 53), (20, 30)]
     whole = path.read_bytes()
     for length in range(20, len(whole) - 30, len(whole) // 12):
         path.write_bytes(whole[:length])
         with pytest.raises(AcsfcmError, match=r"cut\.img: .*truncated"):
-            read_source(path)
+            read_image(path)
 
 
-@pytest.mark.parametrize("read", [read_source, peek_pixels])
+@pytest.mark.parametrize("read", [read_image, peek_pixels])
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
@@ -76,7 +76,7 @@ def test_a_huge_file_is_refused_from_its_header(tmp_path):
     path.write_bytes(gray_png(30000, 20000, 8, []))
     assert peek_pixels(path) == 600_000_000
     with pytest.raises(AcsfcmError, match=r"600 megapixels .* 500.*--max-megapixels 600"):
-        read_source(path)
+        read_image(path)
 
 
 @pytest.mark.filterwarnings("error")
@@ -114,6 +114,6 @@ def test_an_ordinary_photo_imports_only_pillow(tmp_path):
     paths = [tmp_path / "a.jpg", tmp_path / "b.png"]
     for path in paths:
         Image.fromarray(np.zeros((8, 8, 3), np.uint8)).save(path)
-    script = "import sys, acsfcm.io.read as r; [*map(r.read_source, sys.argv[1:])]; print(*sys.modules)"
+    script = "import sys, acsfcm.io.read as r; [*map(r.read_image, sys.argv[1:])]; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, *paths], text=True).split()
     assert not {"numba", "scipy", "skimage", "tifffile", "imagecodecs", "pi_heif", "PIL.ImageCms"} & {*loaded}

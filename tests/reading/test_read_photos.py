@@ -17,7 +17,7 @@ from reading_samples import (
     png_with,
 )
 
-from acsfcm.io.read import peek_pixels, read_source
+from acsfcm.io.read import peek_pixels, read_image
 
 FORMATS = {
     "PNG": {},
@@ -43,7 +43,7 @@ def save(image, path, kind, **options):
 @pytest.mark.parametrize("kind", FORMATS)
 def test_the_format_is_chosen_by_content(path, kind):
     loss = save(Image.fromarray(gradient()), path, kind)
-    source = read_source(str(path))
+    source = read_image(str(path))
     (picture,) = source.pages
     assert difference(picture.pixels, gradient()) <= loss
     assert (picture.is_color, picture.white, picture.valid) == (True, 255, None)
@@ -102,7 +102,7 @@ def test_avif_primaries_are_honoured(path):
 
 def test_hdr_is_mentioned(path):
     path.write_bytes(imagecodecs.avif_encode(gradient(), speed=10, primaries=9, transfer=16))
-    assert "HDR" in read_source(path).notes[0]
+    assert "HDR" in read_image(path).notes[0]
 
 
 @pytest.mark.parametrize(
@@ -189,7 +189,7 @@ def test_a_profile_keeps_16_bit_precision(path, bands, space):
 def test_profiles_that_change_nothing(path, profile, notes):
     Image.fromarray(noise()).save(path, "PNG", icc_profile=profile)
     assert np.array_equal(page(path).pixels, noise())
-    assert len(read_source(path).notes) == notes
+    assert len(read_image(path).notes) == notes
 
 
 @pytest.mark.parametrize("kind", ["GIF", "PNG", "WEBP", "MPO", "AVIF"])
@@ -197,7 +197,7 @@ def test_an_animation_gives_its_first_frame_and_says_so(path, kind):
     first, second = (Image.new("RGB", (16, 16), color) for color in ("red", "blue"))
     first.save(path, kind, save_all=True, append_images=[second])
     assert difference(page(path).pixels[0, 0], (255, 0, 0)) <= 4
-    assert "first" in read_source(path).notes[0]
+    assert "first" in read_image(path).notes[0]
 
 
 def test_a_pil_image_is_its_current_frame(path):

@@ -5,7 +5,7 @@ from PIL import Image, ImageCms
 from reading_samples import difference, page
 
 from acsfcm import AcsfcmError
-from acsfcm.io.read import IMAGE_SUFFIXES, peek_pixels, read_source
+from acsfcm.io.read import IMAGE_SUFFIXES, peek_pixels, read_image
 
 
 def test_every_sample_is_read(data):
@@ -13,9 +13,9 @@ def test_every_sample_is_read(data):
         assert path.suffix in IMAGE_SUFFIXES
         if path.name == "all-nodata.tif":
             with pytest.raises(AcsfcmError, match="no data"):
-                read_source(path)
+                read_image(path)
         else:
-            assert sum(np.prod(one.shape) for one in read_source(path).pages) == peek_pixels(path), path
+            assert sum(np.prod(one.shape) for one in read_image(path).pages) == peek_pixels(path), path
 
 
 def test_png_suite_agrees_with_libpng(data):
@@ -53,7 +53,7 @@ def test_an_iphone_photo_is_turned_once(data):
 def test_a_truncated_iphone_photo_is_an_error(data, tmp_path):
     (tmp_path / "cut.heic").write_bytes((data / "formats/modern/arrow.heic").read_bytes()[:-1000])
     with pytest.raises(AcsfcmError, match="truncated"):
-        read_source(tmp_path / "cut.heic")
+        read_image(tmp_path / "cut.heic")
 
 
 def test_heif(data):

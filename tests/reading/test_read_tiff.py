@@ -4,7 +4,7 @@ import tifffile
 from reading_samples import GEOTAGS, difference, encode_srgb, linear_profile, nodata_tag, noise, page
 
 from acsfcm import AcsfcmError
-from acsfcm.io.read import peek_pixels, read_source
+from acsfcm.io.read import peek_pixels, read_image
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def write(tmp_path):
 
 
 def stack_of(path):
-    return np.stack([picture.pixels for picture in read_source(path).pages])
+    return np.stack([picture.pixels for picture in read_image(path).pages])
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "f2", "f4", "f8"])
@@ -130,10 +130,10 @@ def test_bands_that_gdal_names_as_colours(write):
 @pytest.mark.parametrize("byteorder", "<>")
 def test_only_georeferencing_is_carried_and_rows_stay_as_stored(write, byteorder):
     others = [nodata_tag(0), (315, "s", 0, "A. Photographer", True), (274, 3, 1, 6, True)]
-    source = read_source(write(noise(), byteorder=byteorder, extratags=[*GEOTAGS, *others]))
+    source = read_image(write(noise(), byteorder=byteorder, extratags=[*GEOTAGS, *others]))
     assert source.geotags == GEOTAGS
     assert np.array_equal(source.pages[0].pixels, noise())
-    assert read_source(write(noise(), extratags=source.geotags)).geotags == GEOTAGS
+    assert read_image(write(noise(), extratags=source.geotags)).geotags == GEOTAGS
 
 
 @pytest.mark.parametrize("options", [{}, {"metadata": None}, {"imagej": True, "metadata": {"axes": "ZYX"}}])
@@ -143,7 +143,7 @@ def test_a_stack(write, options):
     assert np.array_equal(stack_of(path), samples[..., None])
     assert peek_pixels(path) == samples.size
     with pytest.raises(AcsfcmError, match="over the limit"):
-        read_source(path, max_megapixels=0.002)
+        read_image(path, max_megapixels=0.002)
 
 
 def test_pages_appended_one_by_one_are_a_stack(write):
@@ -169,11 +169,11 @@ def test_a_smaller_second_page_is_mentioned_unless_it_is_a_thumbnail(write, is_t
     write(noise())
     path = write(noise((8, 9, 3)), append=True, subfiletype=int(is_thumbnail))
     assert np.array_equal(page(path).pixels, noise())
-    assert bool(read_source(path).notes) != is_thumbnail
+    assert bool(read_image(path).notes) != is_thumbnail
 
 
 def test_a_file_with_only_a_preview_says_so(write):
-    assert "preview" in read_source(write(noise(), subfiletype=1)).notes[0]
+    assert "preview" in read_image(write(noise(), subfiletype=1)).notes[0]
 
 
 def test_a_mask_page_leaves_pixels_out(write):

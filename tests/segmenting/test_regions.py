@@ -6,8 +6,8 @@ from scipy import ndimage
 from skimage.measure import label
 
 import acsfcm
-from acsfcm.regions import network
-from acsfcm.regions.connected import Runs, keep_connected
+from acsfcm.graph import network
+from acsfcm.graph.connected import Runs, keep_connected
 
 
 def enlarged(image, times):

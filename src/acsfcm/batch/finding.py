@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.export.outputs import file_name
-from acsfcm.io.owned import RECORD_FOLDER, recorded_outputs
+from acsfcm.io.manifest import RECORD_FOLDER, recorded_outputs
 from acsfcm.io.read import IMAGE_SUFFIXES
 from acsfcm.jobs.naming import output_stems
 

@@ -20,7 +20,7 @@ from acsfcm.batch.workers import Failure, Workers, results_of
 from acsfcm.errors import AcsfcmError
 from acsfcm.features.backbone import require_extra
 from acsfcm.io.atomic import PARTIAL_SUFFIX
-from acsfcm.io.owned import RECORD_FOLDER, OwnedFiles
+from acsfcm.io.manifest import RECORD_FOLDER, OutputManifest
 from acsfcm.jobs.saving import file_stamp, input_files, settings_stamp
 from acsfcm.jobs.single import Job
 from acsfcm.settings import Settings
@@ -147,8 +147,8 @@ def run_batch(asked: Request, progress: Progress) -> Iterator[Outcome]:
         truths = Truths(request.truth, request.folder)
     skipped = [*input_files(request.settings), *(truths.paths if truths else [])]
     contents = find_images(asked.folder, asked.output, request.outputs, skipped)
-    owned = OwnedFiles(asked.output, f"batch/{REPORT}", request.folder, request.overwrite)
-    owned.check([TABLE, REPORT])
+    manifest = OutputManifest(asked.output, f"batch/{REPORT}", request.folder, request.overwrite)
+    manifest.check([TABLE, REPORT])
     model = SharedModel(request.folder, request.output, request.overwrite)
     if request.shared:
         model.check()
@@ -166,7 +166,7 @@ def run_batch(asked: Request, progress: Progress) -> Iterator[Outcome]:
             TABLE: partial(write_table, rows, bool(truths)),
             REPORT: partial(write_report, request, outcome),
         }
-        outcome.files = owned.write(writers, threads=1) + [asked.output / MODEL] * request.shared
+        outcome.files = manifest.write(writers, threads=1) + [asked.output / MODEL] * request.shared
         if not request.shared and outcome.kinds:
             model.remove_if_stale(request.settings)
         yield outcome

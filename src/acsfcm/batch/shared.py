@@ -11,11 +11,11 @@ from typing import Any
 from acsfcm.batch.finding import Found
 from acsfcm.batch.tasks import Sampled, Sampling, sample_one
 from acsfcm.errors import AcsfcmError
-from acsfcm.features.excerpt import scattered
-from acsfcm.io.owned import OwnedFiles
+from acsfcm.features.sampling import scattered
+from acsfcm.io.manifest import OutputManifest
 from acsfcm.jobs.saving import file_stamp, input_files, settings_stamp
-from acsfcm.segmentation.classes import Fitted
-from acsfcm.segmentation.pipeline import fit_excerpts
+from acsfcm.methods.classes import Fitted
+from acsfcm.methods.pipeline import fit_excerpts
 from acsfcm.settings import OPTIONS, Settings
 
 MODEL = "model.json"
@@ -45,11 +45,11 @@ def _stamp(images: list[Path], settings: Settings) -> str:
 class SharedModel:
     def __init__(self, folder: Path, output: Path, overwrite: bool) -> None:
         self._folder, self.path = folder, output / MODEL
-        self._owned = OwnedFiles(output, f"batch/{MODEL}", folder, overwrite)
+        self._manifest = OutputManifest(output, f"batch/{MODEL}", folder, overwrite)
 
     def check(self) -> None:
         try:
-            self._owned.check([MODEL])
+            self._manifest.check([MODEL])
         except AcsfcmError as error:
             if not self.path.is_file():
                 raise
@@ -59,7 +59,7 @@ class SharedModel:
         """Write the model, unless it is there from the same images and settings. Returns the fit's notes."""
         chosen = [self._folder / images[index].name for index in scattered(len(images), MOST_SAMPLED)]
         stamp = _stamp(chosen, settings)
-        if (notes := self._owned.finished(stamp)) is not None:
+        if (notes := self._manifest.finished(stamp)) is not None:
             return notes
         tasks = [Sampling(image, settings, 1 / len(chosen)) for image in chosen]
         results = [result for _, result in sorted(run_all(sample_one, tasks), key=lambda pair: pair[0])]
@@ -67,7 +67,9 @@ class SharedModel:
             raise AcsfcmError(f"No image could be sampled. {chosen[0]}: {results[0].reason}")
         fitted = _fit(samples, replace(settings, threads=None))
         text, notes = fitted.model.to_json(), list(fitted.notes)
-        self._owned.write({MODEL: lambda path: path.write_text(text, encoding="utf-8")}, notes, stamp=stamp)
+        self._manifest.write(
+            {MODEL: lambda path: path.write_text(text, encoding="utf-8")}, notes, stamp=stamp
+        )
         return notes
 
     def applied(self, settings: Settings) -> Settings:
@@ -78,4 +80,4 @@ class SharedModel:
     def remove_if_stale(self, settings: Settings) -> None:
         """An earlier run's model no longer describes the masks. One that was edited is not ours to remove."""
         if self.path.is_file() and self.path.resolve() not in map(Path.resolve, input_files(settings)):
-            self._owned.write({})
+            self._manifest.write({})

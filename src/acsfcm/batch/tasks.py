@@ -18,8 +18,8 @@ from acsfcm.export.outputs import file_name
 from acsfcm.io.read import peek_pixels
 from acsfcm.jobs.single import Job, naming_errors, read_image, resume_job
 from acsfcm.jobs.streamed import excerpts_of_file, should_stream
-from acsfcm.segmentation.outcome import Segmentation
-from acsfcm.segmentation.pipeline import excerpts_of
+from acsfcm.methods.pipeline import excerpts_of
+from acsfcm.methods.result import Segmentation
 from acsfcm.settings import Settings
 
 if TYPE_CHECKING:

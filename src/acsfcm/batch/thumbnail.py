@@ -11,7 +11,7 @@ from acsfcm.batch.finding import REPORT_FILES
 from acsfcm.export.overlay import draw_overlay, save_jpeg
 from acsfcm.features.display import to_screen
 from acsfcm.io.atomic import replacing
-from acsfcm.segmentation.outcome import Segmentation
+from acsfcm.methods.result import Segmentation
 
 _SIDE = 300
 

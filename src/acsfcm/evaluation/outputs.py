@@ -8,7 +8,7 @@ from acsfcm.evaluation.classes import without
 from acsfcm.evaluation.job import Job, Pair
 from acsfcm.evaluation.picture import draw_errors
 from acsfcm.evaluation.scores import SCORES, ClassScore, Evaluation
-from acsfcm.io.owned import OwnedFiles, Writer
+from acsfcm.io.manifest import OutputManifest, Writer
 from acsfcm.io.spreadsheet import write_csv
 
 OVERALL = "(overall)"
@@ -54,7 +54,7 @@ class Outputs:
 
     def __init__(self, job: Job, folder: Path, source: Path, overwrite: bool = False) -> None:
         self._job = job
-        self._files = OwnedFiles(folder, "/evaluation", source, overwrite)
+        self._files = OutputManifest(folder, "/evaluation", source, overwrite)
         self._files.check([*_TABLES, *_picture_names(job.pairs)])
 
     def write(self, evaluation: Evaluation) -> list[Path]:

@@ -9,9 +9,9 @@ from acsfcm.errors import UsageError
 from acsfcm.export import rasters
 from acsfcm.export.overlay import overlay_of, save_jpeg
 from acsfcm.export.summary import summary_of, write_summary
-from acsfcm.io.owned import Writer
-from acsfcm.io.picture import Source
-from acsfcm.segmentation.outcome import Segmentation
+from acsfcm.image import Image
+from acsfcm.io.manifest import Writer
+from acsfcm.methods.result import Segmentation
 
 _ENDINGS = {
     "mask": "mask.{raster}",
@@ -42,9 +42,7 @@ def file_name(
     return f"{stem}_" + _ENDINGS[kind].format(label=label, raster=raster, view=view)
 
 
-def output_files(
-    source: Source, stem: str, kinds: tuple[str, ...], labels: Any
-) -> dict[str, tuple[str, Any]]:
+def output_files(source: Image, stem: str, kinds: tuple[str, ...], labels: Any) -> dict[str, tuple[str, Any]]:
     """Each file's name, with its kind and, if there is one a label, its label."""
     return {
         file_name(stem, kind, label, bool(source.geotags), len(source.pages) > 1): (kind, label)

@@ -13,7 +13,7 @@ from acsfcm.export.palette import label_colours
 from acsfcm.features.display import to_screen
 from acsfcm.features.levels import Levels
 from acsfcm.jit import ConstU8x1, U16x1, U32x1, kernel
-from acsfcm.segmentation.outcome import Segmentation
+from acsfcm.methods.result import Segmentation
 from acsfcm.threads import map_threads, spans
 
 _LONGEST_JPEG_SIDE = 65500

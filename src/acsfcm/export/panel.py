@@ -15,7 +15,7 @@ from acsfcm.export.overlay import page_overlay
 from acsfcm.export.rasters import UNCERTAINTY_COLOURS, uncertainty_pages
 from acsfcm.export.summary import summary_of
 from acsfcm.features.display import to_screen
-from acsfcm.segmentation.outcome import Segmentation
+from acsfcm.methods.result import Segmentation
 
 _SIDE = 900
 _LEGEND_ROWS = 14
@@ -60,7 +60,7 @@ def write_panel(result: Segmentation, path: Path) -> None:
     height, width = page.labels.shape
     step = -(-max(height, width) // _SIDE)
     pictures = {
-        "Picture" if len(result.pages) == 1 else f"Page {index + 1}": to_screen(
+        "Image" if len(result.pages) == 1 else f"Page {index + 1}": to_screen(
             page.picture.pixels[::step, ::step], result.levels
         ),
         f"{summary['kind'].capitalize()}: {summary['count']}": np.asarray(page_overlay(result, index, _SIDE))[

@@ -10,8 +10,8 @@ from PIL import Image, PngImagePlugin
 
 from acsfcm.export.palette import label_colours
 from acsfcm.features.display import to_screen
-from acsfcm.io.owned import SOFTWARE
-from acsfcm.segmentation.outcome import Segmentation
+from acsfcm.io.manifest import SOFTWARE
+from acsfcm.methods.result import Segmentation
 
 _GLOW = np.array([(0, 0, 4), (66, 10, 104), (147, 38, 103), (221, 81, 58), (252, 165, 10), (252, 255, 164)])
 UNCERTAINTY_COLOURS = np.stack(

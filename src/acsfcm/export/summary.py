@@ -11,8 +11,8 @@ from acsfcm import __version__
 from acsfcm.export.palette import hex_code, label_colours
 from acsfcm.features.display import to_screen
 from acsfcm.features.levels import Levels
-from acsfcm.segmentation.outcome import Findings, Segmentation
-from acsfcm.segmentation.tally import Tally
+from acsfcm.methods.result import Findings, Segmentation
+from acsfcm.methods.tally import Tally
 
 FORMAT, VERSION = "acsfcm-summary", 1
 
@@ -56,7 +56,7 @@ def summarise(
 ) -> dict[str, Any]:
     """`shape` is pages, height, width."""
     entries = _label_entries(findings, tally, levels)
-    chosen = {"m": findings.m} | ({"color": findings.model.recipe.color} if findings.model else {})
+    chosen = {"m": findings.m} | ({"color": findings.model.extractor.color} if findings.model else {})
     settings = findings.settings.described()
     return {
         "format": FORMAT,

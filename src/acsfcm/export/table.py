@@ -8,9 +8,9 @@ import numpy as np
 
 from acsfcm.export.summary import value_decimals
 from acsfcm.features.display import to_screen
+from acsfcm.graph.connected import Runs
 from acsfcm.io.spreadsheet import write_csv
-from acsfcm.regions.connected import Runs
-from acsfcm.segmentation.outcome import Segmentation
+from acsfcm.methods.result import Segmentation
 
 _HEADER = ["label", "name", "area", "centroid_x", "centroid_y", "left", "top", "width", "height", "color"]
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.features.excerpt import valid_values
 from acsfcm.features.levels import BYTES, Levels, bulk_range, measure_levels
-from acsfcm.io.picture import Picture
+from acsfcm.features.sampling import valid_values
+from acsfcm.image import Image
 
 
-def display_levels(pictures: Sequence[Picture]) -> Levels:
+def display_levels(pictures: Sequence[Image]) -> Levels:
     """True black and white for a normal exposure; otherwise the range of the data, so that it can be seen."""
     first = pictures[0]
     if first.pixels.dtype == np.uint8:

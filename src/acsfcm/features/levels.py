@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.io.picture import Picture
+from acsfcm.image import Image
 from acsfcm.jit import ConstU8x1, ConstU16x1, F32x1, F32x2, exact_kernel, inline, kernel
 
 Planes = NDArray[np.float32]
@@ -105,7 +105,7 @@ def _table(levels: Levels, size: int, linear: bool) -> Planes:
     return levels._convert(np.arange(size, dtype=np.float64), linear)
 
 
-def full_scale(picture: Picture) -> float | None:
+def full_scale(picture: Image) -> float | None:
     """The largest value that the picture's type can hold, for 16 bits or fewer."""
     return picture.white or {"uint8": 255.0, "uint16": 65535.0}.get(picture.pixels.dtype.name)
 
@@ -123,7 +123,7 @@ def bulk_range(values: NDArray[Any], tail: float = 0.001) -> tuple[float, float]
     return low, high
 
 
-def measure_levels(picture: Picture, values: NDArray[Any], as_colour: bool) -> Levels:
+def measure_levels(picture: Image, values: NDArray[Any], as_colour: bool) -> Levels:
     """From some of the picture's valid values. Colour needs true black and white; bands only a scale."""
     if picture.pixels.dtype == np.uint8 or (as_colour and picture.white):
         return Levels(0.0, float(picture.white or 255))

@@ -1,6 +1,6 @@
 """Let a pixel's neighbours vote on its colour, so that noise goes while edges and thin lines stay.
 
-Windows are padded by `REACH` left-out pixels or true neighbours, and kernels take them flat.
+Windows are padded by `HALO` left-out pixels or true neighbours, and kernels take them flat.
 Arithmetic is strict and no sum runs along a row, so a pixel's result is the same in any window.
 """
 
@@ -17,9 +17,9 @@ _f32 = np.float32
 # its tolerance in noise variances. Later rounds see less noise, so they look farther and ask for more.
 _ROUNDS = ((3, 1, True, 4.0), (3, 2, True, 1.0), (3, 3, False, 1.5))
 _OWN_VOTE = _f32(0.25)
-_SPECK_REACH = 3
-REACH = _SPECK_REACH + sum(radius * stride + patches for radius, stride, patches, _ in _ROUNDS)
-NEAR_REACH = 6  # surroundings enough for a fit, which needs typical values and not exact ones
+_SPECK_HALO = 3
+HALO = _SPECK_HALO + sum(radius * stride + patches for radius, stride, patches, _ in _ROUNDS)
+NEAR_HALO = 6  # surroundings enough for a fit, which needs typical values and not exact ones
 
 
 @dataclass(frozen=True)
@@ -180,7 +180,7 @@ def trimmed(plane: Planes, shape: tuple[int, ...]) -> Planes:
 
 
 def smooth(planes: Planes, valid: Planes, noise: Noise) -> Planes:
-    """(features, height, width) planes, which are used up, less `REACH` on each side. `valid` is 1 or 0."""
+    """(features, height, width) planes, which are used up, less `HALO` on each side. `valid` is 1 or 0."""
     if noise.speck_share:
         alike = 12 * noise.speck_share  # of a speck's 24 neighbours, if specks come in two kinds
         flat, scratch = planes.reshape(len(planes), -1), np.zeros((3, valid.size), np.float32)
@@ -188,7 +188,7 @@ def smooth(planes: Planes, valid: Planes, noise: Noise) -> Planes:
             flat, valid.ravel(), valid.shape[1], noise.speck_gap, 1.5 + alike + 2.5 * alike**0.5, scratch
         )
     sigmas = np.array(noise.sigmas, np.float32)[:, None, None]
-    planes = trimmed(planes, (valid.shape[0] - 2 * _SPECK_REACH, valid.shape[1] - 2 * _SPECK_REACH)) / sigmas
+    planes = trimmed(planes, (valid.shape[0] - 2 * _SPECK_HALO, valid.shape[1] - 2 * _SPECK_HALO)) / sigmas
     for settings in _ROUNDS:
         planes = _vote(planes, trimmed(valid, planes.shape), *settings)
     return planes * sigmas

@@ -9,7 +9,7 @@ _RADIUS = 6
 _LAGS = (1, 3)
 _DIRECTIONS = {"across": (0, 1), "down": (1, 0), "diagonal": (1, 1), "antidiagonal": (1, -1)}
 NAMES = [f"texture {direction} {lag}" for lag in _LAGS for direction in _DIRECTIONS]
-REACH = 2 * _RADIUS + max(_LAGS)
+HALO = 2 * _RADIUS + max(_LAGS)
 
 
 @exact_kernel
@@ -36,7 +36,7 @@ def _blur(planes: F32x2, width: int, spare: F32x1) -> None:
 
 
 def with_texture(colours: Planes, valid: Planes, weight: float) -> Planes:
-    """Colour planes, followed by texture planes in the same units, less `REACH` on each side."""
+    """Colour planes, followed by texture planes in the same units, less `HALO` on each side."""
     count, _, width = colours.shape
     colours, valid = colours.reshape(count, -1), valid.ravel()
     planes = np.zeros((count + len(NAMES) + 1, len(valid)), np.float32)
@@ -52,4 +52,4 @@ def with_texture(colours: Planes, valid: Planes, weight: float) -> Planes:
     planes[count:] *= 0.4 * weight
     # A texture's own light and dark specks would split it, so colour moves towards its local mean.
     planes[:count] += max(1 - weight, 0) * (colours - planes[:count])
-    return planes.reshape(len(planes), -1, width)[:, REACH:-REACH, REACH:-REACH].copy()
+    return planes.reshape(len(planes), -1, width)[:, HALO:-HALO, HALO:-HALO].copy()

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
+from acsfcm.image import Image
 from acsfcm.io.formats.arrays import ChannelAxis, as_array, decode_array
 from acsfcm.io.formats.decoded import Decoded, Frame
 from acsfcm.io.formats.detect import open_file, reader_for
 from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import all_of, in_any_band, interpret, profile_notes
-from acsfcm.io.picture import Picture, Source
 from acsfcm.limits import MAX_MEGAPIXELS
 
 IMAGE_SUFFIXES = frozenset(
@@ -25,20 +25,20 @@ IMAGE_SUFFIXES = frozenset(
 )
 
 
-def read_source(
+def read_image(
     image: Any,
     *,
     mask: Any = None,
     channel_axis: ChannelAxis = "auto",
     max_megapixels: float = MAX_MEGAPIXELS,
     threads: int | None = None,
-) -> Source:
+) -> Image:
     """Read an image, and mark the pixels that are left out.
 
     Parameters
     ----------
     image : path, PIL image or array
-        Never changed, and not copied if it is already in the form that `Picture` describes.
+        Never changed, and not copied if it is already in the form that `Image` describes.
     mask : path, PIL image or array, optional
         Non-zero keeps a pixel. A stack takes one mask for all pages, or one for each.
     channel_axis : int, None or "auto"
@@ -61,7 +61,7 @@ def read_source(
         pages = [replace(page, valid=all_of([page.valid, k])) for page, k in zip(pages, keep, strict=True)]
         if _nothing_left(pages):
             raise AcsfcmError(f"{name}: the mask leaves no pixels to segment")
-    return Source(tuple(pages), _path(image), decoded.geotags, notes)
+    return replace(Image.stacked(pages), path=_path(image), geotags=decoded.geotags, notes=notes)
 
 
 def read_mask(
@@ -87,7 +87,7 @@ def check_mask_size(mask: tuple[int, ...], image: tuple[int, ...]) -> None:
 
 
 def peek_pixels(path: str | os.PathLike[str]) -> int:
-    """The pixels on all the pages that `read_source` would give, from the header alone."""
+    """The pixels on all the pages that `read_image` would give, from the header alone."""
     with reading(os.fspath(path)), open_file(Path(path)) as file:
         return reader_for(file).pixels
 
@@ -117,7 +117,7 @@ def kept_pixels(frame: Frame) -> NDArray[np.bool_]:
     return keep if picture.valid is None else keep & picture.valid
 
 
-def _nothing_left(pages: list[Picture]) -> bool:
+def _nothing_left(pages: list[Image]) -> bool:
     return all(page.valid is not None and not page.valid.any() for page in pages)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
+from acsfcm.image import Image
 from acsfcm.io.formats.decoded import Frame
 from acsfcm.io.formats.detect import format_of, open_file
 from acsfcm.io.formats.guard import reading
@@ -16,7 +17,6 @@ from acsfcm.io.formats.interpret import interpret, profile_notes
 from acsfcm.io.formats.tiff import TiffReader
 from acsfcm.io.formats.tiff_tags import geotags_of, meaning_of, orientation_of
 from acsfcm.io.formats.tiff_window import PageWindows
-from acsfcm.io.picture import Picture
 from acsfcm.io.read import kept_pixels
 
 # A compressed tile or strip is decoded whole, so its size bounds the memory of any window.
@@ -32,11 +32,11 @@ class TiledTiff:
         Upright (height, width) of the picture, and of the pieces in which it is stored. Windows that
         are multiples of `chunk_shape` decode nothing twice.
     bands, dtype, is_color, white
-        Those of every `Picture` that `window` returns.
+        Those of every `Image` that `window` returns.
     pixel_bytes
         The memory that one of its pixels takes.
     geotags, notes
-        As in `Source`.
+        As in `Image`.
     streamable
         The file holds one picture, not a stack, in pieces of at most MAX_CHUNK_BYTES.
     """
@@ -70,7 +70,7 @@ class TiledTiff:
         self.chunk_shape = self._orientation.upright_shape(height, width)
         self.streamable = bool(self._planes) and height * width * blank.samples.nbytes <= MAX_CHUNK_BYTES
 
-    def window(self, rows: slice, columns: slice = slice(None)) -> Picture:
+    def window(self, rows: slice, columns: slice = slice(None)) -> Image:
         """The same as that crop of the whole picture. Safe to call from several threads at once."""
         frame = self._frame(rows, columns)
         with reading(self.path):

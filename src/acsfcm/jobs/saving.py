@@ -11,11 +11,11 @@ import numpy as np
 
 from acsfcm import __version__
 from acsfcm.export.outputs import output_files, writers_for
+from acsfcm.image import Image
 from acsfcm.io.formats.guard import reading
-from acsfcm.io.owned import OwnedFiles, file_digest
-from acsfcm.io.picture import Source
-from acsfcm.segmentation.model import as_model
-from acsfcm.segmentation.outcome import Segmentation
+from acsfcm.io.manifest import OutputManifest, file_digest
+from acsfcm.methods.model import as_model
+from acsfcm.methods.result import Segmentation
 from acsfcm.settings import Settings
 
 _MOST_BYTES_HASHED = 64 << 20
@@ -55,29 +55,29 @@ def content_digest(arrays: list[np.ndarray]) -> str:
     return digest.hexdigest()
 
 
-def owned_files(source: Source, folder: Path, stem: str, overwrite: bool) -> OwnedFiles:
+def manifest_for(source: Image, folder: Path, stem: str, overwrite: bool) -> OutputManifest:
     origin = source.path or content_digest([page.pixels for page in source.pages])
-    return OwnedFiles(folder, stem, origin, overwrite)
+    return OutputManifest(folder, stem, origin, overwrite)
 
 
 def check_outputs(
-    owned: OwnedFiles, source: Source, stem: str, kinds: tuple[str, ...], settings: Settings
+    manifest: OutputManifest, source: Image, stem: str, kinds: tuple[str, ...], settings: Settings
 ) -> None:
     """Refuse before the work is done. Where the number of labels is not known yet, any could be needed."""
     wanted = settings.classes or settings.regions
     if isinstance(wanted, int):
-        owned.check(output_files(source, stem, kinds, range(1, wanted + 1)))
+        manifest.check(output_files(source, stem, kinds, range(1, wanted + 1)))
     else:
         patterns = output_files(source, glob.escape(stem), kinds, ["[1-9]*"])
-        owned.check(
-            [path.name for pattern in patterns if "*" in pattern for path in owned.folder.glob(pattern)]
+        manifest.check(
+            [path.name for pattern in patterns if "*" in pattern for path in manifest.folder.glob(pattern)]
             + list(output_files(source, stem, kinds, []))
         )
 
 
 def save_outputs(
     result: Segmentation,
-    owned: OwnedFiles,
+    manifest: OutputManifest,
     stem: str,
     kinds: tuple[str, ...],
     stamp: str,
@@ -85,4 +85,4 @@ def save_outputs(
 ) -> list[Path]:
     settings = result.findings.settings
     writers = writers_for(result, stem, kinds)
-    return owned.write(writers, remember, settings.threads, stamp, input_files(settings))
+    return manifest.write(writers, remember, settings.threads, stamp, input_files(settings))

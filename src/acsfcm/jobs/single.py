@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from acsfcm.errors import AcsfcmError
-from acsfcm.io.owned import OwnedFiles
-from acsfcm.io.picture import Source
-from acsfcm.io.read import read_source
+from acsfcm.image import Image
+from acsfcm.io import read
+from acsfcm.io.manifest import OutputManifest
 from acsfcm.jobs.streamed import run_streamed, should_stream
 from acsfcm.settings import Settings
 
 if TYPE_CHECKING:
-    from acsfcm.segmentation.outcome import Segmentation
+    from acsfcm.methods.result import Segmentation
 
 Remember = Callable[[dict[str, Any], "Segmentation"], Any]
 Saved = tuple[dict[str, Any], list[Path]]
@@ -49,8 +49,8 @@ class Done(NamedTuple):
     is_resumed: bool
 
 
-def read_image(image: Any, settings: Settings, channel_axis: Any = "auto") -> Source:
-    return read_source(
+def read_image(image: Any, settings: Settings, channel_axis: Any = "auto") -> Image:
+    return read.read_image(
         image,
         mask=settings.mask,
         channel_axis=channel_axis,
@@ -71,7 +71,7 @@ def naming_errors(image: Path) -> Iterator[None]:
         raise type(error)(f"{image}: {error}") from error
 
 
-def _read_while_importing(job: Job) -> Source:
+def _read_while_importing(job: Job) -> Image:
     if "acsfcm.jobs.saving" in sys.modules:
         return read_image(job.image, job.settings)
     # Decoding releases the GIL, so on a first call it hides behind Numba's start-up.
@@ -88,34 +88,36 @@ def _stamp(job: Job) -> str:
     return f"{settings_stamp(job.settings)} {file_stamp(job.image)}"
 
 
-def _in_memory(job: Job, owned: OwnedFiles, stamp: str | None, remember: Remember) -> Saved:
+def _in_memory(job: Job, manifest: OutputManifest, stamp: str | None, remember: Remember) -> Saved:
     started = time.perf_counter()
     source = _read_while_importing(job)
     from acsfcm.export.summary import summary_of
     from acsfcm.jobs.saving import check_outputs, save_outputs
-    from acsfcm.segmentation.pipeline import segment_source
+    from acsfcm.methods.pipeline import segment_source
 
     stamp = stamp or _stamp(job)
-    check_outputs(owned, source, job.stem, job.outputs, job.settings)
-    read = time.perf_counter()
+    check_outputs(manifest, source, job.stem, job.outputs, job.settings)
+    decoded = time.perf_counter()
     result = segment_source(source, job.settings, measure=True)
-    result.findings.seconds["read"] = read - started
+    result.findings.seconds["read"] = decoded - started
     summary = summary_of(result)
     remembered = partial(remember, summary, result)
-    return summary, save_outputs(result, owned, job.stem, job.outputs, stamp, remembered)
+    return summary, save_outputs(result, manifest, job.stem, job.outputs, stamp, remembered)
 
 
-def _segment_and_save(job: Job, owned: OwnedFiles, stamp: str | None, remember: Remember) -> Saved:
+def _segment_and_save(job: Job, manifest: OutputManifest, stamp: str | None, remember: Remember) -> Saved:
     if not should_stream(job.image, job.settings):
-        return _in_memory(job, owned, stamp, remember)
-    return run_streamed(job.image, owned, job.stem, job.settings, job.outputs, stamp or _stamp(job), remember)
+        return _in_memory(job, manifest, stamp, remember)
+    return run_streamed(
+        job.image, manifest, job.stem, job.settings, job.outputs, stamp or _stamp(job), remember
+    )
 
 
 def run_job(job: Job) -> dict[str, Any]:
     """Segment the image and write its outputs. Returns its summary, with the paths written as `outputs`."""
     with naming_errors(job.image):
-        owned = OwnedFiles(job.folder, job.stem, job.image, job.overwrite)
-        summary, paths = _segment_and_save(job, owned, None, lambda summary, result: None)
+        manifest = OutputManifest(job.folder, job.stem, job.image, job.overwrite)
+        summary, paths = _segment_and_save(job, manifest, None, lambda summary, result: None)
     return summary | {"outputs": [str(path) for path in paths]}
 
 
@@ -130,10 +132,10 @@ def resume_job(
         return kept
 
     with naming_errors(job.image):
-        owned, stamp = OwnedFiles(job.folder, job.stem, job.image, job.overwrite), _stamp(job)
-        earlier = owned.finished(stamp)
+        manifest, stamp = OutputManifest(job.folder, job.stem, job.image, job.overwrite), _stamp(job)
+        earlier = manifest.finished(stamp)
         if earlier and set(job.outputs) <= set(earlier["outputs"]) and notebook.is_current(earlier["noted"]):
             return Done(earlier["noted"], is_resumed=True)
         with room():
-            _segment_and_save(job, owned, stamp, remember)
+            _segment_and_save(job, manifest, stamp, remember)
     return Done(kept["noted"], is_resumed=False)

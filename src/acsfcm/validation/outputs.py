@@ -6,7 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from acsfcm.io.owned import OwnedFiles
+from acsfcm.io.manifest import OutputManifest
 from acsfcm.io.spreadsheet import write_csv
 from acsfcm.validation import plots
 from acsfcm.validation.report import Report, Row
@@ -51,7 +51,7 @@ class Outputs:
             f"validation_{experiment}_{name}": output
             for name, output in (_TABLES | _PLOTS[experiment]).items()
         }
-        self._files = OwnedFiles(folder, f"validate/{experiment}", "acsfcm validate", overwrite)
+        self._files = OutputManifest(folder, f"validate/{experiment}", "acsfcm validate", overwrite)
         self._files.check(self._outputs)
 
     def write(self, report: Report) -> list[Path]:

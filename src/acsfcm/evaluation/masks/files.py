@@ -11,7 +11,7 @@ from acsfcm.evaluation.masks.colors import color_labels
 from acsfcm.evaluation.masks.stored import Stored, from_array, from_samples, whole_numbers
 from acsfcm.io.formats.decoded import Frame
 from acsfcm.io.formats.detect import format_of, open_file, reader_for
-from acsfcm.io.owned import SOFTWARE
+from acsfcm.io.manifest import SOFTWARE
 from acsfcm.limits import MAX_MEGAPIXELS
 
 

@@ -13,7 +13,7 @@ from acsfcm.evaluation.masks.labelmap import INSTANCE_FOLDER
 from acsfcm.evaluation.masks.naming import Name
 from acsfcm.evaluation.masks.sources import MaskSource
 from acsfcm.io.formats.guard import reading
-from acsfcm.io.owned import RECORD_FOLDER
+from acsfcm.io.manifest import RECORD_FOLDER
 from acsfcm.io.read import IMAGE_SUFFIXES
 
 _SUFFIXES = IMAGE_SUFFIXES | {".npy", ".mat", ".json"}

@@ -1,4 +1,4 @@
-"""From stored samples to a Picture. Each pixel is read on its own, so a window equals a crop of the whole."""
+"""From stored samples to a Image. Each pixel is read on its own, so a window equals a crop of the whole."""
 
 from collections.abc import Iterable
 from functools import reduce
@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.image import Image
 from acsfcm.io.formats import colors, profiles
 from acsfcm.io.formats.decoded import Frame, Meaning
 from acsfcm.io.formats.rows import by_rows, packed
-from acsfcm.io.picture import Picture
 
 Flags = NDArray[np.bool_]
 
 
-def interpret(frame: Frame, threads: int | None = 1) -> Picture:
+def interpret(frame: Frame, threads: int | None = 1) -> Image:
     samples, meaning, _ = frame
     valid = all_of([frame.valid, *_valid_by_rule(samples, meaning)])
     if meaning.palette is not None:
         entries = interpret(Frame(meaning.palette[None, :, :3], Meaning("rgb", profile=meaning.profile)))
-        return Picture(colors.look_up(entries.pixels[0], samples[..., 0], threads), True, valid, 255)
+        return Image(colors.look_up(entries.pixels[0], samples[..., 0], threads), True, valid, 255)
 
     bands = meaning.order or [band for band in range(samples.shape[2]) if band != meaning.alpha]
     pixels = packed(samples, bands, _working_dtype(samples.dtype))
@@ -40,7 +40,7 @@ def interpret(frame: Frame, threads: int | None = 1) -> Picture:
 
     # A 16-bit container often holds a sensor's 12 bits, so it does not fix white.
     fixed = pixels.dtype == np.uint8 or (pixels.dtype.kind == "u" and full < np.iinfo(pixels.dtype).max)
-    return Picture(pixels, meaning.model not in ("bands", "inverted"), valid, full if fixed else None)
+    return Image(pixels, meaning.model not in ("bands", "inverted"), valid, full if fixed else None)
 
 
 def profile_notes(frame: Frame) -> tuple[str, ...]:

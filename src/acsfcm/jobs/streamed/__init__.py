@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.io.formats.detect import format_of, open_file
-from acsfcm.io.owned import OwnedFiles
+from acsfcm.io.manifest import OutputManifest
 from acsfcm.settings import Settings
 
 if TYPE_CHECKING:
-    from acsfcm.segmentation.outcome import Segmentation
+    from acsfcm.methods.result import Segmentation
 
 STREAM_MEGAPIXELS = 64.0  # above most cameras' pictures
 STREAM_MEGABYTES = 512.0  # decoded; for images of many bands
@@ -43,7 +43,7 @@ def should_stream(path: Path, settings: Settings) -> bool:
 
 
 def _has_deep_model(settings: Settings) -> bool:
-    from acsfcm.segmentation.model import as_model
+    from acsfcm.methods.model import as_model
 
     with suppress(AcsfcmError):  # the run reports a bad model, before it reads any pixels
         return settings.model is not None and as_model(settings.model).deep is not None
@@ -52,7 +52,7 @@ def _has_deep_model(settings: Settings) -> bool:
 
 def run_streamed(
     path: Path,
-    owned: OwnedFiles,
+    manifest: OutputManifest,
     stem: str,
     settings: Settings,
     outputs: tuple[str, ...],
@@ -61,21 +61,21 @@ def run_streamed(
 ) -> tuple[dict[str, Any], list[Path]]:
     """Segment the file into classes and write its outputs. Returns its summary and the paths written.
 
-    `remember` gives what `owned.write` is to remember, from the summary and the overview: a reduced
+    `remember` gives what `manifest.write` is to remember, from the summary and the overview: a reduced
     segmentation with the totals of the whole.
     """
     from acsfcm.jobs.saving import input_files
     from acsfcm.jobs.streamed.run import segmented
 
-    with segmented(Path(path), owned, stem, settings, outputs) as (summary, overview, writers):
+    with segmented(Path(path), manifest, stem, settings, outputs) as (summary, overview, writers):
         remembered = partial(remember, summary, overview)
-        return summary, owned.write(writers, remembered, settings.threads, stamp, input_files(settings))
+        return summary, manifest.write(writers, remembered, settings.threads, stamp, input_files(settings))
 
 
 def excerpts_of_file(path: Path, settings: Settings, share: float) -> list[Any]:
     """What a fit over many images needs of this one, which may take `share` of the sample."""
     from acsfcm.jobs.streamed.scan import open_scan
-    from acsfcm.segmentation.classes import pixel_budget
+    from acsfcm.methods.classes import pixel_budget
 
     with open_scan(Path(path), settings) as scan:
         return scan.sampler().draw(int(share * pixel_budget(settings))).excerpts

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from acsfcm.features.recipe import Window
+from acsfcm.image import Window
 from acsfcm.threads import spans
 
 Shape = tuple[int, int]

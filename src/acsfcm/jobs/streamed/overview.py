@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.engine.fcm import Assignment
-from acsfcm.features.excerpt import Frame
-from acsfcm.features.recipe import Window
-from acsfcm.io.picture import Picture
+from acsfcm.features.sampling import Frame
+from acsfcm.image import Image, Window
 from acsfcm.io.tiled import TiledTiff
-from acsfcm.segmentation.labelling import Memberships, Page, label_type
-from acsfcm.segmentation.model import Model, PixelLabeller
-from acsfcm.segmentation.outcome import Segmentation
-from acsfcm.segmentation.tally import Tally
+from acsfcm.methods.labelling import Memberships, Page, label_type
+from acsfcm.methods.model import Model, PixelLabeller
+from acsfcm.methods.result import Segmentation
+from acsfcm.methods.tally import Tally
 
 MOST_PIXELS = 4_000_000
 _MOST_BYTES = 1 << 25
@@ -43,7 +42,7 @@ class Overview:
         self._pixels: NDArray[Any] = np.empty((*shape, tiff.bands), tiff.dtype)
         self._labels = np.empty(shape, label_type(model.count))
         # Features that look at a pixel's neighbours cannot be had again from a reduced picture.
-        self._certainty = np.empty(shape, np.float32) if shows_uncertainty and model.recipe.reach else None
+        self._certainty = np.empty(shape, np.float32) if shows_uncertainty and model.extractor.halo else None
 
     def add(self, tile: Window, result: Segmentation) -> None:
         step = self.step
@@ -56,7 +55,7 @@ class Overview:
 
     def page(self, tally: Tally) -> Page:
         valid = None if self._labels.all() else self._labels > 0
-        picture = Picture(self._pixels, self._tiff.is_color, valid, self._tiff.white)
+        picture = Image(self._pixels, self._tiff.is_color, valid, self._tiff.white)
         plain = (self._model, picture, Frame.whole(picture))
         labeller = PixelLabeller(*plain) if self._certainty is None else _Recalled(*plain, self._certainty)
         return Page(labeller, self._labels, tally)

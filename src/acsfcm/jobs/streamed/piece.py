@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from acsfcm.engine.fcm import Assignment
-from acsfcm.features.recipe import Window, reach_of
-from acsfcm.io.picture import Picture
+from acsfcm.features.extractor import halo_of
+from acsfcm.image import Image, Window
 from acsfcm.jobs.streamed.grid import shifted
-from acsfcm.segmentation.labelling import Memberships
-from acsfcm.segmentation.model import Model, PixelLabeller
+from acsfcm.methods.labelling import Memberships
+from acsfcm.methods.model import Model, PixelLabeller
 from acsfcm.settings import Settings
 
 
-def reach_for(settings: Settings, model: Model | None) -> int:
+def halo_for(settings: Settings, model: Model | None) -> int:
     """How wide a halo the pieces need."""
-    return model.recipe.reach if model else reach_of(settings.smooth, settings.texture)
+    return model.extractor.halo if model else halo_of(settings.smooth, settings.texture)
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class WindowLabeller:
         return shifted(self.piece, -self.around.frame.top, -self.around.frame.left)
 
     @cached_property
-    def picture(self) -> Picture:
+    def picture(self) -> Image:
         return self.around.picture.crop(*self._inside)
 
     @property

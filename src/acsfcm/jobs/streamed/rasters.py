@@ -11,9 +11,9 @@ import tifffile
 from numpy.typing import NDArray
 
 from acsfcm.export import rasters
-from acsfcm.features.recipe import Window
+from acsfcm.image import Window
 from acsfcm.jobs.streamed.grid import Grid
-from acsfcm.segmentation.outcome import Segmentation
+from acsfcm.methods.result import Segmentation
 
 Layer = tuple[str, int | None]
 """A kind of output and, if there is one a label, its label."""

@@ -15,22 +15,21 @@ from acsfcm.export.outputs import output_files, writers_for
 from acsfcm.export.summary import summarise, write_summary
 from acsfcm.features.display import display_levels
 from acsfcm.features.levels import Levels
-from acsfcm.features.recipe import Window
+from acsfcm.image import Image, Window
 from acsfcm.io.atomic import reporting_write_errors
-from acsfcm.io.owned import OwnedFiles, Writer, scratch_file
-from acsfcm.io.picture import Picture, Source
+from acsfcm.io.manifest import OutputManifest, Writer, scratch_file
 from acsfcm.jobs.saving import check_outputs
 from acsfcm.jobs.streamed import rasters
 from acsfcm.jobs.streamed.overview import Overview
 from acsfcm.jobs.streamed.piece import WindowLabeller
 from acsfcm.jobs.streamed.sampling import NOTHING_LEFT, Drawn, as_classes
 from acsfcm.jobs.streamed.scan import Scan, open_scan
-from acsfcm.segmentation.classes import Fitted, pixel_budget
-from acsfcm.segmentation.colour_table import TableLabeller, colour_table, is_worth_a_table
-from acsfcm.segmentation.labelling import label_page
-from acsfcm.segmentation.model import Model, PixelLabeller, as_model
-from acsfcm.segmentation.outcome import Findings, Segmentation
-from acsfcm.segmentation.tally import Tally, total
+from acsfcm.methods.classes import Fitted, pixel_budget
+from acsfcm.methods.colour_table import TableLabeller, colour_table, is_worth_a_table
+from acsfcm.methods.labelling import label_page
+from acsfcm.methods.model import Model, PixelLabeller, as_model
+from acsfcm.methods.result import Findings, Segmentation
+from acsfcm.methods.tally import Tally, total
 from acsfcm.settings import Settings
 
 SAMPLED_WINDOWS = 512
@@ -70,11 +69,11 @@ def _label(scan: Scan, fitted: Fitted, levels: Levels, store: rasters.TileStore,
         labeller = partial(TableLabeller, model, table=colour_table(model, corner, scan.settings.threads))
 
     def work(window: Window) -> Tally:
-        around = labeller(*scan.read(window, model.recipe.reach))
+        around = labeller(*scan.read(window, model.extractor.halo))
         tallies = []
         for tile in scan.grid.tiles_in(window):
             page = label_page(WindowLabeller(around, tile), 1, levels)
-            result = Segmentation(Source((page.picture,)), (page,), findings, levels)
+            result = Segmentation(page.picture, (page,), findings, levels)
             store.add(tile, result)
             overview.add(tile, result)
             tallies.append(result.tally)
@@ -92,24 +91,24 @@ def _has_missed_a_class(tallies: list[Tally], seen: list[int], count: int) -> bo
     return bool((costs - costs[seen].max()).clip(0).sum() > costs.sum() / (20 * count))
 
 
-def _levels(scan: Scan, drawn: Drawn | None, corner: Picture) -> Levels:
+def _levels(scan: Scan, drawn: Drawn | None, corner: Image) -> Levels:
     if scan.tiff.dtype == np.uint8:
         return display_levels([corner])
     drawn = drawn or scan.sampler().draw(pixel_budget(scan.settings), _LEVEL_WINDOWS)
     return display_levels([excerpt.picture for excerpt in drawn.excerpts])
 
 
-def _files(corner: Picture, stem: str, outputs: tuple[str, ...], model: Model) -> dict[str, rasters.Layer]:
+def _files(corner: Image, stem: str, outputs: tuple[str, ...], model: Model) -> dict[str, rasters.Layer]:
     return output_files(_all_tiff(corner), stem, outputs, sorted(set(model.labels)))
 
 
-def _all_tiff(corner: Picture) -> Source:
+def _all_tiff(corner: Image) -> Image:
     """A source whose per-pixel outputs all have TIFF names, as a stack's do."""
-    return Source((corner, corner))
+    return Image.stacked((corner, corner))
 
 
 def _passes(
-    scan: Scan, model: Model | None, corner: Picture, stem: str, outputs: tuple[str, ...], spool: IO[bytes]
+    scan: Scan, model: Model | None, corner: Image, stem: str, outputs: tuple[str, ...], spool: IO[bytes]
 ) -> tuple[Labelled, Findings, Levels]:
     seconds = {"fit": 0.0, "label": 0.0}
     # Decoding is most of the work, so try a spread of windows first. Labelling checks that on every pixel.
@@ -138,7 +137,7 @@ def _spool(folder: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def segmented(
-    path: Path, owned: OwnedFiles, stem: str, settings: Settings, outputs: tuple[str, ...]
+    path: Path, manifest: OutputManifest, stem: str, settings: Settings, outputs: tuple[str, ...]
 ) -> Iterator[tuple[dict[str, Any], Segmentation, dict[str, Writer]]]:
     """The summary, the overview, and the outputs' writers, which work until the block ends."""
     settings, notes = as_classes(settings, _ADVICE)
@@ -147,14 +146,14 @@ def segmented(
     with open_scan(path, settings, model) as scan:
         tiff = scan.tiff
         corner = tiff.window(slice(0, 1), slice(0, 1))
-        check_outputs(owned, _all_tiff(corner), stem, outputs, settings)
-        with _spool(owned.folder) as spool:
+        check_outputs(manifest, _all_tiff(corner), stem, outputs, settings)
+        with _spool(manifest.folder) as spool:
             labelled, findings, levels = _passes(scan, model, corner, stem, outputs, spool)
             tally = total(labelled.tallies)
             if not tally.pixels[1:].any():
                 raise AcsfcmError(NOTHING_LEFT)
             page = labelled.overview.page(tally)
-            source = Source((page.picture,), path, tiff.geotags, tiff.notes + notes)
+            source = replace(page.picture, path=path, geotags=tiff.geotags, notes=tiff.notes + notes)
             overview = Segmentation(source, (page,), findings, levels)
             summary = summarise(path.name, (1, *tiff.shape), findings, tally, levels, overview.notes)
             summary["overlay_step"] = labelled.overview.step

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from acsfcm.errors import AcsfcmError
-from acsfcm.features.excerpt import MOST_VALUES, Excerpt, scattered
-from acsfcm.segmentation.classes import Fitted, fit_classes, pixel_budget
+from acsfcm.features.sampling import MOST_VALUES, Excerpt, scattered
+from acsfcm.methods.classes import Fitted, fit_classes, pixel_budget
 from acsfcm.settings import Settings
 
 NOTHING_LEFT = "every pixel is transparent, masked or marked as no data"

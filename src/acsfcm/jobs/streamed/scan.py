@@ -10,18 +10,17 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.features.excerpt import Excerpt, Frame
-from acsfcm.features.recipe import Window
+from acsfcm.features.sampling import Excerpt, Frame
+from acsfcm.image import Image, Window
 from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import all_of
-from acsfcm.io.picture import Picture
 from acsfcm.io.read import check_mask_size, read_mask
 from acsfcm.io.tiled import TiledTiff, open_streamable
 from acsfcm.jobs.streamed.grid import Grid
-from acsfcm.jobs.streamed.piece import reach_for
+from acsfcm.jobs.streamed.piece import halo_for
 from acsfcm.jobs.streamed.sampling import Request, Sampler
-from acsfcm.segmentation.classes import excerpt_for
-from acsfcm.segmentation.model import Model
+from acsfcm.methods.classes import excerpt_for
+from acsfcm.methods.model import Model
 from acsfcm.settings import Settings
 from acsfcm.threads import map_threads, usable_cores
 
@@ -40,7 +39,7 @@ class Scan:
     kept: Callable[[slice, slice], NDArray[np.bool_]] | None
     """Gives a window on the user's mask."""
 
-    def read(self, window: Window, halo: int = 0) -> tuple[Picture, Frame]:
+    def read(self, window: Window, halo: int = 0) -> tuple[Image, Frame]:
         rows, columns = (
             slice(max(span.start - halo, 0), min(span.stop + halo, length))
             for span, length in zip(window, self.tiff.shape, strict=True)
@@ -82,4 +81,4 @@ def open_scan(path: Path, settings: Settings, model: Model | None = None) -> Ite
         elif mask is not None:
             (whole,) = read_mask(mask, tiff.shape, max_megapixels=settings.max_megapixels)
             kept = lambda rows, columns: whole[rows, columns]  # noqa: E731
-        yield Scan(tiff, settings, Grid.fitting(tiff.shape, chunk, reach_for(settings, model) > 0), kept)
+        yield Scan(tiff, settings, Grid.fitting(tiff.shape, chunk, halo_for(settings, model) > 0), kept)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from acsfcm.graph.graph import Graph, Table
+from acsfcm.graph.network import load_weights
 from acsfcm.jit import F32x2, I64x2, kernel
-from acsfcm.regions.graph import Graph, Table
-from acsfcm.regions.network import load_weights
 
 Judge = Callable[[Graph], Table]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from acsfcm.engine.fcm import Sample, assign
 from acsfcm.engine.fit import Plan, search_centres
-from acsfcm.regions.graph import LAB, LENGTH, Graph, Table
+from acsfcm.graph.graph import LAB, LENGTH, Graph, Table
 
 FUZZINESS = 1.5  # at 2, centres start to merge in this many features
 _AXES = 12

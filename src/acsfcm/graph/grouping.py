@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from acsfcm.engine.fit import Plan
-from acsfcm.regions.connected import Indices
-from acsfcm.regions.cues import Judge, fitted_judge
-from acsfcm.regions.graph import PLACE, Graph, Table
-from acsfcm.regions.merging import merge
-from acsfcm.regions.pieces import PIECES
-from acsfcm.regions.votes import appearance, edge_aware_position, hold_vote, unit_spread
+from acsfcm.graph.connected import Indices
+from acsfcm.graph.cues import Judge, fitted_judge
+from acsfcm.graph.graph import PLACE, Graph, Table
+from acsfcm.graph.merging import merge
+from acsfcm.graph.pieces import PIECES
+from acsfcm.graph.votes import appearance, edge_aware_position, hold_vote, unit_spread
 
 VOTERS = 110  # pieces that the vote is held among
 EARLY_PACE, LATE_PACE = 0.5, 0.25

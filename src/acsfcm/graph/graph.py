@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.graph.connected import Indices
 from acsfcm.jit import F32x2, F32x3, I32x2, I64x1, I64x2, kernel
-from acsfcm.regions.connected import Indices
 
 Table = NDArray[np.float32]
 

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from acsfcm.engine.fcm import Floats
 from acsfcm.features.levels import Levels
-from acsfcm.io.picture import Source
-from acsfcm.segmentation.classes import Fitted
-from acsfcm.segmentation.labelling import Memberships, Page, fill_memberships, label_page
-from acsfcm.segmentation.model import Model
-from acsfcm.segmentation.tally import Tally, total
+from acsfcm.image import Image
+from acsfcm.methods.classes import Fitted
+from acsfcm.methods.labelling import Memberships, Page, fill_memberships, label_page
+from acsfcm.methods.model import Model
+from acsfcm.methods.tally import Tally, total
 from acsfcm.settings import Settings
 
 
@@ -53,12 +53,12 @@ class Findings:
 
     def objective(self, tally: Tally) -> float:
         """J over every pixel, in the centres' units."""
-        return tally.objective * (self.model.recipe.unit**2 if self.model else 1)
+        return tally.objective * (self.model.extractor.unit**2 if self.model else 1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Segmentation:
-    source: Source
+    source: Image
     pages: tuple[Page, ...]
     findings: Findings
     levels: Levels

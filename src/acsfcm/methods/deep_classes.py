@@ -9,21 +9,21 @@ from acsfcm.engine.fcm import Sample
 from acsfcm.errors import UsageError
 from acsfcm.features.backbone import model_name, patch_features
 from acsfcm.features.deep import DeepBasis
-from acsfcm.features.excerpt import Excerpt, Frame, valid_values
+from acsfcm.features.extractor import FeatureExtractor, measure_extractor
 from acsfcm.features.levels import Planes
-from acsfcm.features.recipe import Recipe, measure_recipe
-from acsfcm.io.picture import Picture
-from acsfcm.regions.canvas import Canvas, make_canvas
-from acsfcm.regions.graph import PLACE
-from acsfcm.regions.grouping import EARLY_PACE, Judges
-from acsfcm.regions.merging import merge
-from acsfcm.regions.outlines import to_full_size
-from acsfcm.regions.pieces import find_pieces
-from acsfcm.segmentation.classes import Fitted, fit_sample, sample_of, shades_of
-from acsfcm.segmentation.labelling import Labeller
-from acsfcm.segmentation.model import Model
-from acsfcm.segmentation.outcome import Findings
-from acsfcm.segmentation.piece_labeller import PieceLabeller
+from acsfcm.features.sampling import Excerpt, Frame, valid_values
+from acsfcm.graph.canvas import Canvas, make_canvas
+from acsfcm.graph.graph import PLACE
+from acsfcm.graph.grouping import EARLY_PACE, Judges
+from acsfcm.graph.merging import merge
+from acsfcm.graph.outlines import to_full_size
+from acsfcm.graph.pieces import find_pieces
+from acsfcm.image import Image
+from acsfcm.methods.classes import Fitted, fit_sample, sample_of, shades_of
+from acsfcm.methods.labelling import Labeller
+from acsfcm.methods.model import Model
+from acsfcm.methods.piece_labeller import PieceLabeller
+from acsfcm.methods.result import Findings
 from acsfcm.settings import Settings
 
 _FUZZINESS = 1.2  # with more, centres merge in this many features
@@ -41,8 +41,8 @@ class DeepExcerpt:
     areas: NDArray[np.float32]
     vectors: NDArray[np.float16]
 
-    def points(self, recipe: Recipe, basis: DeepBasis) -> Planes:
-        return np.vstack([sample_of(self.colours, recipe).points, basis.planes(self.vectors)])
+    def points(self, extractor: FeatureExtractor, basis: DeepBasis) -> Planes:
+        return np.vstack([sample_of(self.colours, extractor).points, basis.planes(self.vectors)])
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class _Analysis:
 
 
 def _mean_values(
-    picture: Picture, piece_map: NDArray[np.int32], factor: int, count: int
+    picture: Image, piece_map: NDArray[np.int32], factor: int, count: int
 ) -> NDArray[np.generic]:
     values = picture.pixels[::factor, ::factor]
     seen = np.ones(piece_map.shape, bool) if picture.valid is None else picture.valid[::factor, ::factor]
@@ -65,7 +65,7 @@ def _mean_values(
     return (means if values.dtype.kind == "f" else means.round()).astype(values.dtype)
 
 
-def _analyse(picture: Picture, settings: Settings, name: str) -> _Analysis | None:
+def _analyse(picture: Image, settings: Settings, name: str) -> _Analysis | None:
     if picture.valid is not None and not picture.valid.any():
         return None
     canvas = make_canvas(picture, settings.threads)
@@ -91,36 +91,38 @@ def _analyse(picture: Picture, settings: Settings, name: str) -> _Analysis | Non
     )
 
 
-def deep_excerpts(pages: tuple[Picture, ...], settings: Settings) -> list[DeepExcerpt]:
+def deep_excerpts(pages: tuple[Image, ...], settings: Settings) -> list[DeepExcerpt]:
     analyses = (_analyse(page, settings, model_name(settings.deep_model)) for page in pages)
     return [analysis.excerpt for analysis in analyses if analysis]
 
 
 def fit_deep_classes(excerpts: list[DeepExcerpt], settings: Settings) -> Fitted:
-    recipe = measure_recipe([part.colours for part in excerpts], settings)
+    extractor = measure_extractor([part.colours for part in excerpts], settings)
     areas = np.concatenate([part.areas for part in excerpts])
-    colours = np.hstack([sample_of(part.colours, recipe).points[: recipe.colour_count] for part in excerpts])
+    colours = np.hstack(
+        [sample_of(part.colours, extractor).points[: extractor.colour_count] for part in excerpts]
+    )
     spread = float(Sample.of(colours, areas).moments()[1].sum()) ** 0.5
     basis = DeepBasis.fit(
         model_name(settings.deep_model),
         [(part.vectors, part.areas) for part in excerpts],
         _DEEP_WEIGHT * spread,
     )
-    sample = Sample.of(np.hstack([part.points(recipe, basis) for part in excerpts]), areas)
-    shades = np.concatenate([shades_of(part.colours, recipe) for part in excerpts])
-    return fit_sample(sample, recipe, replace(settings, m=settings.m or _FUZZINESS), shades, deep=basis)
+    sample = Sample.of(np.hstack([part.points(extractor, basis) for part in excerpts]), areas)
+    shades = np.concatenate([shades_of(part.colours, extractor) for part in excerpts])
+    return fit_sample(sample, extractor, replace(settings, m=settings.m or _FUZZINESS), shades, deep=basis)
 
 
-def _labeller(picture: Picture, analysis: _Analysis, model: Model, threads: int | None) -> Labeller:
+def _labeller(picture: Image, analysis: _Analysis, model: Model, threads: int | None) -> Labeller:
     assert model.deep
-    points, canvas = analysis.excerpt.points(model.recipe, model.deep), analysis.canvas
+    points, canvas = analysis.excerpt.points(model.extractor, model.deep), analysis.canvas
     of_pieces = model.assign(points.copy(), "all")._replace(costs=model.assign(points, "largest").costs)
     labels = to_full_size(canvas, of_pieces.labels[analysis.piece_map] * canvas.valid, picture.valid, threads)
     return PieceLabeller(picture, labels, analysis.piece_map, canvas.factor, of_pieces, model.m)
 
 
 def find_deep_classes(
-    pages: tuple[Picture, ...], settings: Settings, model: Model | None
+    pages: tuple[Image, ...], settings: Settings, model: Model | None
 ) -> tuple[list[Labeller], Findings]:
     if model and not (model.deep and settings.deep):
         raise UsageError(

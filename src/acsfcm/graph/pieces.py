@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.features.backbone import Patches
-from acsfcm.regions.canvas import Canvas
-from acsfcm.regions.graph import PLACE, Graph, Table, measure_graph
-from acsfcm.regions.merging import by_strength, merge
-from acsfcm.regions.network import find_edges
-from acsfcm.regions.superpixels import find_superpixels
+from acsfcm.graph.canvas import Canvas
+from acsfcm.graph.graph import PLACE, Graph, Table, measure_graph
+from acsfcm.graph.merging import by_strength, merge
+from acsfcm.graph.network import find_edges
+from acsfcm.graph.superpixels import find_superpixels
 
 PIECES = 500
 

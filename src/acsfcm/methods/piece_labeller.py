@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.engine.fcm import Assignment
-from acsfcm.features.recipe import Window, row_windows
-from acsfcm.io.picture import Picture
-from acsfcm.segmentation.labelling import Memberships
+from acsfcm.features.extractor import row_windows
+from acsfcm.image import Image, Window
+from acsfcm.methods.labelling import Memberships
 
 
 @dataclass(frozen=True)
 class PieceLabeller:
-    picture: Picture
+    picture: Image
     labels: NDArray[Any]
     """At full size, where an outline may part from those of the pieces."""
     piece_map: NDArray[Any]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from acsfcm.graph.connected import components
+from acsfcm.graph.cues import Judge
+from acsfcm.graph.graph import LENGTH, STRENGTH, Graph, Table
 from acsfcm.jit import I64x1, I64x2, kernel
-from acsfcm.regions.connected import components
-from acsfcm.regions.cues import Judge
-from acsfcm.regions.graph import LENGTH, STRENGTH, Graph, Table
 
 _CRUMB = 0.002  # of the picture's area
 

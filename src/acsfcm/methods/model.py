@@ -11,20 +11,20 @@ from numpy.typing import NDArray
 from acsfcm.engine.fcm import Assignment, Floats, assign
 from acsfcm.errors import AcsfcmError
 from acsfcm.features.deep import DeepBasis
-from acsfcm.features.excerpt import Frame
+from acsfcm.features.extractor import FeatureExtractor
 from acsfcm.features.levels import Planes
-from acsfcm.features.recipe import Recipe, Window
-from acsfcm.io.owned import OwnedFiles
-from acsfcm.io.picture import Picture
-from acsfcm.segmentation import model_file
-from acsfcm.segmentation.labelling import Memberships
+from acsfcm.features.sampling import Frame
+from acsfcm.image import Image, Window
+from acsfcm.io.manifest import OutputManifest
+from acsfcm.methods import model_file
+from acsfcm.methods.labelling import Memberships
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     """Classes to reuse: pass one as `model=` to `acsfcm.segment`."""
 
-    recipe: Recipe
+    extractor: FeatureExtractor
     centers: Floats
     """(centres, features), in the colour space's own units."""
     labels: tuple[int, ...]
@@ -41,14 +41,14 @@ class Model:
 
     def to_json(self) -> str:
         return model_file.text(
-            self.recipe, self.centers, self.labels, self.names, self.m, self.scales, self.deep
+            self.extractor, self.centers, self.labels, self.names, self.m, self.scales, self.deep
         )
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write readable JSON. Without `overwrite`, a file that was edited, or is not ours, stays."""
         path, text = Path(path), self.to_json()
-        owned = OwnedFiles(path.parent, f"model {path.name}", "model", overwrite)
-        owned.write({path.name: lambda partial: partial.write_text(text, encoding="utf-8")})
+        manifest = OutputManifest(path.parent, f"model {path.name}", "model", overwrite)
+        manifest.write({path.name: lambda partial: partial.write_text(text, encoding="utf-8")})
 
     @property
     def count(self) -> int:
@@ -56,7 +56,7 @@ class Model:
 
     @property
     def feature_names(self) -> list[str]:
-        return self.recipe.names + (self.deep.names if self.deep else [])
+        return self.extractor.names + (self.deep.names if self.deep else [])
 
     @property
     def label_centers(self) -> Floats:
@@ -67,7 +67,7 @@ class Model:
 
     @cached_property
     def _engine_centres(self) -> Floats:
-        return (self.centers - self.recipe.origin(len(self.scales))) / self.recipe.unit * self.scales
+        return (self.centers - self.extractor.origin(len(self.scales))) / self.extractor.unit * self.scales
 
     @cached_property
     def _label_of(self) -> NDArray[np.uint16] | None:
@@ -109,7 +109,7 @@ class PixelLabeller:
     """Gives each pixel the class of its own features."""
 
     model: Model
-    picture: Picture
+    picture: Image
     frame: Frame
 
     @property
@@ -123,7 +123,7 @@ class PixelLabeller:
     def windows(self, memberships: Memberships) -> list[Window]:
         centres = len(self.model.labels)
         needs_all = memberships == "all" or centres > len(set(self.model.labels))  # as merged classes do
-        return self.model.recipe.windows(self.picture, centres if needs_all else 1)
+        return self.model.extractor.windows(self.picture, centres if needs_all else 1)
 
     def assign(self, window: Window, memberships: Memberships) -> Assignment:
-        return self.model.assign(self.model.recipe.features(self.picture, window, self.frame), memberships)
+        return self.model.assign(self.model.extractor.features(self.picture, window, self.frame), memberships)

@@ -15,13 +15,13 @@ from fitting.edges import WEIGHTS
 
 from acsfcm.engine.fit import Plan
 from acsfcm.features.backbone import DEFAULT_MODEL, patch_features
-from acsfcm.io.picture import Picture
-from acsfcm.regions.canvas import make_canvas
-from acsfcm.regions.cues import border_cues, judge_with
-from acsfcm.regions.graph import Graph, add_rows
-from acsfcm.regions.grouping import EARLY_PACE, LATE_PACE, gather_voters
-from acsfcm.regions.merging import by_strength, merge
-from acsfcm.regions.pieces import find_pieces
+from acsfcm.graph.canvas import make_canvas
+from acsfcm.graph.cues import border_cues, judge_with
+from acsfcm.graph.graph import Graph, add_rows
+from acsfcm.graph.grouping import EARLY_PACE, LATE_PACE, gather_voters
+from acsfcm.graph.merging import by_strength, merge
+from acsfcm.graph.pieces import find_pieces
+from acsfcm.image import Image
 
 UNITS, STEPS, BATCH = 32, 4000, 512
 BORDERS_A_ROUND = 60
@@ -44,7 +44,7 @@ def spoiled(photo, truths, rng):
 
 def case(photo, truths, deep):
     """A picture's pieces, and their overlaps with each person's regions as (pieces, people, regions)."""
-    canvas = make_canvas(Picture(np.ascontiguousarray(photo), is_color=True), None)
+    canvas = make_canvas(Image(np.ascontiguousarray(photo), is_color=True), None)
     pieces = find_pieces(canvas, patch_features(canvas.rgb, DEFAULT_MODEL, None) if deep else None)
     graph = pieces.graph
     shape = len(graph), len(truths), int(truths.max()) + 1

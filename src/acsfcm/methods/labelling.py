@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from acsfcm.engine.fcm import Assignment
 from acsfcm.features.levels import Levels
-from acsfcm.features.recipe import Window
-from acsfcm.io.picture import Picture
-from acsfcm.segmentation.tally import Tally, total
+from acsfcm.image import Image, Window
+from acsfcm.methods.tally import Tally, total
 from acsfcm.threads import map_threads
 
 Memberships = Literal["none", "largest", "all"]
@@ -22,7 +21,7 @@ class Labeller(Protocol):
     """What gives the pixels of one picture their labels."""
 
     @property
-    def picture(self) -> Picture: ...
+    def picture(self) -> Image: ...
 
     @property
     def count(self) -> int:
@@ -50,7 +49,7 @@ class Page:
     tally: Tally | None = None
 
     @property
-    def picture(self) -> Picture:
+    def picture(self) -> Image:
         return self.labeller.picture
 
 

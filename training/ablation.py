@@ -15,10 +15,10 @@ from scipy import ndimage
 from timing import print_table
 
 from acsfcm.engine.fit import Plan
-from acsfcm.regions.cues import judge_with
-from acsfcm.regions.grouping import EARLY_PACE, LATE_PACE
-from acsfcm.regions.merging import by_strength
-from acsfcm.regions.network import Edges
+from acsfcm.graph.cues import judge_with
+from acsfcm.graph.grouping import EARLY_PACE, LATE_PACE
+from acsfcm.graph.merging import by_strength
+from acsfcm.graph.network import Edges
 
 FITS = 3
 THRESHOLDS = np.arange(0.2, 0.62, 0.03)
@@ -55,7 +55,7 @@ def with_late_judge(sets, early, seed, plan=None, keep=lambda name: True):
 
 def main(data):
     sets, rows = all_cases(data), {}
-    with patch("acsfcm.regions.pieces.find_edges", gradient_edges):
+    with patch("acsfcm.graph.pieces.find_edges", gradient_edges):
         plain = all_cases(data)
     rows["Colour gradient, merged by border strength"] = [result(*plain[1:], by_strength)]
     rows["Edge network, merged by border strength"] = [result(*sets[1:], by_strength)]

@@ -1,7 +1,7 @@
 """How pixels become feature vectors.
 
-Whatever is measured on a whole image or folder is stored in the recipe. A pixel's features then
-depend only on the recipe and on pixels within its `reach`, which makes saved models and tiles exact.
+Whatever is measured on a whole image or folder is stored in the extractor. A pixel's features then
+depend only on the extractor and on pixels within its `halo`, which makes saved models and tiles exact.
 """
 
 from dataclasses import dataclass, replace
@@ -12,13 +12,11 @@ from numpy.typing import NDArray
 from acsfcm.errors import AcsfcmError
 from acsfcm.features import smoothing, texture
 from acsfcm.features.colour import IN_STORED_UNITS, NEEDS_RGB, colour_names, colour_planes
-from acsfcm.features.excerpt import Excerpt, Frame
 from acsfcm.features.levels import Levels, Planes, full_scale, measure_levels
-from acsfcm.io.picture import Picture
+from acsfcm.features.sampling import Excerpt, Frame
+from acsfcm.image import Image, Window
 from acsfcm.settings import Settings
 from acsfcm.threads import spans
-
-Window = tuple[slice, slice]
 
 _BLOCK_VALUES = 3 << 17  # pixels × bands worked on at once; with fewer, threads queue for the GIL
 _BLOCK_RESULTS = 8  # values a pixel that a block of that size may produce
@@ -26,17 +24,17 @@ _TILE = 128
 _MEASURED_PIXELS = 8192
 
 
-def reach_of(smooth: object, textured: object) -> int:
+def halo_of(smooth: object, textured: object) -> int:
     """How far away a pixel can be and still bear on another's features."""
-    return (smoothing.REACH if smooth else 0) + (texture.REACH if textured else 0)
+    return (smoothing.HALO if smooth else 0) + (texture.HALO if textured else 0)
 
 
 def sampling_margin(settings: Settings) -> int:
     """How much of their surroundings the pixels that classes are fitted on must bring along."""
-    return (smoothing.NEAR_REACH if settings.smooth else 0) + (texture.REACH if settings.texture else 0)
+    return (smoothing.NEAR_HALO if settings.smooth else 0) + (texture.HALO if settings.texture else 0)
 
 
-def row_windows(picture: Picture, results: int = 1) -> list[Window]:
+def row_windows(picture: Image, results: int = 1) -> list[Window]:
     """Blocks for work that gives so many `results` for each pixel."""
     height, width = picture.shape
     pixels = max(_BLOCK_VALUES // picture.bands * _BLOCK_RESULTS // max(results, _BLOCK_RESULTS), 2048)
@@ -46,7 +44,7 @@ def row_windows(picture: Picture, results: int = 1) -> list[Window]:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class FeatureExtractor:
     color: str
     bands: int
     full_scale: float | None
@@ -57,8 +55,8 @@ class Recipe:
     texture: float = 0.0
 
     @property
-    def reach(self) -> int:
-        return reach_of(self.noise, self.texture)
+    def halo(self) -> int:
+        return halo_of(self.noise, self.texture)
 
     @property
     def colour_count(self) -> int:
@@ -80,8 +78,8 @@ class Recipe:
             np.arange(features) < self.colour_count, self.levels.low * (self.color in IN_STORED_UNITS), 0.0
         )
 
-    def levels_for(self, picture: Picture) -> Levels:
-        """The levels of this picture, or an error that says why the recipe does not fit it."""
+    def levels_for(self, picture: Image) -> Levels:
+        """The levels of this picture, or an error that says why the extractor does not fit it."""
         is_plain = self.color != "bands" and {self.bands, picture.bands} <= {1, 3}
         if picture.bands != self.bands and not is_plain:
             raise AcsfcmError(
@@ -98,9 +96,9 @@ class Recipe:
         )
         raise AcsfcmError("The classes were fitted on {} values, and this image has {} ones.".format(*depths))
 
-    def windows(self, picture: Picture, results: int = 1) -> list[Window]:
+    def windows(self, picture: Image, results: int = 1) -> list[Window]:
         """Blocks that cover the picture, sized for `features`."""
-        if not self.reach:
+        if not self.halo:
             return row_windows(picture, results)
         height, width = picture.shape
         return [
@@ -109,10 +107,10 @@ class Recipe:
             for columns in spans(width, _TILE)
         ]
 
-    def features(self, picture: Picture, window: Window, frame: Frame | None = None) -> Planes:
+    def features(self, picture: Image, window: Window, frame: Frame | None = None) -> Planes:
         """(features, pixels) for a window of the picture. Position is added if `frame` is given."""
         rows, columns = window
-        if self.reach:
+        if self.halo:
             planes = self._with_surroundings(picture, window)
         else:
             planes = self.colours(picture.pixels[window], picture)
@@ -123,18 +121,18 @@ class Recipe:
         )
         return self.with_places(planes, places.reshape(2, -1))
 
-    def colours(self, values: NDArray[np.generic], picture: Picture) -> Planes:
+    def colours(self, values: NDArray[np.generic], picture: Image) -> Planes:
         return colour_planes(values, self.color, self.levels_for(picture), picture.is_color)
 
     def with_places(self, planes: Planes, places: NDArray[np.float32]) -> Planes:
         return np.vstack([planes, places * np.float32(self.position_scale)])
 
-    def _with_surroundings(self, picture: Picture, window: Window) -> Planes:
-        reach = self.reach
-        wide = tuple(slice(max(axis.start - reach, 0), axis.stop + reach) for axis in window)
+    def _with_surroundings(self, picture: Image, window: Window) -> Planes:
+        halo = self.halo
+        wide = tuple(slice(max(axis.start - halo, 0), axis.stop + halo) for axis in window)
         values = picture.pixels[wide]
-        shape = tuple(axis.stop - axis.start + 2 * reach for axis in window)
-        top, left = (max(reach - axis.start, 0) for axis in window)
+        shape = tuple(axis.stop - axis.start + 2 * halo for axis in window)
+        top, left = (max(halo - axis.start, 0) for axis in window)
         inside = np.s_[..., top : top + values.shape[0], left : left + values.shape[1]]
         valid, padded = np.zeros(shape, np.float32), np.zeros((self.colour_count, *shape), np.float32)
         valid[inside] = 1 if picture.valid is None else picture.valid[wide]
@@ -147,22 +145,22 @@ class Recipe:
         return planes.reshape(len(planes), -1)
 
 
-def _default_space(picture: Picture, values: list[NDArray[np.generic]]) -> str:
+def _default_space(picture: Image, values: list[NDArray[np.generic]]) -> str:
     if any(part.shape[1] == 3 and (part != part[:, :1]).any() for part in values) and picture.is_color:
         return "lab"
     # A grey picture that was saved as RGB gives what the grey file would.
     return "gray" if picture.is_color else "bands"
 
 
-def ring_colours(recipe: Recipe, excerpts: list[Excerpt]) -> Planes:
+def ring_colours(extractor: FeatureExtractor, excerpts: list[Excerpt]) -> Planes:
     """(features, count, 9) colours of the excerpts' neighbourhoods."""
-    return np.hstack([recipe.colours(part.rings, part.picture) for part in excerpts]).reshape(
-        recipe.colour_count, -1, 9
+    return np.hstack([extractor.colours(part.rings, part.picture) for part in excerpts]).reshape(
+        extractor.colour_count, -1, 9
     )
 
 
-def measure_recipe(excerpts: list[Excerpt], settings: Settings) -> Recipe:
-    """The recipe that the settings ask for. A colour picture leads, if there is one."""
+def measure_extractor(excerpts: list[Excerpt], settings: Settings) -> FeatureExtractor:
+    """The extractor that the settings ask for. A colour picture leads, if there is one."""
     lead = next((part.picture for part in excerpts if part.picture.is_color), excerpts[0].picture)
     values = [part.values(max(_MEASURED_PIXELS // len(excerpts), 16)) for part in excerpts]
     color = settings.color or _default_space(lead, values)
@@ -178,16 +176,16 @@ def measure_recipe(excerpts: list[Excerpt], settings: Settings) -> Recipe:
         if full_scale(excerpt.picture) == full_scale(lead)
     ]
     levels = measure_levels(lead, np.concatenate(alike), as_colour=color != "bands")
-    recipe = Recipe(color, lead.bands, full_scale(lead), levels, texture=settings.texture or 0.0)
+    extractor = FeatureExtractor(color, lead.bands, full_scale(lead), levels, texture=settings.texture or 0.0)
     if not (settings.spatial or settings.smooth):
-        return recipe
+        return extractor
     colours = np.hstack(
-        [recipe.colours(part, excerpt.picture) for part, excerpt in zip(values, excerpts, strict=True)]
+        [extractor.colours(part, excerpt.picture) for part, excerpt in zip(values, excerpts, strict=True)]
     )
     spread = float(np.sqrt(colours.var(axis=1, dtype=np.float64).sum()))
     noise = (
-        smoothing.measure_noise(ring_colours(recipe, excerpts), spread, settings.smooth)
+        smoothing.measure_noise(ring_colours(extractor, excerpts), spread, settings.smooth)
         if settings.smooth
         else None
     )
-    return replace(recipe, position_scale=(settings.spatial or 0.0) * spread, noise=noise)
+    return replace(extractor, position_scale=(settings.spatial or 0.0) * spread, noise=noise)

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.graph.canvas import Canvas
 from acsfcm.jit import ConstU8x2, F32x2, I64x1, U16x2, kernel
-from acsfcm.regions.canvas import Canvas
 from acsfcm.threads import map_threads, spans
 
-_REACH = 2  # canvas pixels on each side that vote
-_VOTERS = (2 * _REACH + 1) ** 2
+_HALO = 2  # canvas pixels on each side that vote
+_VOTERS = (2 * _HALO + 1) ** 2
 _f32 = np.float32
 
 
@@ -18,13 +18,13 @@ def _redraw(
 ) -> None:
     """Each pixel of the cells given takes the label whose canvas pixels nearby are most like it in colour.
 
-    Pictures come as (height, 3 × width), and `labels` has a border of zeros, _REACH wide.
+    Pictures come as (height, 3 × width), and `labels` has a border of zeros, _HALO wide.
     """
     red, green, blue, down, across = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
     votes, best, winner, voters = scratch[5], scratch[6], scratch[7], scratch[8]
-    side = 2 * _REACH + 1
+    side = 2 * _HALO + 1
     for cell in cells:
-        row, column = divmod(cell, labels.shape[1] - 2 * _REACH)
+        row, column = divmod(cell, labels.shape[1] - 2 * _HALO)
         top, left = row * factor, column * factor
         height, width = min(factor, len(out) - top), min(factor, out.shape[1] - left)
         size = height * width
@@ -51,7 +51,7 @@ def _redraw(
                 if voters[voter] != label:
                     continue
                 voters[voter] = 0
-                dy, dx = voter // side - _REACH, voter % side - _REACH
+                dy, dx = voter // side - _HALO, voter % side - _HALO
                 colour = small[row + dy, 3 * (column + dx) :]
                 r, g, b = _f32(colour[0]), _f32(colour[1]), _f32(colour[2])
                 for i in range(size):
@@ -79,10 +79,10 @@ def to_full_size(
     factor, (height, width, _) = canvas.factor, canvas.full.shape
     if factor == 1:
         return labels
-    padded = np.pad(labels, _REACH)
+    padded = np.pad(labels, _HALO)
     is_mixed = np.zeros(labels.shape, bool)
     for down, across in np.ndindex(3, 3):
-        other = padded[_REACH - 1 + down :, _REACH - 1 + across :][: labels.shape[0], : labels.shape[1]]
+        other = padded[_HALO - 1 + down :, _HALO - 1 + across :][: labels.shape[0], : labels.shape[1]]
         is_mixed |= (other != labels) & (other != 0)
     is_mixed &= labels != 0
     out = np.empty((height, width), np.uint16)

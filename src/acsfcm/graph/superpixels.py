@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.graph.canvas import Canvas
 from acsfcm.jit import F32x1, F32x2, I32x1, I32x2, I64x1, kernel
-from acsfcm.regions.canvas import Canvas
 
 _HEIGHTS = 256
 _STEP_COST = 3.0  # heights for each unit of Lab difference between two pixels

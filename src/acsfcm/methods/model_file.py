@@ -14,8 +14,8 @@ from acsfcm.engine.fcm import Floats
 from acsfcm.errors import AcsfcmError
 from acsfcm.features.colour import NEEDS_RGB
 from acsfcm.features.deep import DeepBasis
+from acsfcm.features.extractor import FeatureExtractor
 from acsfcm.features.levels import Levels
-from acsfcm.features.recipe import Recipe
 from acsfcm.features.smoothing import Noise
 from acsfcm.limits import MAX_BANDS, MAX_CLASSES, MAX_MODEL_MEGABYTES
 from acsfcm.settings import OPTIONS
@@ -26,7 +26,7 @@ _CLASS_KEYS = {"label", "name", "center"}
 
 
 def text(
-    recipe: Recipe,
+    extractor: FeatureExtractor,
     centers: Floats,
     labels: tuple[int, ...],
     names: dict[int, str],
@@ -45,7 +45,7 @@ def text(
         ],
         "m": m,
         "feature_scales": scales.tolist(),
-        "features": asdict(recipe),
+        "features": asdict(extractor),
         "deep": deep
         and {
             "model": deep.model,
@@ -108,7 +108,7 @@ def _numbers(values: Any, key: str, length: int | None = None, low: float = -1e3
     return np.array([_number({key: value}, key, low) for value in values])
 
 
-def _recipe(features: Any) -> Recipe:
+def _extractor(features: Any) -> FeatureExtractor:
     color = OPTIONS["color"].checked('"color"', _get(features, "color"))
     bands = _number(features, "bands", 1, MAX_BANDS, whole=True)
     if color in NEEDS_RGB and bands not in (1, 3):
@@ -116,14 +116,14 @@ def _recipe(features: Any) -> Recipe:
     low = _number(_get(features, "levels"), "low")
     levels = Levels(low, _number(features["levels"], "high", math.nextafter(low, math.inf)))
     scale = None if _get(features, "full_scale") is None else _number(features, "full_scale", 1)
-    plain = Recipe(color, bands, scale, levels)
+    plain = FeatureExtractor(color, bands, scale, levels)
     noise = _get(features, "noise")
     if noise is not None:
         sigmas = _numbers(_get(noise, "sigmas"), "sigmas", plain.colour_count, low=1e-12)
         noise = Noise(
             tuple(sigmas.tolist()), _number(noise, "speck_share", 0, 1), _number(noise, "speck_gap", 0)
         )
-    return Recipe(
+    return FeatureExtractor(
         color,
         bands,
         scale,
@@ -168,17 +168,17 @@ def _fields(document: Any) -> dict[str, Any]:
         raise AcsfcmError(
             f"its format version is {version}, and this release reads up to {VERSION}; upgrade acsfcm"
         )
-    recipe, deep, classes = (
-        _recipe(_get(document, "features")),
+    extractor, deep, classes = (
+        _extractor(_get(document, "features")),
         _deep(_get(document, "deep")),
         _get(document, "classes"),
     )
     if not isinstance(classes, list) or not 1 <= len(classes) <= MAX_CLASSES:
         raise AcsfcmError(f'"classes" must be a list of 1 to {MAX_CLASSES} classes')
-    width = len(recipe.names) + (len(deep.axes) if deep else 0)
+    width = len(extractor.names) + (len(deep.axes) if deep else 0)
     labels = tuple(_number(entry, "label", 1, MAX_CLASSES, whole=True) for entry in classes)
     return {
-        "recipe": recipe,
+        "extractor": extractor,
         "centers": np.array([_numbers(_get(entry, "center"), "center", width) for entry in classes]),
         "labels": labels,
         "names": _names(classes, labels),

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.features.backbone import Patches
+from acsfcm.graph.canvas import Canvas, resampled, resized, working_scale
 from acsfcm.jit import F32x1, F32x2, F32x3, inline, kernel
-from acsfcm.regions.canvas import Canvas, resampled, resized, working_scale
 
 Planes = NDArray[np.float32]
 Weights = dict[str, Planes]
@@ -34,7 +34,7 @@ class Edges(NamedTuple):
 
 @cache
 def load_weights(name: str) -> Weights:
-    with (files("acsfcm.regions") / "weights" / f"{name}.npz").open("rb") as file, np.load(file) as arrays:
+    with (files("acsfcm.graph") / "weights" / f"{name}.npz").open("rb") as file, np.load(file) as arrays:
         return {key: np.ascontiguousarray(arrays[key], np.float32) for key in arrays}
 
 

@@ -48,7 +48,7 @@ def scratch_file(folder: Path) -> IO[bytes]:
     )
 
 
-class OwnedFiles:
+class OutputManifest:
     """The outputs of one source in one folder.
 
     `key` names the set within the folder, such as a photo's stem. `source` is the file or folder

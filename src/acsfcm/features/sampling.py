@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.features.levels import bulk_range
-from acsfcm.io.picture import Picture
+from acsfcm.image import Image
 
 PIXEL_BUDGET = 1 << 18
 MOST_VALUES = 1 << 23  # pixels × bands
@@ -34,7 +34,7 @@ class Frame:
     width: int
 
     @classmethod
-    def whole(cls, picture: Picture) -> "Frame":
+    def whole(cls, picture: Image) -> "Frame":
         return cls(0, 0, *picture.shape)
 
     def places(self, rows: NDArray[Any], columns: NDArray[Any]) -> NDArray[np.float32]:
@@ -49,7 +49,7 @@ class Frame:
 
 @dataclass(frozen=True)
 class Excerpt:
-    picture: Picture
+    picture: Image
     """The pixels drawn, with whatever surroundings their features need."""
     chosen: Indices | None
     """Flat indices of those to fit on; None for all."""
@@ -84,7 +84,7 @@ def scattered(count: int, most: int) -> Indices:
     return np.minimum((places * (count / most)).astype(np.intp), count - 1)
 
 
-def valid_pixels(picture: Picture, most: int) -> tuple[Indices, int]:
+def valid_pixels(picture: Image, most: int) -> tuple[Indices, int]:
     """Flat indices of up to `most` valid pixels, and how many valid ones there are."""
     size = picture.shape[0] * picture.shape[1]
     if picture.valid is None:
@@ -96,11 +96,11 @@ def valid_pixels(picture: Picture, most: int) -> tuple[Indices, int]:
     return drawn[picture.valid.ravel()[drawn]], count
 
 
-def valid_values(picture: Picture, most: int = 4096) -> NDArray[Any]:
+def valid_values(picture: Image, most: int = 4096) -> NDArray[Any]:
     return picture.pixels.reshape(-1, picture.bands).take(valid_pixels(picture, most)[0], axis=0)
 
 
-def _gather(picture: Picture, rows: Indices, columns: Indices) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+def _gather(picture: Image, rows: Indices, columns: Indices) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """Values at any coordinates, and whether each is a valid pixel of the picture."""
     height, width = picture.shape
     inside = ((rows >= 0) & (rows < height)) & ((columns >= 0) & (columns < width))
@@ -109,12 +109,12 @@ def _gather(picture: Picture, rows: Indices, columns: Indices) -> tuple[NDArray[
     return values, inside if picture.valid is None else inside & picture.valid.ravel()[flat]
 
 
-def _rings(picture: Picture, centres: Indices) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+def _rings(picture: Image, centres: Indices) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     rows, columns = np.divmod(centres[:, None], picture.shape[1])
     return _gather(picture, rows + _RING[0], columns + _RING[1])
 
 
-def hot_pixels(picture: Picture, among: Indices | None) -> Indices:
+def hot_pixels(picture: Image, among: Indices | None) -> Indices:
     """Positions in `among` (None: all pixels) of far-off values with hardly any like them around."""
     usual = valid_values(picture, 1024)
     if len(usual) < 200:
@@ -134,39 +134,39 @@ def hot_pixels(picture: Picture, among: Indices | None) -> Indices:
 
 
 def take_excerpt(
-    picture: Picture,
+    picture: Image,
     budget: int = PIXEL_BUDGET,
     *,
-    reach: int = 0,
+    halo: int = 0,
     frame: Frame | None = None,
     rings: bool = False,
     keep_hot: bool = False,
 ) -> Excerpt | None:
     """About `budget` valid pixels, spread evenly; None if there are none.
 
-    With a `reach`, fewer are drawn, in small squares with that margin. With a `frame`, places are kept.
+    With a `halo`, fewer are drawn, in small squares with that margin. With a `frame`, places are kept.
     """
     height, width = picture.shape
     budget = max(min(budget, MOST_VALUES // picture.bands), 1)
-    side = _PATCH + 2 * reach
-    is_whole = height * width <= budget * (4 if reach else 1)
+    side = _PATCH + 2 * halo
+    is_whole = height * width <= budget * (4 if halo else 1)
     if is_whole and picture.valid is None and frame is None:
         drawn, count = None, height * width
     else:
-        most = height * width if is_whole else max(4 * budget // side**2, 1) if reach else budget
+        most = height * width if is_whole else max(4 * budget // side**2, 1) if halo else budget
         drawn, count = valid_pixels(picture, most)
         if not len(drawn):
             return None
 
     if is_whole:
         part, chosen = picture, drawn
-    elif not reach:
+    elif not halo:
         assert drawn is not None
         values = picture.pixels.reshape(-1, picture.bands).take(drawn, axis=0)
-        part, chosen = Picture(values[None], picture.is_color, None, picture.white), None
+        part, chosen = Image(values[None], picture.is_color, None, picture.white), None
     else:
         assert drawn is not None
-        steps = np.arange(side) - reach - _PATCH // 2
+        steps = np.arange(side) - halo - _PATCH // 2
         rows, columns = (axis[:, None, None] for axis in np.divmod(drawn, width))
         # Squares lie side by side; the last row of them is filled up from outside the picture.
         spare = ((0, -len(drawn) % _MOSAIC_COLUMNS), (0, 0), (0, 0))
@@ -175,10 +175,10 @@ def take_excerpt(
         columns = columns.reshape(-1, 1, _MOSAIC_COLUMNS, 1) + steps
         values, is_valid = _gather(picture, rows, columns)
         shape = (-1, _MOSAIC_COLUMNS * side)
-        part = Picture(
+        part = Image(
             values.reshape(*shape, picture.bands), picture.is_color, is_valid.reshape(shape), picture.white
         )
-        chosen = np.flatnonzero(is_valid & np.pad(np.ones((_PATCH, _PATCH), bool), reach)[:, None])
+        chosen = np.flatnonzero(is_valid & np.pad(np.ones((_PATCH, _PATCH), bool), halo)[:, None])
         drawn = (rows * width + columns).ravel()[chosen]
 
     size = count if drawn is None else len(drawn)

@@ -12,10 +12,10 @@ from acsfcm.engine.fcm import Sample, assign
 from acsfcm.engine.fit import FEW_CENTRES, Fit, Plan, fit_centres
 from acsfcm.features.colour import lightness
 from acsfcm.features.deep import DeepBasis
-from acsfcm.features.excerpt import PIXEL_BUDGET, Excerpt, Frame, take_excerpt
-from acsfcm.features.recipe import Recipe, measure_recipe, ring_colours, sampling_margin
-from acsfcm.io.picture import Picture
-from acsfcm.segmentation.model import Model
+from acsfcm.features.extractor import FeatureExtractor, measure_extractor, ring_colours, sampling_margin
+from acsfcm.features.sampling import PIXEL_BUDGET, Excerpt, Frame, take_excerpt
+from acsfcm.image import Image
+from acsfcm.methods.model import Model
 from acsfcm.settings import Settings
 from acsfcm.threads import map_threads
 
@@ -50,43 +50,45 @@ def pixel_budget(settings: Settings) -> int:
 
 
 def excerpt_for(
-    picture: Picture, settings: Settings, budget: int, frame: Frame | None = None, keep_hot: bool = False
+    picture: Image, settings: Settings, budget: int, frame: Frame | None = None, keep_hot: bool = False
 ) -> Excerpt | None:
     """What a fit with these settings needs of a picture, or of the tile that `frame` places."""
     return take_excerpt(
         picture,
         budget,
-        reach=sampling_margin(settings),
+        halo=sampling_margin(settings),
         frame=(frame or Frame.whole(picture)) if settings.spatial else None,
         rings=bool(settings.smooth) or not isinstance(settings.classes, int),
         keep_hot=keep_hot,
     )
 
 
-def sample_of(excerpt: Excerpt, recipe: Recipe, threads: int | None = 1) -> Sample:
+def sample_of(excerpt: Excerpt, extractor: FeatureExtractor, threads: int | None = 1) -> Sample:
     picture = excerpt.picture
-    if recipe.reach:
-        planes = np.empty((len(recipe.names) - 2 * bool(recipe.position_scale), *picture.shape), np.float32)
+    if extractor.halo:
+        planes = np.empty(
+            (len(extractor.names) - 2 * bool(extractor.position_scale), *picture.shape), np.float32
+        )
 
         def fill(window: tuple[slice, slice]) -> None:
             block = planes[:, window[0], window[1]]
-            block[...] = recipe.features(picture, window).reshape(block.shape)
+            block[...] = extractor.features(picture, window).reshape(block.shape)
 
-        map_threads(fill, recipe.windows(picture), threads)
+        map_threads(fill, extractor.windows(picture), threads)
         points = planes.reshape(len(planes), -1)
     else:
-        points = recipe.colours(picture.pixels, picture)
+        points = extractor.colours(picture.pixels, picture)
     if excerpt.chosen is not None:
         points = points.take(excerpt.chosen, axis=1)
-    if recipe.position_scale and excerpt.places is not None:
-        points = recipe.with_places(points, excerpt.places)
+    if extractor.position_scale and excerpt.places is not None:
+        points = extractor.with_places(points, excerpt.places)
     return Sample(points, np.full(points.shape[1], excerpt.weight, np.float32))
 
 
-def _pixel_noise(recipe: Recipe, excerpts: list[Excerpt]) -> float:
+def _pixel_noise(extractor: FeatureExtractor, excerpts: list[Excerpt]) -> float:
     """The variance between pixels two steps apart. Smoothing and texture leave none to speak of."""
-    rings = ring_colours(recipe, excerpts)
-    if recipe.reach or not rings.size:
+    rings = ring_colours(extractor, excerpts)
+    if extractor.halo or not rings.size:
         return 0.0
     return float(np.square(rings[..., [0, 2]] - rings[..., [2, 8]]).mean(axis=(1, 2)).sum() / 2)
 
@@ -105,7 +107,7 @@ def _shortfall(found: int, wanted: int, sample: Sample, fit: Fit, items: str) ->
 
 def fit_sample(
     sample: Sample,
-    recipe: Recipe,
+    extractor: FeatureExtractor,
     settings: Settings,
     shades: NDArray[Any] | None,
     noise: float = 0.0,
@@ -119,8 +121,8 @@ def fit_sample(
     fit = fit_centres(sample, wanted, plan_of(settings), rng)
     count = len(fit.centres)
     if shades is None:
-        colours = fit.centres[:, : 1 if recipe.color == "lab" else recipe.colour_count]
-        brightness = lightness(colours.T, is_color=recipe.color == "rgb")
+        colours = fit.centres[:, : 1 if extractor.color == "lab" else extractor.colour_count]
+        brightness = lightness(colours.T, is_color=extractor.color == "rgb")
     else:
         labels = assign(
             sample.points * fit.scales.astype(np.float32)[:, None], fit.centres * fit.scales
@@ -128,30 +130,30 @@ def fit_sample(
         brightness = np.bincount(labels, sample.weights * shades, count + 1)[1:]
         brightness = brightness / np.bincount(labels, sample.weights, count + 1)[1:].clip(1e-30)
     order = np.argsort(brightness, kind="stable")
-    centres = fit.centres[order] * recipe.unit + recipe.origin(len(fit.scales))
-    model = Model(recipe, centres, tuple(range(1, count + 1)), {}, fit.m, fit.scales, deep)
+    centres = fit.centres[order] * extractor.unit + extractor.origin(len(fit.scales))
+    model = Model(extractor, centres, tuple(range(1, count + 1)), {}, fit.m, fit.scales, deep)
     notes = () if evidence else _shortfall(count, wanted, sample, fit, "parts" if deep else "colours")
-    return Fitted(model, notes, [objective * recipe.unit**2 for objective in fit.history], evidence)
+    return Fitted(model, notes, [objective * extractor.unit**2 for objective in fit.history], evidence)
 
 
-def shades_of(excerpt: Excerpt, recipe: Recipe) -> NDArray[np.float32]:
+def shades_of(excerpt: Excerpt, extractor: FeatureExtractor) -> NDArray[np.float32]:
     picture = excerpt.picture
-    shades = lightness(recipe.levels_for(picture).planes(picture.pixels), picture.is_color)
+    shades = lightness(extractor.levels_for(picture).planes(picture.pixels), picture.is_color)
     return shades if excerpt.chosen is None else shades[excerpt.chosen]
 
 
 def fit_classes(excerpts: list[Excerpt], settings: Settings) -> Fitted:
-    recipe = measure_recipe(excerpts, settings)
-    sample = joined([sample_of(excerpt, recipe, settings.threads) for excerpt in excerpts])
-    has_no_lightness = recipe.color in ("ab", "hsv")
+    extractor = measure_extractor(excerpts, settings)
+    sample = joined([sample_of(excerpt, extractor, settings.threads) for excerpt in excerpts])
+    has_no_lightness = extractor.color in ("ab", "hsv")
     shades = (
-        np.concatenate([shades_of(excerpt, recipe) for excerpt in excerpts]) if has_no_lightness else None
+        np.concatenate([shades_of(excerpt, extractor) for excerpt in excerpts]) if has_no_lightness else None
     )
-    noise = 0.0 if isinstance(settings.classes, int) else _pixel_noise(recipe, excerpts)
-    return fit_sample(sample, recipe, settings, shades, noise)
+    noise = 0.0 if isinstance(settings.classes, int) else _pixel_noise(extractor, excerpts)
+    return fit_sample(sample, extractor, settings, shades, noise)
 
 
-def fit_pages(pages: tuple[Picture, ...], settings: Settings) -> Fitted:
+def fit_pages(pages: tuple[Image, ...], settings: Settings) -> Fitted:
     """One set of classes for all the pages of an image."""
 
     def attempt(budget: int, keep_hot: bool) -> Fitted:

@@ -6,25 +6,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from acsfcm.engine.fcm import Assignment
-from acsfcm.features.recipe import Window
-from acsfcm.io.picture import Picture
+from acsfcm.image import Image, Window
 from acsfcm.jit import ConstU8x1, U16x1, U32x1, kernel
-from acsfcm.segmentation.labelling import Memberships
-from acsfcm.segmentation.model import Model, PixelLabeller
+from acsfcm.methods.labelling import Memberships
+from acsfcm.methods.model import Model, PixelLabeller
 from acsfcm.threads import map_threads
 
 LEAST_PIXELS = 1 << 26
 _LABEL_BITS = 0x3FF  # the low bits of a cost hold the label less 1, so an entry is one 8-byte fetch
 
 
-def is_worth_a_table(model: Model, like: Picture, shape: tuple[int, int]) -> bool:
+def is_worth_a_table(model: Model, like: Image, shape: tuple[int, int]) -> bool:
     """For a picture of this shape, of which `like` is a part."""
-    by_colour_alone = not (model.recipe.reach or model.recipe.position_scale)
+    by_colour_alone = not (model.extractor.halo or model.extractor.position_scale)
     is_rgb = like.pixels.dtype == np.uint8 and like.bands == 3
     return by_colour_alone and is_rgb and math.prod(shape) >= LEAST_PIXELS
 
 
-def colour_table(model: Model, like: Picture, threads: int | None) -> U32x1:
+def colour_table(model: Model, like: Image, threads: int | None) -> U32x1:
     """For each colour, the bits of its cost and label, and of its largest membership.
 
     The index is (red − green, blue − green, green), modulo 256. Neighbouring pixels differ mostly in
@@ -35,7 +34,7 @@ def colour_table(model: Model, like: Picture, threads: int | None) -> U32x1:
 
     def fill(redder: int) -> None:
         colours = np.dstack([green + np.uint8(redder), green, green + bluer])
-        labels, costs, (largest,) = model.assign(model.recipe.colours(colours, like), "largest")
+        labels, costs, (largest,) = model.assign(model.extractor.colours(colours, like), "largest")
         rounded = (costs.view(np.uint32) + _LABEL_BITS // 2) & ~np.uint32(_LABEL_BITS)
         table[redder, :, 0], table[redder, :, 1] = rounded | (labels - 1), largest.view(np.uint32)
 

@@ -9,25 +9,25 @@ from numpy.typing import NDArray
 from acsfcm.engine.fcm import Assignment, Floats, assign
 from acsfcm.errors import AcsfcmError, UsageError
 from acsfcm.features.backbone import model_name, patch_features
-from acsfcm.io.picture import Picture
+from acsfcm.graph.canvas import Canvas, make_canvas
+from acsfcm.graph.connected import Indices, Runs, keep_connected
+from acsfcm.graph.graph import Table, add_rows
+from acsfcm.graph.grouping import Judges, gather_voters, group, threshold_for
+from acsfcm.graph.outlines import to_full_size
+from acsfcm.graph.pieces import PIECES, find_pieces
+from acsfcm.graph.votes import FUZZINESS
+from acsfcm.image import Image
 from acsfcm.limits import MAX_REGIONS
-from acsfcm.regions.canvas import Canvas, make_canvas
-from acsfcm.regions.connected import Indices, Runs, keep_connected
-from acsfcm.regions.graph import Table, add_rows
-from acsfcm.regions.grouping import Judges, gather_voters, group, threshold_for
-from acsfcm.regions.outlines import to_full_size
-from acsfcm.regions.pieces import PIECES, find_pieces
-from acsfcm.regions.votes import FUZZINESS
-from acsfcm.segmentation.classes import plan_of
-from acsfcm.segmentation.labelling import Labeller, label_type
-from acsfcm.segmentation.outcome import Findings
-from acsfcm.segmentation.piece_labeller import PieceLabeller
+from acsfcm.methods.classes import plan_of
+from acsfcm.methods.labelling import Labeller, label_type
+from acsfcm.methods.piece_labeller import PieceLabeller
+from acsfcm.methods.result import Findings
 from acsfcm.settings import Settings
 
 _LEAD = 1.05  # a piece's own region has at least this many times any other's membership
 
 
-def _connected_runs(picture: Picture, canvas: Canvas, small: NDArray[np.uint16], threads: int | None) -> Runs:
+def _connected_runs(picture: Image, canvas: Canvas, small: NDArray[np.uint16], threads: int | None) -> Runs:
     """Full-size labels, each in one piece. Numbers past those in `small` are islands that it did not show."""
     labels = to_full_size(canvas, small, picture.valid, threads)
     runs = Runs.of(labels)
@@ -70,7 +70,7 @@ def _refuse_too_many(count: int) -> None:
         )
 
 
-def find_regions(picture: Picture, settings: Settings) -> tuple[list[Labeller], Findings]:
+def find_regions(picture: Image, settings: Settings) -> tuple[list[Labeller], Findings]:
     if (settings.sample_size or 0) > PIECES:
         raise UsageError(f"For regions, --sample-size is the number of pieces that vote: at most {PIECES}.")
     canvas, threads = make_canvas(picture, settings.threads), settings.threads

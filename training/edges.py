@@ -15,7 +15,7 @@ from fitting.drawings import draw
 from torch import nn
 
 from acsfcm.features.backbone import DEFAULT_MODEL, patch_features
-from acsfcm.regions.network import load_weights
+from acsfcm.graph.network import load_weights
 
 WEIGHTS = Path(__file__).parents[2] / "src/acsfcm/regions/weights"
 STEPS, DEEP_STEPS, BATCH, CROP = 14000, 6000, 8, 192
@@ -57,7 +57,7 @@ class Layer(nn.Module):
 
 
 class EdgeNetwork(nn.Module):
-    """The twin of `acsfcm.regions.network`, which runs these weights without PyTorch."""
+    """The twin of `acsfcm.graph.network`, which runs these weights without PyTorch."""
 
     def __init__(self, deep):
         super().__init__()

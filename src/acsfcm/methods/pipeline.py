@@ -5,19 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 from acsfcm.features.display import display_levels
-from acsfcm.features.excerpt import Frame
-from acsfcm.io.picture import Source
-from acsfcm.segmentation.classes import Fitted, excerpt_for, fit_classes, fit_pages, pixel_budget
-from acsfcm.segmentation.labelling import Labeller, label_page
-from acsfcm.segmentation.model import PixelLabeller, as_model
-from acsfcm.segmentation.outcome import Findings, Segmentation
+from acsfcm.features.sampling import Frame
+from acsfcm.image import Image
+from acsfcm.methods.classes import Fitted, excerpt_for, fit_classes, fit_pages, pixel_budget
+from acsfcm.methods.labelling import Labeller, label_page
+from acsfcm.methods.model import PixelLabeller, as_model
+from acsfcm.methods.result import Findings, Segmentation
 from acsfcm.settings import Settings
 
 
-def excerpts_of(source: Source, settings: Settings, share: float) -> list[Any]:
+def excerpts_of(source: Image, settings: Settings, share: float) -> list[Any]:
     """What a fit over many images needs of one, which may take `share` of the sample. They can be pickled."""
     if settings.deep:
-        from acsfcm.segmentation.deep_classes import deep_excerpts
+        from acsfcm.methods.deep_classes import deep_excerpts
 
         return deep_excerpts(source.pages, settings)
     budget = int(share * pixel_budget(settings) / len(source.pages))
@@ -27,16 +27,16 @@ def excerpts_of(source: Source, settings: Settings, share: float) -> list[Any]:
 def fit_excerpts(excerpts: list[Any], settings: Settings) -> Fitted:
     """One set of classes for all the images that the excerpts came from."""
     if settings.deep:
-        from acsfcm.segmentation.deep_classes import fit_deep_classes
+        from acsfcm.methods.deep_classes import fit_deep_classes
 
         return fit_deep_classes(excerpts, settings)
     return fit_classes(excerpts, settings)
 
 
-def _find_classes(source: Source, settings: Settings) -> tuple[list[Labeller], Findings]:
+def _find_classes(source: Image, settings: Settings) -> tuple[list[Labeller], Findings]:
     model = None if settings.model is None else as_model(settings.model)
     if settings.deep or (model and model.deep):
-        from acsfcm.segmentation.deep_classes import find_deep_classes
+        from acsfcm.methods.deep_classes import find_deep_classes
 
         return find_deep_classes(source.pages, settings, model)
     fitted = Fitted(model) if model else fit_pages(source.pages, settings)
@@ -46,7 +46,7 @@ def _find_classes(source: Source, settings: Settings) -> tuple[list[Labeller], F
     return labellers, Findings.of_classes(fitted, settings)
 
 
-def segment_source(source: Source, settings: Settings, measure: bool = False) -> Segmentation:
+def segment_source(source: Image, settings: Settings, measure: bool = False) -> Segmentation:
     """With `measure`, the summary's totals are taken in the labelling pass rather than on request."""
     started = time.perf_counter()
     if len(source.pages) > 1:
@@ -54,7 +54,7 @@ def segment_source(source: Source, settings: Settings, measure: bool = False) ->
     if settings.wants_classes:
         labellers, findings = _find_classes(source, settings)
     else:
-        from acsfcm.segmentation.regions import find_regions
+        from acsfcm.methods.regions import find_regions
 
         labellers, findings = find_regions(source.pages[0], settings)
     fitted = time.perf_counter()

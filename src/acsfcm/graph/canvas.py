@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import PIL.Image
 from numpy.typing import NDArray
-from PIL import Image
 
 from acsfcm.features.colour import colour_planes
 from acsfcm.features.display import display_levels, to_screen
-from acsfcm.features.excerpt import valid_values
+from acsfcm.features.extractor import row_windows
 from acsfcm.features.levels import BYTES, Levels, bulk_range
-from acsfcm.features.recipe import row_windows
-from acsfcm.io.picture import Picture
+from acsfcm.features.sampling import valid_values
+from acsfcm.image import Image
 from acsfcm.threads import map_threads, spans
 
 WORKING_AREA = 481 * 321  # of the photos that the models were fitted on
@@ -45,7 +45,7 @@ def working_scale(height: int, width: int) -> float:
     return max(min(by_area, min(height, width) / _LEAST_SIDE), by_area / 2)
 
 
-def _false_colours(picture: Picture, usual: NDArray[Any]) -> Any:
+def _false_colours(picture: Image, usual: NDArray[Any]) -> Any:
     """A function that shows any number of bands by their three principal components."""
     levels = display_levels([picture])
     planes = levels.planes(usual).clip(-1, 2).astype(np.float64)
@@ -63,7 +63,7 @@ def _false_colours(picture: Picture, usual: NDArray[Any]) -> Any:
     return show
 
 
-def _as_rgb(picture: Picture, threads: int | None) -> NDArray[np.uint8]:
+def _as_rgb(picture: Image, threads: int | None) -> NDArray[np.uint8]:
     usual, levels = valid_values(picture), display_levels([picture])
     if picture.pixels.dtype == np.uint8:
         low, high = bulk_range(usual)
@@ -85,14 +85,16 @@ def _as_rgb(picture: Picture, threads: int | None) -> NDArray[np.uint8]:
     return rgb
 
 
-def make_canvas(picture: Picture, threads: int | None) -> Canvas:
+def make_canvas(picture: Image, threads: int | None) -> Canvas:
     full, valid = _as_rgb(picture, threads), picture.valid
     height, width = picture.shape
     rgb, factor = full, max(round(working_scale(height, width)), 1)
     if factor > 1:
         strips = spans(height, 16 * factor)
         rgb = np.vstack(
-            map_threads(lambda rows: np.asarray(Image.fromarray(full[rows]).reduce(factor)), strips, threads)
+            map_threads(
+                lambda rows: np.asarray(PIL.Image.fromarray(full[rows]).reduce(factor)), strips, threads
+            )
         )
         if valid is not None:
             valid = np.stack([valid[rows].any(axis=0) for rows in spans(height, factor)])
@@ -102,7 +104,7 @@ def make_canvas(picture: Picture, threads: int | None) -> Canvas:
 
 
 def resampled(plane: NDArray[np.float32], shape: tuple[int, int]) -> NDArray[np.float32]:
-    return np.array(Image.fromarray(plane).resize(shape[::-1], Image.Resampling.BILINEAR))
+    return np.array(PIL.Image.fromarray(plane).resize(shape[::-1], PIL.Image.Resampling.BILINEAR))
 
 
 def resized(plane: NDArray[np.float32], shape: tuple[int, int]) -> NDArray[np.float32]:

@@ -1,0 +1,117 @@
+"""A decoded image, in the one form that the rest of the program sees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Window = tuple[slice, slice]
+"""Rows and columns."""
+
+
+class Spacing(NamedTuple):
+    """The distance between the centres of neighbouring pixels."""
+
+    steps: tuple[float, ...]
+    """In the order of the array's axes: (y, x), or (z, y, x) for a volume."""
+    unit: str
+    """"nm", "um", "mm", "cm", "m" or "km"."""
+
+
+class Georeference(NamedTuple):
+    """An image's place on the earth."""
+
+    transform: tuple[float, ...]
+    """The affine map (a, b, c, d, e, f) from a pixel corner (column, row), as rasterio gives it."""
+    crs: str | None
+    """Well-known text; None where a world file gives a grid and no more."""
+
+
+@dataclass(frozen=True)
+class Image:
+    """An upright picture, a stack or volume of them, or a window on one.
+
+    Its arrays may be the caller's: never write to them.
+    """
+
+    pixels: NDArray[Any]
+    """([pages,] height, width, bands), C-contiguous, in native byte order and the file's units."""
+    is_color: bool
+    """The bands are exactly red, green and blue, in sRGB."""
+    valid: NDArray[np.bool_] | None = None
+    """([pages,] height, width), False where a pixel is left out; None when none is."""
+    white: float | None = None
+    """The value of full intensity, where the file fixes it (255; 4095 for 12 bits a sample)."""
+    alpha: NDArray[np.uint8] | None = None
+    """The file's own opacity, shaped like `valid`; None when it has none."""
+    depth: int = 1
+    """How many consecutive pages make one volume. At 1, pages are independent, as time points are."""
+    spacing: Spacing | None = None
+    georeference: Georeference | None = None
+    geotags: tuple[tuple[Any, ...], ...] = ()
+    """A GeoTIFF's georeferencing, as tifffile's `extratags`."""
+    path: Path | None = None
+    notes: tuple[str, ...] = ()
+    """Sentences that the user should see, such as that only the first frame was used."""
+
+    @classmethod
+    def stacked(cls, pages: Sequence["Image"]) -> "Image":
+        """Pages of one size as one image, which takes its other properties from the first."""
+        if len(pages) == 1:
+            return pages[0]
+
+        def joined(planes: list[Any], usual: Any) -> Any:
+            if all(plane is None for plane in planes):
+                return None
+            return np.stack([np.full(pages[0].shape, usual) if plane is None else plane for plane in planes])
+
+        return replace(
+            pages[0],
+            pixels=np.stack([page.pixels for page in pages]),
+            valid=joined([page.valid for page in pages], np.True_),
+            alpha=joined([page.alpha for page in pages], np.uint8(255)),
+        )
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """([pages,] height, width)."""
+        return self.pixels.shape[:-1]
+
+    @property
+    def bands(self) -> int:
+        return self.pixels.shape[-1]
+
+    @property
+    def is_stack(self) -> bool:
+        return self.pixels.ndim == 4
+
+    @cached_property
+    def pages(self) -> tuple["Image", ...]:
+        """Two-dimensional views: a stack's pages, or the image itself."""
+        if not self.is_stack:
+            return (replace(self),)  # not `self`: a cycle would keep the pixels until the collector runs
+        return tuple(replace(self._part(page), depth=1) for page in range(len(self.pixels)))
+
+    @property
+    def volumes(self) -> tuple["Image", ...]:
+        """The parts within which pixels have neighbours: each volume, or else each page."""
+        if self.depth == 1:
+            return self.pages
+        starts = range(0, len(self.pixels), self.depth)
+        return tuple(self._part(slice(start, start + self.depth)) for start in starts)
+
+    def crop(self, rows: slice, columns: slice = slice(None)) -> "Image":
+        """A window on a page. It has no place on the earth."""
+        return replace(self._part((rows, columns)), georeference=None)
+
+    def _part(self, index: Any) -> "Image":
+        return replace(
+            self,
+            pixels=np.ascontiguousarray(self.pixels[index]),
+            valid=None if self.valid is None else self.valid[index],
+            alpha=None if self.alpha is None else self.alpha[index],
+        )
