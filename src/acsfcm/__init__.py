@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from acsfcm.evaluation import evaluate
     from acsfcm.methods.model import Model
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["ACSFCM", "AcsfcmError", "Model", "Result", "evaluate", "segment"]
 
 # Imported on first use, so that `acsfcm --help` loads neither NumPy nor Numba.

@@ -107,7 +107,7 @@ def segment(image: Any, *, channel_axis: ChannelAxis = "auto", **options: Any) -
     """
     if unknown := sorted(options.keys() - OPTIONS.keys()):
         raise UsageError(f"There is no option {unknown[0]!r}. The options are {', '.join(OPTIONS)}.")
-    settings = Settings(**options)
+    settings = Settings(**options, channel_axis="none" if channel_axis is None else channel_axis)
     if isinstance(image, getattr(sys.modules.get("dask.array"), "Array", ())):
         from acsfcm.lazy import segment_lazily
 

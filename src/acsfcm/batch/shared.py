@@ -16,7 +16,7 @@ from acsfcm.io.manifest import OutputManifest
 from acsfcm.jobs.saving import file_stamp, input_files, settings_stamp
 from acsfcm.methods.classes import Fitted
 from acsfcm.methods.pipeline import fit_excerpts
-from acsfcm.settings import OPTIONS, Settings
+from acsfcm.settings import Settings
 
 MODEL = "model.json"
 MOST_SAMPLED = 200
@@ -74,8 +74,7 @@ class SharedModel:
 
     def applied(self, settings: Settings) -> Settings:
         """The settings that `--model model.json` would give."""
-        kept = [name for name, option in OPTIONS.items() if not option.is_for_fitting or name == "deep"]
-        return replace(Settings(**{name: getattr(settings, name) for name in kept}), model=self.path)
+        return settings.applying(self.path)
 
     def remove_if_stale(self, settings: Settings) -> None:
         """An earlier run's model no longer describes the masks. One that was edited is not ours to remove."""

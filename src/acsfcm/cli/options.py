@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from acsfcm.cli.common import json_option, output_option, overwrite_option
-from acsfcm.settings import DEFAULT_OUTPUTS, OPTIONS, OUTPUTS, Option, Settings, checked_outputs
+from acsfcm.option import Option
+from acsfcm.settings import DEFAULT_OUTPUTS, OPTIONS, OUTPUTS, Settings, checked_outputs
 
 
 class _Value(click.ParamType):
@@ -19,22 +20,46 @@ class _Value(click.ParamType):
         self._option = option
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if self._option.type is str or self._option.parse:
+            return value
         with suppress(ValueError):
-            if self._option.kind:
-                return self._option.kind(value)
+            if self._option.type:
+                return self._option.type(value)
         return value.lower()
 
 
 def _flag(name: str, option: Option) -> Any:
-    spellings = dict.fromkeys(
-        [*filter(None, [option.short]), "--" + name.replace("_", "-") if len(name) > 1 else f"-{name}"]
-    )
-    if option.kind is bool:
-        return click.option(*spellings, name, is_flag=True, help=option.help)
-    number = [option.metavar or ("N" if option.kind is int else "X")] if option.kind else []
+    spellings = [option.short] if option.short else []
+    if len(name) > 1:
+        spellings.append(option.long or "--" + name.replace("_", "-"))
+    if option.type is bool:
+        switch = "--deep/--no-deep" if name == "deep" else spellings[0]
+        return click.option(switch, name, is_flag=True, default=None, help=option.help)
+    metavar = option.metavar or {int: "N", float: "X"}.get(option.type)
     return click.option(
-        *spellings, name, type=_Value(option), metavar="|".join([*number, *option.words]), help=option.help
+        *spellings,
+        name,
+        type=_Value(option),
+        multiple=option.is_repeatable,
+        metavar="|".join(filter(None, [metavar, *option.words])),
+        help=f"{option.help} Repeatable." if option.is_repeatable else option.help,
     )
+
+
+class GroupedCommand(click.Command):
+    """Lists its options under the questions that they answer."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {option.group: [] for option in OPTIONS.values()}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                option = OPTIONS.get(parameter.name or "")
+                groups.setdefault(option.group if option else "Running and saving", []).append(record)
+        for title, records in groups.items():
+            formatter.write_paragraph()
+            formatter.write(f"{title}\n")
+            with formatter.indentation():
+                formatter.write_dl(records)
 
 
 _save_option = click.option(

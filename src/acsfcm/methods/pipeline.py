@@ -56,7 +56,7 @@ def segment_source(source: Image, settings: Settings, measure: bool = False) -> 
     else:
         from acsfcm.methods.regions import find_regions
 
-        labellers, findings = find_regions(source.pages[0], settings)
+        labellers, findings = find_regions(source.pages[0], replace(settings, deep=bool(settings.deep)))
     fitted = time.perf_counter()
     levels = display_levels(source.pages)
     pages = tuple(
