@@ -1,37 +1,90 @@
-"""The report's picture of one image: one JPEG, with the photo above its overlay."""
+"""What the report shows of one image: a thumbnail, and a script that holds its large view."""
 
+import base64
 import hashlib
+import json
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from acsfcm.batch.finding import REPORT_FILES
-from acsfcm.export.overlay import draw_overlay, save_jpeg
-from acsfcm.features.display import to_screen
+from acsfcm.export.overlay import draw_overlay
+from acsfcm.features.levels import BYTES
 from acsfcm.io.atomic import replacing
 from acsfcm.methods.result import Segmentation
+from acsfcm.web.pictures import encoded_plane, jpeg, screen_photo, step_for
 
-_SIDE = 300
+_THUMBNAIL_SIDE = 400
+_VIEW_SIDE = 1600
+
+
+def _names(image_name: str) -> dict[str, str]:
+    """Below the output folder. A digest is safe in any URL, and is no name of the user's."""
+    stem = f"{REPORT_FILES}/{hashlib.sha256(os.fsencode(image_name)).hexdigest()[:20]}"
+    return {"thumbnail": f"{stem}.jpg", "view": f"{stem}.js"}
 
 
 def thumbnail_name(image_name: str) -> str:
-    """Below the output folder. A digest is safe in any URL, and is no name of the user's."""
-    return f"{REPORT_FILES}/{hashlib.sha256(os.fsencode(image_name)).hexdigest()[:20]}.jpg"
+    return _names(image_name)["thumbnail"]
 
 
 def write_thumbnail(result: Segmentation, path: Path) -> None:
     page = result.pages[len(result.pages) // 2]
-    step = -(-max(page.labels.shape) // _SIDE)
-    # Averaging hides the grain that taking every nth pixel gives a large photo.
-    averaged = 2 if step > 3 else 1
-    taken = np.s_[:: step // averaged, :: step // averaged]
-    pixels, labels = np.ascontiguousarray(page.picture.pixels[taken]), page.labels[taken]
-    photo = Image.fromarray(to_screen(pixels, result.levels))
-    overlay = draw_overlay(pixels, labels, result.levels, result.count, result.findings.kind)
-    both = Image.new("RGBX", (photo.width, 2 * photo.height))
-    both.paste(photo)
-    both.paste(overlay, (0, photo.height))
+    step = step_for(page.labels.shape, _VIEW_SIDE)
+    photo = screen_photo(page.picture, result.levels, step)
     with replacing(path) as partial:
-        save_jpeg(both.reduce(averaged) if averaged > 1 else both, partial)
+        partial.write_bytes(_thumbnail(result, photo, page.labels[::step, ::step]))
+
+
+def _thumbnail(result: Segmentation, photo: Image.Image, labels: NDArray[Any]) -> bytes:
+    """One JPEG, with the photo above its overlay."""
+    step = step_for(labels.shape, _THUMBNAIL_SIDE)
+    small = photo.reduce(step)
+    overlay = draw_overlay(
+        np.asarray(small), labels[::step, ::step], BYTES, result.count, result.findings.kind
+    )
+    both = Image.new("RGB", (small.width, 2 * small.height))
+    both.paste(small)
+    both.paste(overlay, (0, small.height))
+    return jpeg(both)
+
+
+def _truth_view(truth: np.ma.MaskedArray) -> dict[str, Any]:
+    """The plane counts `classes` from 1, and has 0 where the truth is void."""
+    classes = np.unique(truth.compressed())
+    places = np.where(np.ma.getmaskarray(truth), 0, np.searchsorted(classes, truth.data) + 1)
+    return {
+        "truth": encoded_plane(places.astype(np.min_scalar_type(len(classes)))),
+        "classes": classes.tolist(),
+    }
+
+
+def write_previews(
+    result: Segmentation, output: Path, image_name: str, truth: np.ma.MaskedArray | None = None
+) -> dict[str, str]:
+    """Write both files, for a stack's middle page, and return their names as entries for the image's row."""
+    middle = len(result.pages) // 2
+    page = result.pages[middle]
+    step = step_for(page.labels.shape, _VIEW_SIDE)
+    photo, labels = screen_photo(page.picture, result.levels, step), page.labels[::step, ::step]
+    view = {"photo": "data:image/jpeg;base64," + base64.b64encode(jpeg(photo)).decode()}
+    planes: dict[str, Any] = {"labels": encoded_plane(labels)}
+    if truth is not None:
+        truth = truth.reshape(-1, *truth.shape[-2:])[middle]
+        truth_step = step_for(truth.shape, _VIEW_SIDE)  # a streamed image's result is smaller than its truth
+        planes |= _truth_view(truth[::truth_step, ::truth_step])
+    names = _names(image_name)
+    with replacing(output / names["thumbnail"]) as partial:
+        partial.write_bytes(_thumbnail(result, photo, labels))
+    # A page that is opened from a file may run a script beside it, but may not read other data.
+    with replacing(output / names["view"]) as partial:
+        partial.write_text(f"document.currentScript.view = {json.dumps(view | planes)};\n", encoding="ascii")
+    return names
+
+
+def has_previews(output: Path, image_name: str) -> bool:
+    return all((output / name).is_file() for name in _names(image_name).values())
