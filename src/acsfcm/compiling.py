@@ -1,46 +1,43 @@
 """The first run: say that kernels are being compiled, and let the command line compile them all at once."""
 
 import logging
+import re
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from acsfcm.threads import usable_cores
 
-# Every module with kernels, roughly in the order that a run needs them.
-SEGMENTING = (
-    *("features.levels", "features.colour", "engine.condense", "engine.seeding", "engine.kernels"),
-    *(
-        "methods.tally",
-        "methods.colour_table",
-        "export.overlay",
-        "graph.network",
-        "graph.superpixels",
-        "graph.graph",
-    ),
-    *("graph.merging", "graph.connected", "graph.cues", "graph.outlines"),
-    *("features.smoothing", "features.texture"),
-)
-EVALUATING = ("evaluation.correspondence", "evaluation.thinning")
+_PACKAGE = Path(__file__).parent
 
 _is_announced = False
 _is_cache_cold = False
 _helpers: list[subprocess.Popen[bytes]] | None = None  # a list while `all_at_once` is in force
 
 
-def kernels(modules: Iterable[str]) -> Iterator[Any]:
-    for name in modules:
-        members = list(vars(import_module(f"acsfcm.{name}")).values())
-        yield from (member for member in members if type(member).__name__ == "Kernel")
+def all_kernels() -> list[Any]:
+    found = []
+    for path in sorted(_PACKAGE.rglob("*.py")):
+        names = re.findall(r"^@(?:exact_)?kernel\ndef (\w+)", path.read_text("utf-8"), re.MULTILINE)
+        module = ".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts)
+        found += [getattr(import_module(module), name) for name in names]
+    return found
 
 
-def load(modules: Iterable[str]) -> None:
-    """Have these modules' kernels ready, so that worker processes do not each compile them."""
-    for kernel in kernels(modules):
-        kernel.compile()
+def warm_up() -> None:
+    """On a first run, compile everything now, so that worker processes do not each do it."""
+    import_module("acsfcm.engine.kernels").assign.compile()
+    _finish_compiling()
+
+
+def _finish_compiling() -> None:
+    if _is_cache_cold:
+        for kernel in all_kernels():
+            kernel.compile()
 
 
 def announce(is_cached: bool) -> None:
@@ -70,8 +67,7 @@ def all_at_once() -> Iterator[None]:
     _helpers = helpers
     try:
         yield
-        if _is_cache_cold:
-            load(SEGMENTING + EVALUATING)
+        _finish_compiling()
     finally:
         _helpers = None
         for helper in helpers:
@@ -79,5 +75,13 @@ def all_at_once() -> Iterator[None]:
             helper.wait()
 
 
+SEGMENTING = EVALUATING = ()  # TEMPORARY
+
+
+def load(modules: Any) -> None:  # TEMPORARY
+    warm_up()
+
+
 if __name__ == "__main__":
-    load(reversed(SEGMENTING + EVALUATING))
+    for kernel in reversed(all_kernels()):
+        kernel.compile()

@@ -14,9 +14,7 @@ from typing import Annotated, Any, Generic, ParamSpec, TypeVar, cast, get_args
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.runtime import rtsys
+from numba.core import event
 from numpy.typing import NDArray
 
 from acsfcm import compiling
@@ -44,6 +42,7 @@ ConstU8x1 = Annotated[NDArray[np.uint8], numba.uint8[::1].copy(readonly=True)]
 ConstU8x2 = Annotated[NDArray[np.uint8], numba.uint8[:, ::1].copy(readonly=True)]
 ConstU16x1 = Annotated[NDArray[np.uint16], numba.uint16[::1].copy(readonly=True)]
 
+_NEWEST_CHECKED_NUMBA = (0, 68)
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 # Full fastmath would also assume that NaN and infinity never occur.
 _FAST = {"reassoc", "contract", "arcp", "nsz"}
@@ -58,16 +57,39 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-class _QuickCache(FunctionCache):
-    """Numba's cache, without first importing all that compiling needs: that is half of its start-up."""
+class _Announcer(event.Listener):
+    """Hears of a compilation, which Numba starts only when its cache has nothing."""
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with global_compiler_lock, self._guard_against_spurious_io_errors():
-            rtsys.initialize(target_context)
-            if (found := self._load_overload(sig, target_context)) is not None:
-                return found
-        compiling.announce(is_cached=True)
-        return None
+    def __init__(self, is_cached: bool) -> None:
+        self._is_cached = is_cached
+
+    def on_start(self, event: Any) -> None:
+        compiling.announce(self._is_cached)
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+def _load_quickly(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
+    """Take machine code from the cache without importing all that compiling needs: half of the start-up.
+
+    This uses Numba's private parts, so it is tried only on releases that it was checked with, and any
+    failure leaves the work to the public route.
+    """
+    if numba.version_info.short > _NEWEST_CHECKED_NUMBA:
+        return False
+    try:
+        from numba.core.compiler_lock import global_compiler_lock
+        from numba.core.runtime import rtsys
+
+        with global_compiler_lock:
+            rtsys.initialize(dispatcher.targetctx)
+            compiled = dispatcher._cache._load_overload(signature, dispatcher.targetctx)
+            if compiled is not None:
+                dispatcher.add_overload(compiled)
+    except Exception:
+        return False
+    return compiled is not None
 
 
 class Kernel(Generic[P, R]):
@@ -90,12 +112,13 @@ class Kernel(Generic[P, R]):
                     _SCALARS.get(parameter.annotation) or get_args(parameter.annotation)[1]
                     for parameter in inspect.signature(self._function).parameters.values()
                 )
-                dispatcher = numba.njit(**self._options)(self._function)
                 try:
-                    dispatcher._cache = _QuickCache(self._function)
+                    dispatcher, is_cached = numba.njit(cache=True, **self._options)(self._function), True
                 except RuntimeError:  # neither the install nor the user's cache folder is writable
-                    compiling.announce(is_cached=False)
-                dispatcher.compile(signature)
+                    dispatcher, is_cached = numba.njit(**self._options)(self._function), False
+                if not _load_quickly(dispatcher, signature):
+                    with event.install_listener("numba:compile", _Announcer(is_cached)):
+                        dispatcher.compile(signature)
                 dispatcher.disable_compile()
                 self._compiled = dispatcher
         return self._compiled

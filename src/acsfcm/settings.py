@@ -29,7 +29,7 @@ DEFAULT_OUTPUTS = ("mask", "overlay", "summary")
 
 Point = tuple[float, float]
 
-FILE_OPTIONS = ("mask", "model", "trimap", "examples")
+FILE_OPTIONS = ("mask", "model", "trimap", "examples", "corrections")
 """Those that may name something that a run reads."""
 _KIND_NAMES: dict[Kind, str] = {"classes": "classes", "regions": "regions", "subject": "the subject"}
 _CHOSEN_FROM_EXAMPLES = ("classes", "color", "spatial", "smooth", "texture", "distance")
@@ -156,6 +156,17 @@ class Settings:
     alpha: Literal["mask", "band"] | None = _reading(
         "Whether a last band that could be either is transparency or data.", words=("mask", "band")
     )
+    white: float | None = _reading(
+        "The value of full intensity, where the file does not fix it: 4095 for 12-bit data in a 16-bit file.",
+        float,
+        is_low_excluded=True,
+        metavar="VALUE",
+    )
+    corrections: Any = _reading(
+        "Strokes, merges and names that override the result, as `acsfcm edit` saves them.",
+        str,
+        metavar="PATH",
+    )
     max_megapixels: float = _reading(
         f"Refuse to decode a larger image whole. The default is {MAX_MEGAPIXELS}.",
         float,
@@ -277,16 +288,19 @@ class Settings:
         """These settings, with a fitted model in place of the options that fitted it."""
         return replace(self, **dict.fromkeys(_FOR_FITTING), model=model)
 
+    def files(self) -> dict[str, Path]:
+        """The files and folders that these settings name, by option."""
+        given = {name: getattr(self, name) for name in FILE_OPTIONS}
+        return {name: Path(value) for name, value in given.items() if isinstance(value, str | os.PathLike)}
+
     def described(self) -> dict[str, Any]:
         """The options given that bear on the result, as JSON data. Files are named without their folders."""
-        given = {}
+        given, files = dict[str, Any](), self.files()
         for name, value in vars(self).items():
             if value is None or value is False or name in ("threads", "max_megapixels", "deep_model"):
                 continue
             if name in FILE_OPTIONS:
-                given[name] = (
-                    Path(value).name if isinstance(value, str | os.PathLike) else type(value).__name__
-                )
+                given[name] = files[name].name if name in files else type(value).__name__
             elif isinstance(value, tuple):
                 given[name] = [list(part) if isinstance(part, tuple) else part for part in value]
             elif (name, value) != ("channel_axis", "auto"):

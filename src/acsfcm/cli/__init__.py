@@ -13,11 +13,13 @@ import click
 from acsfcm import __version__, compiling
 from acsfcm.errors import AcsfcmError, UsageError
 
-_COMMANDS = ("segment", "batch", "evaluate", "validate")
+_COMMANDS = ("segment", "batch", "edit", "evaluate", "validate")
 _EXAMPLES = """\b
 Examples:
   acsfcm segment photo.jpg             cut a photo into its parts
   acsfcm segment photo.jpg -k 5        group its pixels into 5 classes
+  acsfcm segment photo.jpg --subject   cut out its subject
+  acsfcm edit photo.jpg                do these by hand, in the browser
   acsfcm batch photos -k 3 --shared    the same classes in a whole folder
   acsfcm evaluate outputs truth        score masks against ground truth
 """

@@ -2,26 +2,31 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.engine.fcm import Floats
+from acsfcm.errors import UsageError
 from acsfcm.features.levels import Levels
 from acsfcm.image import Image
 from acsfcm.methods.classes import Fitted
 from acsfcm.methods.labelling import Memberships, Page, fill_memberships, label_page
 from acsfcm.methods.model import Model
 from acsfcm.methods.tally import Tally, total
+from acsfcm.option import Kind
 from acsfcm.settings import Settings
+
+if TYPE_CHECKING:
+    from acsfcm.measure.objects import Objects
 
 
 @dataclass(frozen=True)
 class Findings:
     """All that is known of a segmentation apart from its pixels."""
 
-    kind: Literal["classes", "regions"]
+    kind: Kind
     settings: Settings
     centers: Floats
     feature_names: list[str]
@@ -31,6 +36,9 @@ class Findings:
     evidence: dict[str, Any] | None = None
     model: Model | None = None
     seconds: dict[str, float] = field(default_factory=dict)
+    names: dict[int, str] = field(default_factory=dict)
+    is_edited: bool = False
+    """Whether a person has corrected the labels."""
 
     @classmethod
     def of_classes(cls, fitted: Fitted, settings: Settings) -> "Findings":
@@ -45,11 +53,8 @@ class Findings:
             fitted.history,
             fitted.evidence,
             model,
+            names=model.names,
         )
-
-    @property
-    def names(self) -> dict[int, str]:
-        return self.model.names if self.model else {}
 
     def objective(self, tally: Tally) -> float:
         """J over every pixel, in the centres' units."""
@@ -100,6 +105,25 @@ class Segmentation:
     def objective(self) -> float:
         """J over every pixel."""
         return self.findings.objective(self.tally)
+
+    @cached_property
+    def alpha(self) -> NDArray[np.float32]:
+        """The subject's membership, (height, width): 1 inside it, 0 outside, and between on its edge."""
+        if self.findings.kind != "subject":
+            raise UsageError("Only a subject has an alpha: pass subject=True, or use memberships().")
+        return self.membership_planes()[0, 0]
+
+    @cached_property
+    def objects(self) -> "Objects | None":
+        """The separate objects of the class that `objects=` names, with their measurements."""
+        settings = self.findings.settings
+        if settings.objects is None:
+            return None
+        from acsfcm.measure.objects import chosen_label, find_objects
+
+        label = chosen_label(settings.objects, self.findings.names, self.count)
+        certainty = self.membership_planes("largest").reshape(self.labels.shape)
+        return find_objects(self.source, self.labels, label, certainty, settings.min_size)
 
     def membership_planes(self, which: Memberships = "all") -> NDArray[np.float32]:
         """(pages, k, height, width); one plane instead of k for "largest"."""
