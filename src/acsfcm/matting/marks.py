@@ -1,0 +1,60 @@
+"""The pixels whose side is given, at any level of a pyramid."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.image import Window
+from acsfcm.matting.pyramid import Pyramid, at_level, overlap, shape_of, within
+
+UNKNOWN, FOREGROUND, BACKGROUND = 0, 1, 2
+"""Bits, so that a coarse cell can hold both."""
+
+
+def mark_pyramid(marks: NDArray[np.uint8], pool: np.ufunc) -> Pyramid:
+    """With `np.bitwise_or`, a thin stroke shows at every level; with `np.bitwise_and`, a thin gap does."""
+
+    def halve(level: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        rows = level[::2].copy()
+        paired = rows[: len(level) // 2]
+        pool(paired, level[1::2], out=paired)
+        if rows.shape[1] % 2:
+            rows = np.hstack([rows, rows[:, -1:]])
+        pairs = rows.view(np.uint16)  # several times as fast as reading every other byte
+        return pool(pairs, pairs >> 8).astype(np.uint8)
+
+    return Pyramid(marks, halve)
+
+
+@dataclass(frozen=True)
+class Marks:
+    """All coordinates are those of the full picture."""
+
+    painted: Pyramid | None = None
+    points: tuple[tuple[int, int, int], ...] = ()
+    """(x, y, FOREGROUND or BACKGROUND)."""
+    box: Window | None = None
+    """Everything outside it is background."""
+
+    def at(self, level: int, window: Window) -> NDArray[np.uint8]:
+        """The marks in a window of a level's cells."""
+        marks = np.zeros(shape_of(window), np.uint8)
+        if self.box:
+            marks[:] = BACKGROUND
+            marks[within(overlap(at_level(self.box, level), window), window)] = UNKNOWN
+        if self.painted:
+            marks |= self.painted[level][window]
+        for x, y, side in self.points:
+            row, column = (y >> level) - window[0].start, (x >> level) - window[1].start
+            if 0 <= row < len(marks) and 0 <= column < marks.shape[1]:
+                marks[row, column] |= side
+        return marks
+
+    def impose(self, alpha: NDArray[Any], level: int, window: Window) -> NDArray[np.bool_]:
+        """Set the marked pixels of `alpha` to 1 or 0, and return which are still open."""
+        marks = self.at(level, window)
+        is_foreground, is_background = marks == FOREGROUND, marks == BACKGROUND
+        alpha[is_foreground], alpha[is_background] = 1, 0
+        return ~(is_foreground | is_background)

@@ -1,0 +1,105 @@
+"""A matte that is solved at a working size, and carried to full size tile by tile, only where asked for.
+
+Each finer level solves again near the outline alone, as Levin, Lischinski and Weiss do, so the work grows
+with the soft pixels and not with the picture. Tiles lie on a fixed grid, so neither threads nor the order of
+requests change a pixel.
+"""
+
+import numpy as np
+import PIL.Image
+from numpy.typing import NDArray
+
+from acsfcm.image import Window
+from acsfcm.matting.closed_form import Plane, solve_alpha
+from acsfcm.matting.marks import Marks
+from acsfcm.matting.pyramid import Pyramid, at_full_size, at_level, overlap, shape_of, widened, within
+from acsfcm.matting.tuning import Tuning
+from acsfcm.matting.upsampling import enlarged, near_outline, upsample_alpha
+from acsfcm.threads import map_threads, spans
+
+_TILE = 512
+_HALO = 12  # pixels of each level that a tile is solved with
+
+
+def as_bytes(alpha: Plane) -> NDArray[np.uint8]:
+    return (alpha * 255 + 0.5).astype(np.uint8)
+
+
+class Matte:
+    """`base` is alpha at a `level` of the pyramid, over its window `cells`. All else is clear."""
+
+    def __init__(
+        self, pyramid: Pyramid, marks: Marks, tuning: Tuning, level: int, cells: Window, base: Plane
+    ) -> None:
+        self.pyramid, self._marks, self._tuning, self._level, self._base = pyramid, marks, tuning, level, base
+        self.extent = overlap(at_full_size(cells, level), pyramid.whole)
+        """The full-size window outside which alpha is 0."""
+        self._tiles: dict[tuple[int, int], NDArray[np.uint8]] = {}
+
+    def finer(self, alpha: Plane, level: int, coarse: Window, fine: Window) -> Plane:
+        """From a window of the level above to the window `fine` of `level`, which it must cover."""
+        covered = overlap(at_full_size(coarse, 1), at_level(self.extent, level))
+        kept, tuning = within(fine, covered), self._tuning
+        unknown = enlarged(near_outline(alpha), 2, shape_of(covered))[kept]
+        pictures = self.pyramid[level + 1][coarse], self.pyramid[level][covered]
+        alpha = upsample_alpha(alpha, *pictures, 2, tuning.line_epsilon)[kept]
+        unknown &= self._marks.impose(alpha, level, fine)
+        rgb = self.pyramid[level][fine]
+        return tuning.snapped(
+            solve_alpha(rgb, alpha, unknown, tuning.pull, tuning.epsilon, tuning.iterations)
+        )
+
+    def _solve_tile(self, tile: Window) -> NDArray[np.uint8]:
+        def surroundings(level: int) -> Window:
+            return overlap(widened(at_level(tile, level), _HALO), at_level(self.extent, level))
+
+        alpha = self._base[within(surroundings(self._level), at_level(self.extent, self._level))]
+        if not alpha.any() or (alpha == 1).all():
+            plain = np.full(shape_of(tile), alpha[0, 0], np.uint8)
+            self._marks.impose(plain, 0, tile)
+            return plain * np.uint8(255)
+        for level in reversed(range(self._level)):
+            alpha = self.finer(alpha, level, surroundings(level + 1), surroundings(level))
+        return as_bytes(alpha[within(tile, surroundings(0))])
+
+    def tiles(self) -> list[Window]:
+        """A grid over the whole picture. Windows of it can be asked for side by side with no work repeated."""
+        height, width = shape_of(self.pyramid.whole)
+        return [(rows, columns) for rows in spans(height, _TILE) for columns in spans(width, _TILE)]
+
+    def alpha(self, window: Window | None = None, threads: int | None = 1) -> NDArray[np.uint8]:
+        """Opacity from 0 to 255 at full size, of a window or of the whole picture."""
+        wanted = window or self.pyramid.whole
+        out = np.zeros(shape_of(wanted), np.uint8)
+
+        def fill(tile: Window) -> None:
+            corner, part = (tile[0].start, tile[1].start), overlap(tile, wanted)
+            if corner not in self._tiles:
+                self._tiles[corner] = self._solve_tile(tile)
+            out[within(part, wanted)] = self._tiles[corner][within(part, tile)]
+
+        tiles = [overlap(tile, self.extent) for tile in self.tiles()]
+        map_threads(fill, [tile for tile in tiles if all(shape_of(overlap(tile, wanted)))], threads)
+        return out
+
+    def preview(self, level: int) -> NDArray[np.uint8]:
+        """Opacity of the whole picture at a level of the pyramid, quickly: nothing more is solved."""
+        cells = at_level(self.extent, level)
+        if level < self._level:
+            pictures = (
+                self.pyramid[self._level][at_level(self.extent, self._level)],
+                self.pyramid[level][cells],
+            )
+            alpha = upsample_alpha(self._base, *pictures, 1 << self._level - level, self._tuning.line_epsilon)
+            alpha = self._tuning.snapped(alpha)
+        else:
+            own = at_level(self.extent, self._level)
+            aligned = at_full_size(cells, level - self._level)
+            aligned = overlap(aligned, at_level(self.pyramid.whole, self._level))
+            alpha = np.zeros(shape_of(aligned), np.float32)
+            alpha[within(own, aligned)] = self._base
+            alpha = np.array(PIL.Image.fromarray(alpha).reduce(1 << level - self._level))
+        self._marks.impose(alpha, level, cells)
+        out = np.zeros(shape_of(at_level(self.pyramid.whole, level)), np.uint8)
+        out[cells] = as_bytes(alpha)
+        return out

@@ -1,0 +1,42 @@
+"""The two things that a matte can start from: a full trimap, or a coarse mask."""
+
+import numpy as np
+
+from acsfcm.image import Window
+from acsfcm.matting.closed_form import Plane, solve_alpha
+from acsfcm.matting.marks import Marks
+from acsfcm.matting.matte import Matte
+from acsfcm.matting.pyramid import Pyramid, at_level, level_for, shape_of
+from acsfcm.matting.tuning import WITH_MASK, WITH_TRIMAP
+from acsfcm.matting.upsampling import dilated, near_outline
+
+_TRIMAP_AREA = 80_000  # small enough for alpha to cross the widest band in the iterations allowed
+_TRIMAP_ITERATIONS = 80
+_MASK_ITERATIONS = 20
+# From the outline outwards: each ring's width, and how strongly it is drawn to the mask.
+_RINGS = ((1, 0.02), (2, 0.1), (3, 0.5))
+MASK_MARGIN = 1 + sum(width for width, _ in _RINGS)
+"""How far, in cells, alpha can reach beyond the mask."""
+
+
+def matte_from_trimap(pyramid: Pyramid, marks: Marks) -> Matte:
+    """Closed-form matting of all that is not marked."""
+    level = level_for(pyramid.whole, _TRIMAP_AREA)
+    cells = at_level(pyramid.whole, level)
+    guess = np.full(shape_of(cells), 0.5, np.float32)
+    unknown = marks.impose(guess, level, cells)
+    base = solve_alpha(pyramid[level], guess, unknown, 0, WITH_TRIMAP.epsilon, _TRIMAP_ITERATIONS)
+    return Matte(pyramid, marks, WITH_TRIMAP, level, cells, WITH_TRIMAP.snapped(base))
+
+
+def matte_from_mask(pyramid: Pyramid, marks: Marks, level: int, cells: Window, mask: Plane) -> Matte:
+    """Decide a band along the outline of `mask`, which covers these cells of a level, pixel by pixel."""
+    guess = mask.astype(np.float32)
+    is_open = marks.impose(guess, level, cells)
+    band, pull = near_outline(guess), np.full(guess.shape, _RINGS[0][1], np.float32)
+    for width, strength in _RINGS:
+        inner, band = band, dilated(band, width)
+        pull[band & ~inner] = strength
+    rgb = pyramid[level][cells]
+    base = solve_alpha(rgb, guess, band & is_open, pull, WITH_MASK.epsilon, _MASK_ITERATIONS)
+    return Matte(pyramid, marks, WITH_MASK, level, cells, WITH_MASK.snapped(base))
