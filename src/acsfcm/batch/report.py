@@ -1,62 +1,170 @@
 """`report.html`: one offline page, whose script draws a few images at a time from data within it."""
 
+import base64
 import os
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from importlib.resources import files
 from itertools import islice
 from pathlib import Path
-from typing import Any
-from urllib.parse import quote
+from typing import Any, NamedTuple
 
-from jinja2 import Environment, PackageLoader
+import numpy as np
+from jinja2 import ChoiceLoader, Environment, PackageLoader
 
 from acsfcm import __version__
+from acsfcm.batch.finding import REPORT_FILES
 from acsfcm.batch.ledger import Row
 from acsfcm.batch.outcome import Outcome, Request
-from acsfcm.batch.table import SHOWN_SCORES
-from acsfcm.export.outputs import file_name
 from acsfcm.export.palette import hex_code, label_colours
+from acsfcm.limits import MAX_CLASSES
 from acsfcm.settings import flag
 
 _MOST_IMAGES = 50_000
-_MOST_FAILURES = 5_000
-_MOST_LABELS = 20
+_MOST_PROBLEMS = 5_000
+_MOST_REGIONS = 50  # the largest, since that is how they are numbered
 
 
-def _overlay_url(row: Row) -> str:
-    folder, slash, _ = row["name"].rpartition("/")
-    return "./" + quote(os.fsencode(folder + slash + file_name(row["stem"], "overlay")))
+class _Score(NamedTuple):
+    title: str
+    meaning: str
+    is_error: bool = False
 
 
-def _card(row: Row, has_overlay: bool) -> dict[str, Any]:
-    largest = sorted(row["labels"], key=lambda label: -label["pixels"])[:_MOST_LABELS]
-    scores = row.get("scores", {})
+_SCORES = {
+    "mean_iou": _Score(
+        "Mean IoU", "A class's overlap with its truth over their union, averaged over classes."
+    ),
+    "dice": _Score("Dice", "Twice the overlap over the sum of both areas. It is more lenient than IoU."),
+    "accuracy": _Score("Accuracy", "The share of pixels in the right class. Large classes dominate it."),
+    "boundary_f": _Score("Boundary F", "How well the outlines agree, within a small distance."),
+    "covering": _Score("Covering", "Each true region's best overlap with a found one, weighted by its area."),
+    "pri": _Score("PRI", "The share of pixel pairs that are rightly kept together or apart."),
+    "ari": _Score("ARI", "The same agreement of pairs, on a scale where chance gives 0."),
+    "vi": _Score("VI", "The information that is lost or gained between the two. 0 is perfect.", True),
+    "object_f1": _Score("Object F1", "How well the objects pair with true ones that they overlap by half."),
+    "count_error": _Score(
+        "Count error", "How far the number of objects is from the truth. 0 is perfect.", True
+    ),
+}
+
+
+def _shown_name(name: str) -> str:
+    return os.fsencode(name).decode(errors="replace")
+
+
+def _without_empty(entry: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in entry.items() if value is not None and value is not False}
+
+
+def _shown_labels(row: Row) -> list[dict[str, Any]]:
+    return row["labels"][: _MOST_REGIONS if row["kind"] == "regions" else MAX_CLASSES]
+
+
+def _size(size: float | None, unit: str | None) -> str | None:
+    if size is None or unit is None:
+        return None
+    from acsfcm.measure.units import friendly
+
+    return friendly(size, unit)
+
+
+def _card(row: Row) -> dict[str, Any]:
+    are_regions = row["kind"] == "regions"
+    labels = {
+        label["label"]: _without_empty(
+            {
+                "share": float(f"{label['fraction']:.4g}"),
+                "size": _size(label.get("size"), row.get("unit")),
+                "colour": None if are_regions else label["color"],
+                "name": label["name"] if are_regions else None,
+            }
+        )
+        for label in _shown_labels(row)
+    }
+    scores = {
+        key: round(value, 4) for key in _SCORES if (value := row.get("scores", {}).get(key)) is not None
+    }
+    count = "1 label" if row["count"] == 1 else f"{row['count']} {row['kind']}"
+    return _without_empty(
+        {
+            "name": _shown_name(row["name"]),
+            "thumbnail": row["thumbnail"],
+            "view": row.get("view"),
+            "size": [row["width"], row["height"]],
+            "count": None if row["kind"] == "subject" else count,
+            "labels": labels,
+            "objects": row.get("objects"),
+            "uncertainty": row["uncertainty"],
+            "scores": scores or None,
+            "matches": row.get("matches"),
+            "edited": row.get("edited"),
+            "unlike": row.get("unlike_examples"),
+            "example": row.get("is_example"),
+            "notes": row["notes"] or None,
+        }
+    )
+
+
+def _legend(rows: Iterable[Row]) -> dict[int, dict[str, Any]]:
+    """Each label's share of all pixels and, for classes, its name and mean colour."""
+    pixels: Counter[int] = Counter()
+    colour_sums: dict[int, Any] = defaultdict(float)
+    names, total = {}, 0
+    for row in rows:
+        total += sum(label["pixels"] for label in row["labels"])
+        for label in _shown_labels(row):
+            number = label["label"]
+            pixels[number] += label["pixels"]
+            if row["kind"] != "regions":
+                names[number] = label["name"]
+                if label["color"]:
+                    colour_sums[number] += np.array([*bytes.fromhex(label["color"][1:])]) * label["pixels"]
+    means = {
+        number: hex_code((sums / pixels[number]).round().astype(np.uint8))
+        for number, sums in colour_sums.items()
+    }
+    palette = label_colours(max(pixels, default=0))
     return {
-        "name": os.fsencode(row["name"]).decode(errors="replace"),
-        "thumbnail": row["thumbnail"],
-        "overlay": _overlay_url(row) if has_overlay else None,
-        "size": [row["width"], row["height"]],
-        "count": f"{row['count']} {row['kind']}" if row["count"] != 1 else "1 label",
-        "areas": sorted([label["label"], round(label["fraction"], 4)] for label in largest),
-        "uncertainty": row["uncertainty"],
-        "scores": {key: round(scores[key], 4) for key in SHOWN_SCORES if scores.get(key) is not None},
-        "notes": row["notes"],
+        number: {
+            "name": names.get(number),
+            "overlay": hex_code(palette[number]),
+            "colour": means.get(number),
+            "share": count / total,
+        }
+        for number, count in pixels.items()
     }
 
 
-def _legend(rows: Iterator[Row]) -> list[dict[str, Any]]:
-    """Each label's share of all pixels."""
-    pixels: Counter[int] = Counter()
-    names = {}
+def _why_not_scored(row: Row) -> str | None:
+    if "labels" not in row or row.get("scores") or row.get("is_example"):
+        return None
+    return row.get("score_error", "No truth was found for it.")
+
+
+def _problems(request: Request, outcome: Outcome) -> list[dict[str, Any]]:
+    groups = {
+        "Failed": ((row["name"], row.get("error")) for row in outcome.rows),
+        "Not scored": ((row["name"], _why_not_scored(row)) for row in outcome.rows) if request.truth else (),
+        "Skipped": getattr(outcome, "skipped", ()),
+    }
+    tables = []
+    for title, pairs in groups.items():
+        entries = ({"name": _shown_name(name), "reason": reason} for name, reason in pairs if reason)
+        if first := list(islice(entries, _MOST_PROBLEMS)):
+            total = len(first) + sum(1 for _ in entries)
+            tables.append({"title": title, "total": total, "entries": first, "isFailure": title == "Failed"})
+    return tables
+
+
+def _figures(rows: Iterable[Row], failed: int) -> Counter[str]:
+    figures = Counter({"Images": 0, "Failed": failed})
     for row in rows:
-        for label in row["labels"]:
-            pixels[label["label"]] += label["pixels"]
-            names[label["label"]] = label["name"]
-    colours, total = label_colours(max(pixels, default=0)), pixels.total()
-    return [
-        {"label": label, "name": names[label], "colour": hex_code(colours[label]), "share": count / total}
-        for label, count in sorted(pixels.items())
-    ]
+        figures["Images"] += 1
+        figures["Objects"] += row.get("objects") or 0
+        figures["Edited"] += bool(row.get("edited"))
+        figures["Unlike any example"] += bool(row.get("unlike_examples"))
+    return figures
 
 
 def _options(request: Request) -> str:
@@ -65,32 +173,50 @@ def _options(request: Request) -> str:
     return " ".join(words + ["--shared"] * request.shared)
 
 
+def _modules() -> dict[str, str]:
+    """An import map. A page that is opened from a file may import no other file, so it holds them all."""
+    folders = {"web": files("acsfcm.web"), "report": files("acsfcm.batch") / "templates"}
+    return {
+        f"{prefix}/{file.name}": "data:text/javascript;base64," + base64.b64encode(file.read_bytes()).decode()
+        for prefix, folder in folders.items()
+        for file in sorted(folder.iterdir(), key=str)
+        if file.name.endswith(".js")
+    }
+
+
 def write_report(request: Request, outcome: Outcome, path: Path) -> None:
     def done() -> Iterator[Row]:
         return (row for row in outcome.rows if "labels" in row)
 
-    problems = (
-        (row["name"], row.get("error") or f"Not scored: {row['score_error']}")
-        for row in outcome.rows
-        if "error" in row or "score_error" in row
-    )
-    environment = Environment(
-        loader=PackageLoader("acsfcm.batch"), autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
+    settings, overall, legend = request.settings, outcome.overall or {}, _legend(done())
+    scores = {key: score for key, score in _SCORES.items() if overall.get(key) is not None}
+    loader = ChoiceLoader([PackageLoader("acsfcm.batch"), PackageLoader("acsfcm.web", ".")])
+    environment = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     page = environment.get_template("report.html").generate(
         title=request.folder.resolve().name,
         version=__version__,
         options=_options(request),
-        is_one_model=request.shared or request.settings.model is not None,
+        table=f"{REPORT_FILES}/table.csv",
+        is_one_model=request.shared or settings.model is not None or settings.examples is not None,
+        has_real_colours=any(entry["colour"] for entry in legend.values()),
         outcome=outcome,
-        count=outcome.segmented + outcome.resumed,
+        figures=_figures(done(), outcome.failed),
+        scores=scores,
         most_images=_MOST_IMAGES,
-        most_labels=_MOST_LABELS,
-        score_titles=SHOWN_SCORES,
-        legend=_legend(done()),
-        problems=list(islice(problems, _MOST_FAILURES)) if outcome.failed or outcome.unscored else [],
-        cards=(_card(row, "overlay" in request.outputs) for row in islice(done(), _MOST_IMAGES)),
+        modules=_modules(),
+        overall={
+            "labels": legend,
+            "scores": {
+                key: {"title": score.title, "meaning": score.meaning, "isError": score.is_error}
+                for key, score in scores.items()
+            },
+            "problems": _problems(request, outcome),
+            "truthNames": overall.get("class_names", {}),
+            "hasExamples": settings.examples is not None,
+            "areRegions": outcome.kinds == {"regions"},
+        },
+        cards=map(_card, islice(done(), _MOST_IMAGES)),
     )
     with path.open("w", encoding="utf-8", errors="replace") as file:
         file.writelines(page)

@@ -13,6 +13,7 @@ from PIL import Image
 
 from acsfcm.batch.finding import REPORT_FILES
 from acsfcm.export.overlay import draw_overlay
+from acsfcm.export.palette import hex_code, label_colours
 from acsfcm.features.levels import BYTES
 from acsfcm.io.atomic import replacing
 from acsfcm.methods.result import Segmentation
@@ -72,7 +73,8 @@ def write_previews(
     step = step_for(page.labels.shape, _VIEW_SIDE)
     photo, labels = screen_photo(page.picture, result.levels, step), page.labels[::step, ::step]
     view = {"photo": "data:image/jpeg;base64," + base64.b64encode(jpeg(photo)).decode()}
-    planes: dict[str, Any] = {"labels": encoded_plane(labels)}
+    colours = list(map(hex_code, label_colours(result.count)))
+    planes: dict[str, Any] = {"labels": encoded_plane(labels), "colours": colours}
     if truth is not None:
         truth = truth.reshape(-1, *truth.shape[-2:])[middle]
         truth_step = step_for(truth.shape, _VIEW_SIDE)  # a streamed image's result is smaller than its truth
