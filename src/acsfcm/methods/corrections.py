@@ -1,0 +1,209 @@
+"""A person's corrections, which override what was found: strokes, merges, names, or a whole mask."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.engine.fcm import Assignment
+from acsfcm.errors import AcsfcmError
+from acsfcm.image import Image, Window
+from acsfcm.methods.labelling import Labeller, Memberships, Page, label_type
+from acsfcm.methods.result import Segmentation
+from acsfcm.methods.strokes import Point, Stroke
+
+FORMAT, VERSION = "acsfcm-corrections", 1
+
+
+class Paint(NamedTuple):
+    stroke: Stroke
+    label: int | None
+    """None extends the region in which the stroke starts."""
+
+
+# Regions are told by a point in them, which keeps its meaning when they are cut finer or coarser.
+class Merge(NamedTuple):
+    kept: Point
+    joined: Point
+
+
+class Name(NamedTuple):
+    point: Point
+    text: str
+
+
+Step = Paint | Merge | Name
+
+
+def _point(data: Sequence[float]) -> Point:
+    x, y = data
+    return int(x), int(y)
+
+
+def step_from_json(data: dict[str, Any]) -> Step:
+    """Raises KeyError, TypeError or ValueError for anything but a step."""
+    match data:
+        case {"do": "paint"} if isinstance(data.get("label"), int | None):
+            return Paint(Stroke.from_json(data), data.get("label"))
+        case {"do": "merge", "points": [kept, joined]}:
+            return Merge(_point(kept), _point(joined))
+        case {"do": "name", "point": point, "name": str(text)}:
+            return Name(_point(point), text)
+    raise ValueError("a step is not a whole paint, merge or name")
+
+
+def corrections_json(steps: list[dict[str, Any]], shape: tuple[int, ...]) -> str:
+    height, width = shape
+    return json.dumps(
+        {"format": FORMAT, "version": VERSION, "width": width, "height": height, "steps": steps}
+    )
+
+
+def read_corrections(path: Path, shape: tuple[int, ...]) -> list[Step]:
+    """The steps in a file, which must have been made for a picture of this shape."""
+    try:
+        data = json.loads(path.read_bytes())
+        if (data["format"], data["version"]) != (FORMAT, VERSION):
+            raise ValueError("it is of another format or version")
+        steps, made_for = list(map(step_from_json, data["steps"])), (data["height"], data["width"])
+    except OSError as error:
+        raise AcsfcmError(f"{path}: cannot be read ({error.strerror}).") from error
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
+        raise AcsfcmError(f"{path} is not a file of corrections from `acsfcm edit`: {error}.") from error
+    if made_for != shape:
+        sizes = ["×".join(map(str, size[::-1])) for size in (made_for, shape)]
+        raise AcsfcmError(f"{path} corrects a picture of {sizes[0]}, and this one is {sizes[1]}.")
+    return steps
+
+
+class Outcome(NamedTuple):
+    labels: NDArray[Any]
+    """Painted, but not merged."""
+    is_painted: NDArray[np.bool_]
+    merged_into: NDArray[Any]
+    """For each label, the one that it now counts as."""
+    names: dict[int, str]
+
+
+def apply_steps(steps: Sequence[Step], labels: NDArray[Any], count: int, scale: float = 1) -> Outcome:
+    """Correct labels 1..count, which are `scale` times the picture's size. Left-out pixels stay so."""
+    labels, is_painted = labels.copy(), np.zeros(labels.shape, bool)
+    merged_into, names = np.arange(count + 1, dtype=labels.dtype), dict[int, str]()
+
+    def label_at(point: Point) -> int:
+        column, row = np.clip(np.multiply(point, scale).astype(int), 0, np.array(labels.shape[::-1]) - 1)
+        return int(merged_into[labels[row, column]])
+
+    for step in steps:
+        match step:
+            case Paint(stroke, given):
+                if given is not None and not 1 <= given <= count:
+                    raise AcsfcmError(f"A correction paints label {given}, and the labels are 1 to {count}.")
+                if label := given or label_at(stroke.points[0]):
+                    window, covered = stroke.footprint(labels.shape, scale)
+                    covered = covered & (labels[window] > 0)
+                    labels[window][covered], is_painted[window][covered] = label, True
+            case Merge(one, other) if (kept := label_at(one)) and (joined := label_at(other)):
+                merged_into[merged_into == joined] = kept
+                if name := names.pop(joined, None):
+                    names.setdefault(kept, name)
+            case Name(point, text) if label := label_at(point):
+                names[label] = text
+    return Outcome(labels, is_painted, merged_into, {label: text for label, text in names.items() if text})
+
+
+@dataclass(frozen=True)
+class _Overridden:
+    """Given labels, with the memberships that were found, except where a person decided."""
+
+    found: Labeller
+    labels: NDArray[Any]
+    is_decided: NDArray[np.bool_]
+    count: int
+    new_numbers: NDArray[Any] | None = None
+    """For each label that was found, its number now; 0 if it is gone."""
+
+    @property
+    def picture(self) -> Image:
+        return self.found.picture
+
+    @property
+    def m(self) -> float:
+        return self.found.m
+
+    def windows(self, memberships: Memberships) -> list[Window]:
+        return self.found.windows(memberships if self.new_numbers is None else "all")
+
+    def _merged_memberships(self, window: Window, new_numbers: NDArray[Any]) -> NDArray[np.float32]:
+        parts = self.found.assign(window, "all").memberships
+        sums = np.zeros((self.count + 1, parts.shape[1]), np.float32)
+        for number, part in zip(new_numbers[1:], parts, strict=True):
+            sums[number] += part
+        return sums[1:] / np.maximum(1 - sums[0], np.finfo(np.float32).tiny)
+
+    def assign(self, window: Window, memberships: Memberships) -> Assignment:
+        labels, nothing = self.labels[window].astype(np.uint16).ravel(), np.empty(0, np.float32)
+        if memberships == "none":
+            return Assignment(labels, nothing, np.empty((0, len(labels)), np.float32))
+        is_renumbered = self.new_numbers is not None
+        _, costs, shares = self.found.assign(window, "largest" if is_renumbered else memberships)
+        if self.new_numbers is not None:
+            shares = self._merged_memberships(window, self.new_numbers)
+            shares = shares if memberships == "all" else shares.max(axis=0, keepdims=True)
+        elif memberships == "all":
+            shares = np.pad(shares, ((0, self.count - len(shares)), (0, 0)))
+        decided = np.flatnonzero(self.is_decided[window])
+        numbers = np.arange(1, len(shares) + 1)[:, None]
+        shares[:, decided] = labels[decided] == numbers if memberships == "all" else labels[decided] > 0
+        return Assignment(labels, costs, shares)
+
+
+def _overridden(result: Segmentation, labellers: list[_Overridden], **changes: Any) -> Segmentation:
+    pages = tuple(Page(labeller, labeller.labels) for labeller in labellers)
+    return replace(result, pages=pages, findings=replace(result.findings, is_edited=True, **changes))
+
+
+def with_labels(
+    result: Segmentation, labels: NDArray[Any], names: dict[int, str] | None = None
+) -> Segmentation:
+    """The result with other labels of the same shape. A changed pixel is certain; a new label has no centre."""
+    count = max(result.count, int(labels.max()))
+    planes = labels.astype(label_type(count)).reshape(len(result.pages), *labels.shape[-2:])
+    labellers = [
+        _Overridden(page.labeller, plane, plane != page.labels, count)
+        for page, plane in zip(result.pages, planes, strict=True)
+    ]
+    centers = np.pad(result.centers, ((0, count - result.count), (0, 0)), constant_values=np.nan)
+    return _overridden(result, labellers, centers=centers, names=result.findings.names | (names or {}))
+
+
+def corrected(result: Segmentation, corrections: str | os.PathLike[str] | Sequence[Step]) -> Segmentation:
+    """The result after the steps given, or those in a file. The regions that remain are numbered anew."""
+    is_file = isinstance(corrections, str | os.PathLike)
+    steps = read_corrections(Path(corrections), result.labels.shape) if is_file else corrections  # type: ignore[arg-type]
+    if not steps:
+        return result
+    [page] = result.pages
+    labels, is_painted, merged_into, names = apply_steps(steps, page.labels, result.count)  # type: ignore[arg-type]
+    if result.findings.kind != "regions":
+        if not all(isinstance(step, Paint) and step.label for step in steps):
+            raise AcsfcmError("These corrections were made for regions: leave them out, or ask for regions.")
+        return _overridden(result, [_Overridden(page.labeller, labels, is_painted, result.count)])
+
+    areas = np.bincount(labels.ravel(), minlength=result.count + 1)
+    remaining = np.flatnonzero(np.bincount(merged_into, areas)[1:]) + 1
+    numbers = np.zeros_like(merged_into)
+    numbers[remaining] = np.arange(1, len(remaining) + 1)
+    new_numbers = numbers[merged_into]
+    parts = [new_numbers[1:] == number for number in numbers[remaining]]
+    return _overridden(
+        result,
+        [_Overridden(page.labeller, new_numbers[labels], is_painted, len(remaining), new_numbers)],
+        centers=np.array([np.average(result.centers[part], 0, areas[1:][part]) for part in parts]),
+        names={int(numbers[label]): text for label, text in names.items() if numbers[label]},
+    )
