@@ -1,1 +1,5 @@
-"""The steps that cut a photo into connected parts: edges, superpixels, votes, merging and outlines."""
+"""From an image to a hierarchy of regions.
+
+The modules in order: `working_image`, `boundaries`, `watershed`, `adjacency`, `superpixels`, `classifier`,
+`merging`, `votes`, `hierarchy`, `outlines`.
+"""

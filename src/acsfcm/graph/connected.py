@@ -1,4 +1,4 @@
-"""Connected pieces of a label image, found on its horizontal runs.
+"""Connected components of a label image, found on its horizontal runs.
 
 Runs are few beside pixels, so this is far quicker than labelling pixel by pixel.
 """
@@ -56,6 +56,10 @@ class Runs:
         starts = np.flatnonzero(begins)
         return cls(starts, np.diff(starts, append=labels.size), labels.ravel()[starts], labels.shape[1])
 
+    def painted(self) -> NDArray[Any]:
+        """The label image."""
+        return self.values.repeat(self.lengths).reshape(-1, self.width)
+
     def neighbours(self) -> tuple[Indices, Indices]:
         """Pairs of runs that share a side. Of two that overlap, one starts above or below the other."""
         starts, size = self.starts, self.starts[-1] + self.lengths[-1]
@@ -67,27 +71,27 @@ class Runs:
         )
 
     def pieces(self, neighbours: tuple[Indices, Indices] | None = None) -> tuple[Indices, int]:
-        """The piece that each run belongs to, and the number of pieces."""
+        """The component that each run belongs to, and the number of components."""
         first, second = neighbours or self.neighbours()
         alike = self.values[first] == self.values[second]
         return components(len(self.starts), first[alike], second[alike])
 
 
 def keep_connected(runs: Runs) -> Indices:
-    """New labels for the runs, under which every label is in one piece.
+    """New labels for the runs, under which every label is connected.
 
-    A label keeps its largest piece, and its crumbs join a neighbour. Islands among left-out pixels,
+    A label keeps its largest component, and its crumbs join a neighbour. Islands among left-out pixels,
     which have no neighbour, get new labels.
     """
     neighbours = runs.neighbours()
-    piece, count = runs.pieces(neighbours)
+    component, count = runs.pieces(neighbours)
     old = np.zeros(count, np.int64)
-    old[piece] = runs.values
-    by_size = np.argsort(-np.bincount(piece, runs.lengths), kind="stable")
+    old[component] = runs.values
+    by_size = np.argsort(-np.bincount(component, runs.lengths), kind="stable")
     largest = by_size[np.unique(old[by_size], return_index=True)[1]]
     new = np.where(old == 0, 0, -1)
     new[largest] = old[largest]
-    one, other = piece[np.concatenate(neighbours)], piece[np.concatenate(neighbours[::-1])]
+    one, other = component[np.concatenate(neighbours)], component[np.concatenate(neighbours[::-1])]
     while True:
         is_open = (new[one] < 0) & (new[other] != 0)
         one, other = one[is_open], other[is_open]
@@ -97,4 +101,4 @@ def keep_connected(runs: Runs) -> Indices:
         new[one[joins]] = new[other[joins]]
     islands = components(count, one, other)[0][new < 0]
     new[new < 0] = old.max() + 1 + np.unique(islands, return_inverse=True)[1]
-    return new[piece]
+    return new[component]

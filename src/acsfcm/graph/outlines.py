@@ -1,13 +1,13 @@
-"""Carry labels from the canvas to the full picture, with outlines that follow its own edges."""
+"""Carry labels from the working image to the full picture, with outlines that follow its own edges."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.graph.canvas import Canvas
+from acsfcm.graph.working_image import WorkingImage
 from acsfcm.jit import ConstU8x2, F32x2, I64x1, U16x2, kernel
 from acsfcm.threads import map_threads, spans
 
-_HALO = 2  # canvas pixels on each side that vote
+_HALO = 2  # working pixels on each side that vote
 _VOTERS = (2 * _HALO + 1) ** 2
 _f32 = np.float32
 
@@ -16,7 +16,7 @@ _f32 = np.float32
 def _redraw(
     full: ConstU8x2, small: ConstU8x2, labels: U16x2, factor: int, cells: I64x1, scratch: F32x2, out: U16x2
 ) -> None:
-    """Each pixel of the cells given takes the label whose canvas pixels nearby are most like it in colour.
+    """Each pixel of the cells given takes the label whose working pixels nearby are most like it in colour.
 
     Pictures come as (height, 3 × width), and `labels` has a border of zeros, _HALO wide.
     """
@@ -73,10 +73,10 @@ def _redraw(
 
 
 def to_full_size(
-    canvas: Canvas, labels: NDArray[np.uint16], valid: NDArray[np.bool_] | None, threads: int | None
+    working: WorkingImage, labels: NDArray[np.uint16], valid: NDArray[np.bool_] | None, threads: int | None
 ) -> NDArray[np.uint16]:
-    """`labels` are on the canvas, 0 where left out; `valid` is the picture's."""
-    factor, (height, width, _) = canvas.factor, canvas.full.shape
+    """`labels` are on the working image, 0 where left out; `valid` is the picture's."""
+    factor, (height, width, _) = working.factor, working.full.shape
     if factor == 1:
         return labels
     padded = np.pad(labels, _HALO)
@@ -86,7 +86,7 @@ def to_full_size(
         is_mixed |= (other != labels) & (other != 0)
     is_mixed &= labels != 0
     out = np.empty((height, width), np.uint16)
-    full, small = canvas.full.reshape(height, -1), canvas.rgb.reshape(len(labels), -1)
+    full, small = working.full.reshape(height, -1), working.rgb.reshape(len(labels), -1)
 
     def work(cells: slice) -> None:
         rows = slice(cells.start * factor, cells.stop * factor)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.features.backbone import Patches
-from acsfcm.graph.canvas import Canvas, resampled, resized, working_scale
+from acsfcm.graph.working_image import WorkingImage, resampled, resized, working_scale
 from acsfcm.jit import F32x1, F32x2, F32x3, inline, kernel
 
 Planes = NDArray[np.float32]
@@ -25,11 +25,11 @@ _MOST_ENLARGED = 4
 _INSIDE = np.s_[:, 1:-1, 1:-1]
 
 
-class Edges(NamedTuple):
-    chance: Planes
-    """Of a boundary, for each pixel of the canvas."""
-    looks: Planes
-    """(features, rows, columns), on a coarser grid: alike within what a person takes as one region."""
+class BoundaryMap(NamedTuple):
+    probability: Planes
+    """Of a boundary, for each pixel of the working image."""
+    embedding: Planes
+    """(rows, columns, features), on a coarser grid: alike within what a person takes as one region."""
 
 
 @cache
@@ -123,7 +123,7 @@ def _pooled(planes: Planes) -> Planes:
 
 
 def run_network(weights: Weights, lab: Planes, hints: Planes | None = None) -> tuple[Planes, Planes]:
-    """Boundary logits and looks for normalised Lab planes, whose sides are multiples of 32."""
+    """Boundary logits and embedding for normalised Lab planes, whose sides are multiples of 32."""
     _, height, width = lab.shape
     planes = np.zeros((12, height // 2 + 2, width // 2 + 2), np.float32)
     for index, quarter in enumerate(_quarters(lab)):
@@ -141,7 +141,7 @@ def run_network(weights: Weights, lab: Planes, hints: Planes | None = None) -> t
     planes = np.maximum(kept.pop(), 0)
     for level in range(_LEVELS - 1, 0, -1):
         if level == 1:
-            looks = _layer(weights, "looks", planes)[_INSIDE]
+            embedding = _layer(weights, "looks", planes)[_INSIDE]
         coarse, planes = _layer(weights, f"up{level}", planes)[_INSIDE], kept.pop()
         for quarter in _quarters(planes[_INSIDE]):
             quarter += coarse
@@ -149,14 +149,14 @@ def run_network(weights: Weights, lab: Planes, hints: Planes | None = None) -> t
     logits = np.empty((height, width), np.float32)
     for quarter, part in zip(_quarters(logits), _layer(weights, "edges", planes)[_INSIDE], strict=True):
         quarter[...] = part
-    return logits, looks
+    return logits, embedding
 
 
-def find_edges(canvas: Canvas, patches: Patches | None = None) -> Edges:
-    scale = max(working_scale(*canvas.shape), 1 / _MOST_ENLARGED)
-    rows, columns = (32 * max(round(side / scale / 32), 1) for side in canvas.shape)
-    lab = np.stack([resized(plane, (rows, columns)) for plane in canvas.lab])
-    usual = lab[:, ::4, ::4].reshape(3, -1) if canvas.valid.all() else canvas.lab[:, canvas.valid]
+def find_boundaries(working: WorkingImage, patches: Patches | None = None) -> BoundaryMap:
+    scale = max(working_scale(*working.shape), 1 / _MOST_ENLARGED)
+    rows, columns = (32 * max(round(side / scale / 32), 1) for side in working.shape)
+    lab = np.stack([resized(plane, (rows, columns)) for plane in working.lab])
+    usual = lab[:, ::4, ::4].reshape(3, -1) if working.valid.all() else working.lab[:, working.valid]
     lab -= usual.mean(axis=1)[:, None, None]
     lab *= 2 / (np.sqrt(usual.var(axis=1).sum()) + 3)
     weights, hints = load_weights("deep-edges" if patches else "edges"), None
@@ -164,5 +164,7 @@ def find_edges(canvas: Canvas, patches: Patches | None = None) -> Edges:
         features = np.concatenate(patches, axis=2)
         projected = np.tensordot(weights["hints"], features, (1, 2))
         hints = np.stack([resampled(plane, (rows // 8, columns // 8)) for plane in projected])
-    logits, looks = run_network(weights, lab, hints)
-    return Edges(resized(1 / (1 + np.exp(-logits.clip(-30, 30))), canvas.shape), looks)
+    logits, embedding = run_network(weights, lab, hints)
+    return BoundaryMap(
+        resized(1 / (1 + np.exp(-logits.clip(-30, 30))), working.shape), np.moveaxis(embedding, 0, -1)
+    )

@@ -1,5 +1,6 @@
-"""Labels and memberships of a picture that was analysed in pieces."""
+"""Labels and memberships of a picture that was analysed in superpixels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,32 +15,33 @@ from acsfcm.methods.labelling import Memberships
 
 
 @dataclass(frozen=True)
-class PieceLabeller:
+class SuperpixelLabeller:
     picture: Image
     labels: NDArray[Any]
-    """At full size, where an outline may part from those of the pieces."""
-    piece_map: NDArray[Any]
-    """The piece under each pixel of the canvas."""
+    """At full size, where an outline may part from those of the superpixels."""
+    superpixel_map: NDArray[Any]
+    """The superpixel under each pixel of the working image."""
     factor: int
-    of_pieces: Assignment
+    assign_superpixels: Callable[[], Assignment]
     """With costs and all memberships."""
+    count: int
     m: float
 
-    @property
-    def count(self) -> int:
-        return len(self.of_pieces.memberships)
+    @cached_property
+    def _assigned(self) -> Assignment:
+        return self.assign_superpixels()
 
     @cached_property
     def _largest(self) -> NDArray[np.float32]:
-        return self.of_pieces.memberships.max(axis=0)
+        return self._assigned.memberships.max(axis=0)
 
     def windows(self, memberships: Memberships) -> list[Window]:
         return row_windows(self.picture, self.count if memberships == "all" else 1)
 
     def _spread(self, values: NDArray[Any], window: Window) -> NDArray[Any]:
-        """Each pixel's piece's value; the last axis of `values` runs over the pieces."""
+        """Each pixel's superpixel's value; the last axis of `values` runs over the superpixels."""
         rows, columns = (np.arange(axis.start, axis.stop) // self.factor for axis in window)
-        lines = values.take(self.piece_map[rows[0] : rows[-1] + 1].take(columns, axis=1), axis=-1)
+        lines = values.take(self.superpixel_map[rows[0] : rows[-1] + 1].take(columns, axis=1), axis=-1)
         return lines.take(rows - rows[0], axis=-2).reshape(*values.shape[:-1], -1)
 
     def assign(self, window: Window, memberships: Memberships) -> Assignment:
@@ -48,12 +50,12 @@ class PieceLabeller:
             return Assignment(labels, nothing, np.empty((0, len(labels)), np.float32))
         if memberships == "largest":
             return Assignment(
-                labels, self._spread(self.of_pieces.costs, window), self._spread(self._largest, window)[None]
+                labels, self._spread(self._assigned.costs, window), self._spread(self._largest, window)[None]
             )
         shares, usual = (
-            self._spread(part, window) for part in (self.of_pieces.memberships, self.of_pieces.labels)
+            self._spread(part, window) for part in (self._assigned.memberships, self._assigned.labels)
         )
-        # A pixel across the outline from its piece has the two sides' memberships exchanged.
+        # A pixel across the outline from its superpixel has the two sides' memberships exchanged.
         crossed = np.flatnonzero((labels != usual) & (labels > 0))
         own, other = (labels[crossed] - 1, crossed), (usual[crossed] - 1, crossed)
         shares[own], shares[other] = shares[other], shares[own]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,11 +25,11 @@ _COMPONENTS_TO_RGB = np.array([[1, 0.7, 0.4], [1, -0.7, 0.4], [1, 0, -0.8]])
 
 
 @dataclass(frozen=True)
-class Canvas:
+class WorkingImage:
     full: NDArray[np.uint8]
     """RGB at the picture's size. Left-out pixels are one plain colour."""
     factor: int
-    """The side of a canvas pixel, in the picture's pixels."""
+    """The side of a working pixel, in the picture's pixels."""
     rgb: NDArray[np.uint8]
     lab: NDArray[np.float32]
     """(3, height, width)."""
@@ -37,6 +38,10 @@ class Canvas:
     @property
     def shape(self) -> tuple[int, int]:
         return self.rgb.shape[0], self.rgb.shape[1]
+
+    @cached_property
+    def is_blank(self) -> bool:
+        return bool((self.lab == self.lab[:, :1, :1]).all())
 
 
 def working_scale(height: int, width: int) -> float:
@@ -85,7 +90,7 @@ def _as_rgb(picture: Image, threads: int | None) -> NDArray[np.uint8]:
     return rgb
 
 
-def make_canvas(picture: Image, threads: int | None) -> Canvas:
+def make_working_image(picture: Image, threads: int | None) -> WorkingImage:
     full, valid = _as_rgb(picture, threads), picture.valid
     height, width = picture.shape
     rgb, factor = full, max(round(working_scale(height, width)), 1)
@@ -100,7 +105,7 @@ def make_canvas(picture: Image, threads: int | None) -> Canvas:
             valid = np.stack([valid[rows].any(axis=0) for rows in spans(height, factor)])
             valid = np.logical_or.reduceat(valid, np.arange(0, width, factor), axis=1)
     lab = colour_planes(rgb, "lab", BYTES, is_color=True).reshape(3, *rgb.shape[:2])
-    return Canvas(full, factor, rgb, lab, np.ones(rgb.shape[:2], bool) if valid is None else valid)
+    return WorkingImage(full, factor, rgb, lab, np.ones(rgb.shape[:2], bool) if valid is None else valid)
 
 
 def resampled(plane: NDArray[np.float32], shape: tuple[int, int]) -> NDArray[np.float32]:

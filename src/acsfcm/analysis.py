@@ -1,0 +1,96 @@
+"""The slow work on one image, done when it is first needed and kept for every later cut."""
+
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from os import PathLike
+from typing import Any, TypeVar
+
+from acsfcm.engine.fit import Plan
+from acsfcm.features.backbone import DEFAULT_MODEL, Patches, model_name, patch_features
+from acsfcm.graph.boundaries import BoundaryMap, find_boundaries
+from acsfcm.graph.classifier import fitted_classifiers
+from acsfcm.graph.hierarchy import Hierarchy, build_hierarchy
+from acsfcm.graph.superpixels import Superpixels, find_superpixels
+from acsfcm.graph.working_image import WorkingImage, make_working_image
+from acsfcm.image import Image
+
+T = TypeVar("T")
+
+
+class Analysis:
+    """What is known of an image, whatever is asked of it. Threads may share one; none may write to its arrays.
+
+    The steps are for a single page. A stack has an analysis for each of its `pages`.
+    """
+
+    def __init__(
+        self, image: Image, threads: int | None = None, deep_model: str | PathLike[str] | None = None
+    ) -> None:
+        self.image = image
+        self.threads = threads
+        self.deep_model = deep_model
+        self._kept: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, threading.Lock] = {}
+
+    def keep(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """What `compute` returned when this key was first asked for. The key names all that it depends on."""
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._kept:
+                self._kept[key] = compute()
+            return self._kept[key]
+
+    def using(self, deep_model: str) -> "Analysis":
+        """The analysis for a saved model that names `deep_model`. A folder that the user gave comes first."""
+        if self.deep_model is not None or deep_model == DEFAULT_MODEL:
+            return self
+        return self.keep(("using", deep_model), lambda: Analysis(self.image, self.threads, deep_model))
+
+    @property
+    def pages(self) -> tuple["Analysis", ...]:
+        if not self.image.is_stack:
+            return (self,)
+        return self.keep(
+            "pages", lambda: tuple(Analysis(page, self.threads, self.deep_model) for page in self.image.pages)
+        )
+
+    @property
+    def working(self) -> WorkingImage:
+        return self.keep("working", lambda: make_working_image(self.image, self.threads))
+
+    @property
+    def patches(self) -> Patches:
+        """The pretrained model's features of the working image."""
+        return self.keep(
+            "patches", lambda: patch_features(self.working.rgb, model_name(self.deep_model), self.threads)
+        )
+
+    def boundaries(self, deep: bool) -> BoundaryMap:
+        return self.keep(
+            ("boundaries", deep), lambda: find_boundaries(self.working, self.patches if deep else None)
+        )
+
+    def superpixels(self, deep: bool, least_basins: int = 0) -> Superpixels:
+        return self.keep(
+            ("superpixels", deep, least_basins),
+            lambda: find_superpixels(
+                self.working, self.boundaries(deep), self.patches if deep else None, least_basins
+            ),
+        )
+
+    def hierarchy(
+        self, deep: bool, plan: Plan | None = None, seed: int = 0, least_basins: int = 0
+    ) -> Hierarchy:
+        """`plan` and `seed` are those of the vote."""
+        plan = replace(plan or Plan(), threads=1)
+        return self.keep(
+            ("hierarchy", deep, plan, seed, least_basins),
+            lambda: build_hierarchy(
+                self.superpixels(deep, least_basins), fitted_classifiers(deep), plan, seed
+            ),
+        )
+
+    def prepare(self, deep: bool) -> None:
+        """Do now the slow work that regions need. A stack is left until it is known what is wanted of it."""
+        if not self.image.is_stack:
+            self.hierarchy(deep)
