@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 class Analysis:
-    """What is known of an image, whatever is asked of it. Threads may share one; none may write to its arrays.
+    """What is known of an image, whatever is asked of it. Threads may share one. Never write to its arrays.
 
     The steps are for a single page. A stack has an analysis for each of its `pages`.
     """
@@ -45,6 +45,14 @@ class Analysis:
         if self.deep_model is not None or deep_model == DEFAULT_MODEL:
             return self
         return self.keep(("using", deep_model), lambda: Analysis(self.image, self.threads, deep_model))
+
+    @classmethod
+    def of(cls, given: Any, settings: Any) -> "Analysis":
+        """For callers that still pass an image or its pages."""
+        if isinstance(given, cls):
+            return given
+        image = Image.stacked(given) if isinstance(given, tuple) else given
+        return cls(image, settings.threads, settings.deep_model)
 
     @property
     def pages(self) -> tuple["Analysis", ...]:

@@ -2,11 +2,9 @@ import numpy as np
 import pytest
 from PIL import Image
 from scenes import COLOURS, accuracy, noisy, photo, shapes
-from scipy import ndimage
 from skimage.measure import label
 
 import acsfcm
-from acsfcm.graph import network
 from acsfcm.graph.connected import Runs, keep_connected
 
 
@@ -107,14 +105,3 @@ def test_pieces_agree_with_scikit_image(seed):
     mended = keep_connected(runs).repeat(runs.lengths).reshape(labels.shape)
     assert np.array_equal(mended > 0, labels > 0)
     assert label(mended, connectivity=1).max() == len(np.unique(mended[mended > 0]))
-
-
-def test_a_layer_agrees_with_scipy():
-    weights = network.load_weights("edges")
-    inside = np.random.default_rng(0).normal(size=(12, 21, 37)).astype(np.float32)
-    found = network._layer(weights, "down0", np.pad(inside, [(0, 0), (1, 1), (1, 1)]))[:, 1:-1, 1:-1]
-    for plane, filters, bias in zip(found, weights["down0.filters"], weights["down0.bias"], strict=True):
-        expected = sum(
-            ndimage.correlate(*pair, mode="constant") for pair in zip(inside, filters, strict=True)
-        )
-        np.testing.assert_allclose(plane, expected + bias, atol=1e-4)

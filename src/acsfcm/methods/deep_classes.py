@@ -28,7 +28,8 @@ from acsfcm.settings import Settings
 
 _FUZZINESS = 1.2  # with more, centres merge in this many features
 _DEEP_WEIGHT = 2.0  # times the colours' spread; at 1, a dark animal joins the shadows
-# Superpixels join down to this many, or until each border has this probability. Step two makes flat areas whole.
+# Superpixels join down to this many, or until each border has this probability.
+# Step two makes flat areas whole.
 _MERGES = ((40, 0.3), (1, 0.05))
 
 
@@ -91,7 +92,8 @@ def _patchwork(analysis: Analysis) -> _Patchwork | None:
     return analysis.keep("patchwork", lambda: _find_patchwork(analysis))
 
 
-def deep_excerpts(analysis: Analysis) -> list[DeepExcerpt]:
+def deep_excerpts(analysis: Analysis, settings: Settings | None = None) -> list[DeepExcerpt]:
+    analysis = Analysis.of(analysis, settings)
     return [patchwork.excerpt for page in analysis.pages if (patchwork := _patchwork(page))]
 
 
@@ -128,6 +130,7 @@ def _labeller(picture: Image, page: Analysis, model: Model) -> Labeller:
 def find_deep_classes(
     analysis: Analysis, settings: Settings, model: Model | None
 ) -> tuple[list[Labeller], Findings]:
+    analysis = Analysis.of(analysis, settings)
     if model and not model.deep:
         raise UsageError("The model has no deep features: leave out --deep.")
     if model and model.deep:

@@ -113,7 +113,7 @@ def find_regions(analysis: Analysis, settings: Settings) -> tuple[list[Labeller]
         raise UsageError(
             f"For regions, --sample-size is the number of superpixels that vote: at most {SUPERPIXELS}."
         )
-    analysis = analysis.pages[0]
+    analysis = Analysis.of(analysis, settings).pages[0]
     working = analysis.working
     wanted = settings.regions if isinstance(settings.regions, int) else None
     hierarchy = _hierarchy_for(analysis, settings, 1 if working.is_blank else wanted or 1)
