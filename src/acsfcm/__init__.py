@@ -6,19 +6,22 @@ from typing import TYPE_CHECKING, Any
 from acsfcm.errors import AcsfcmError
 
 if TYPE_CHECKING:
-    from acsfcm.api import Result, segment
+    from acsfcm.api import Analysis, analyze, segment
     from acsfcm.estimator import ACSFCM
     from acsfcm.evaluation import evaluate
     from acsfcm.methods.model import Model
+    from acsfcm.result import Result
 
 __version__ = "0.2.0"
-__all__ = ["ACSFCM", "AcsfcmError", "Model", "Result", "evaluate", "segment"]
+__all__ = ["ACSFCM", "AcsfcmError", "Analysis", "Model", "Result", "analyze", "evaluate", "segment"]
 
 # Imported on first use, so that `acsfcm --help` loads neither NumPy nor Numba.
 _HOMES = {
     "ACSFCM": "acsfcm.estimator",
+    "Analysis": "acsfcm.api",
     "Model": "acsfcm.methods.model",
-    "Result": "acsfcm.api",
+    "Result": "acsfcm.result",
+    "analyze": "acsfcm.api",
     "evaluate": "acsfcm.evaluation",
     "segment": "acsfcm.api",
 }

@@ -1,116 +1,212 @@
-"""`acsfcm.segment`, and the result that it returns."""
+"""`acsfcm.segment` and `acsfcm.analyze`."""
 
-import io
 import os
 import sys
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, overload
+from typing import Any, Concatenate, Literal, Never, ParamSpec
 
 import numpy as np
-import PIL.Image
 
+from acsfcm import analysis
 from acsfcm.errors import UsageError
-from acsfcm.export.overlay import overlay_of
-from acsfcm.export.summary import summary_of
-from acsfcm.image import Image
-from acsfcm.io.formats.arrays import ChannelAxis
-from acsfcm.jobs import saving
 from acsfcm.jobs.single import read_image
-from acsfcm.methods.pipeline import segment_source
-from acsfcm.methods.result import Segmentation
-from acsfcm.settings import DEFAULT_OUTPUTS, OPTIONS, Settings, checked_outputs
+from acsfcm.methods.model import Model
+from acsfcm.methods.pipeline import cut
+from acsfcm.result import Result
+from acsfcm.settings import OPTIONS, READING_OPTIONS, Point, Settings
 
-if TYPE_CHECKING:
-    from acsfcm.lazy import LazyResult
-
-_NOTEBOOK_SIDE = 1024
-
-
-class Result(Segmentation):
-    """A segmented image: `labels`, `centers`, `memberships()`, `summary()`, `overlay()` and `save()`."""
-
-    def summary(self) -> dict[str, Any]:
-        """What `photo_summary.json` holds."""
-        return summary_of(self)
-
-    def overlay(self) -> PIL.Image.Image:
-        return overlay_of(self).convert("RGB")
-
-    def save(
-        self,
-        folder: str | os.PathLike[str] = "outputs",
-        save: str | Sequence[str] = DEFAULT_OUTPUTS,
-        *,
-        name: str | None = None,
-        overwrite: bool = False,
-    ) -> list[Path]:
-        """Write the outputs that `save` lists, as `--save` does, and return their paths.
-
-        Their names start with `name`: by default the file's stem, or "image" for an array.
-        """
-        stem = name or (self.source.path.stem if self.source.path else "image")
-        if Path(stem).name != stem:
-            raise UsageError(f"name must be a plain file name, not {stem!r}; give the folder first.")
-        manifest = saving.manifest_for(self.source, Path(folder), stem, overwrite)
-        stamp = saving.content_digest([self.centers.copy(), *(page.labels for page in self.pages)])
-        return saving.save_outputs(self, manifest, stem, checked_outputs(save), stamp)
-
-    def __repr__(self) -> str:
-        height, width = self.pages[0].picture.shape
-        return f"<Result: {self.count} {self.findings.kind}, {width}×{height}>"
-
-    def _repr_png_(self) -> bytes:
-        buffer = io.BytesIO()
-        overlay_of(self, _NOTEBOOK_SIDE).convert("RGB").save(buffer, "PNG", compress_level=1)
-        return buffer.getvalue()
+P = ParamSpec("P")
+FilePath = str | os.PathLike[str]
 
 
-def _detached(source: Image, image: Any) -> Image:
-    """Memberships and outputs are computed later, when the caller may have reused the array."""
-    is_shared = isinstance(image, np.ndarray) and np.may_share_memory(source.pixels, image)
-    return replace(source, pixels=source.pixels.copy()) if is_shared else source
-
-
-class _DaskArray(Protocol):
-    def map_overlap(self, *args: Any, **kwargs: Any) -> Any: ...
-
-
-@overload
-def segment(image: _DaskArray, *, channel_axis: ChannelAxis = ..., **options: Any) -> "LazyResult": ...
-@overload
-def segment(image: Any, *, channel_axis: ChannelAxis = ..., **options: Any) -> Result: ...
-def segment(image: Any, *, channel_axis: ChannelAxis = "auto", **options: Any) -> "Result | LazyResult":
-    """Cut an image into regions, or group its pixels into classes.
+def segment(
+    image: Any,
+    *,
+    regions: int | Literal["auto"] | None = None,
+    detail: float | None = None,
+    classes: int | Literal["auto"] | None = None,
+    examples: Any = None,
+    unmarked: int | None = None,
+    model: Model | FilePath | None = None,
+    color: Literal["lab", "ab", "rgb", "hsv", "gray", "bands"] | None = None,
+    shading: bool | None = None,
+    smooth: float | Literal["auto"] | None = None,
+    texture: float | None = None,
+    spatial: float | None = None,
+    distance: Literal["euclidean", "adaptive"] | None = None,
+    subject: bool | None = None,
+    points: Sequence[Point] | None = None,
+    exclude: Sequence[Point] | None = None,
+    box: tuple[float, float, float, float] | None = None,
+    trimap: Any = None,
+    objects: int | str | None = None,
+    min_size: int | Literal["auto"] | None = None,
+    pixel_size: str | None = None,
+    deep: bool | None = None,
+    deep_model: FilePath | None = None,
+    mask: Any = None,
+    channel_axis: int | Literal["auto", "none"] | None = "auto",
+    alpha: Literal["mask", "band"] | None = None,
+    white: float | None = None,
+    corrections: Any = None,
+    max_megapixels: float | None = None,
+    search: Literal["guided", "paper", "none"] | None = None,
+    m: float | None = None,
+    nests: int | None = None,
+    iterations: int | None = None,
+    sample_size: int | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    **unknown: Never,
+) -> Result | Any:
+    """Cut an image into regions, group its pixels into classes, or find its subject.
 
     Parameters
     ----------
     image : path, PIL image, NumPy array or Dask array
-        A Dask array gives classes, with `labels` and `memberships()` as Dask arrays.
-    channel_axis : int, None or "auto"
-        An array's axis of bands; None if it has none. By default the last of three or more.
-    **options
-        The command line's options, as keywords: `classes` or `regions` (a number or "auto"), `detail`,
-        `color`, `spatial`, `smooth`, `texture`, `distance`, `deep`, `deep_model`, `mask`, `model`,
-        `search`, `m`, `nests`, `iterations`, `sample_size`, `seed`, `threads` and `max_megapixels`.
+    {options}
+
+    Returns
+    -------
+    Result
+        A Dask array gives a `LazyResult` instead, whose `labels` and `memberships()` are Dask arrays.
 
     Raises
     ------
     AcsfcmError
         For any input or option that cannot be used.
 
+    See Also
+    --------
+    analyze : Do the slow work once, for many cuts of one image.
+    learn : Teach classes by example.
+
     Examples
     --------
     >>> result = acsfcm.segment("photo.jpg", classes=5)
     >>> result.save("outputs")
     """
-    if unknown := sorted(options.keys() - OPTIONS.keys()):
-        raise UsageError(f"There is no option {unknown[0]!r}. The options are {', '.join(OPTIONS)}.")
-    settings = Settings(**options, channel_axis="none" if channel_axis is None else channel_axis)
-    if isinstance(image, getattr(sys.modules.get("dask.array"), "Array", ())):
+    settings = _settings({name: value for name, value in locals().items() if name in OPTIONS} | unknown)
+    if _is_dask_array(image):
         from acsfcm.lazy import segment_lazily
 
         return segment_lazily(image, settings, channel_axis)
-    found = segment_source(_detached(read_image(image, settings, channel_axis), image), settings)
+    return _result(_analysis_of(image, settings), settings)
+
+
+def _with_the_keywords_of(
+    function: Callable[Concatenate[Any, P], Any],
+) -> Callable[[Callable[..., Result]], Callable[Concatenate[Any, P], Result]]:
+    """Lets editors complete a method's keywords from another function's."""
+    return lambda method: method
+
+
+class Analysis:
+    """An image with its slow work done, as `analyze` returns it. Threads may share one."""
+
+    def __init__(self, work: analysis.Analysis, options: dict[str, Any]) -> None:
+        self.work = work
+        self._options = options
+
+    @_with_the_keywords_of(segment)
+    def segment(self, **options: Any) -> Result:
+        """What `acsfcm.segment` gives with these options and those that `analyze` was given."""
+        given = {name: value for name, value in options.items() if value is not None}
+        if fixed := [name for name in given if name in (*READING_OPTIONS, "deep_model")]:
+            raise UsageError(f"{fixed[0]} bears on the analysis itself: give it to analyze().")
+        merged = self._options | given
+        if merged["deep"] is False:
+            merged["deep_model"] = None
+        return _result(self.work, _settings(merged))
+
+    def __repr__(self) -> str:
+        *_, height, width = self.work.image.shape
+        return f"<Analysis: {width}×{height}>"
+
+
+def analyze(
+    image: Any,
+    *,
+    deep: bool | None = None,
+    deep_model: FilePath | None = None,
+    mask: Any = None,
+    channel_axis: int | Literal["auto", "none"] | None = "auto",
+    alpha: Literal["mask", "band"] | None = None,
+    white: float | None = None,
+    pixel_size: str | None = None,
+    max_megapixels: float | None = None,
+    threads: int | None = None,
+    **unknown: Never,
+) -> Analysis:
+    """Read an image and do the slow work on it once, so that each cut of it is quick.
+
+    Parameters
+    ----------
+    image : path, PIL image or NumPy array
+    {options}
+
+    Returns
+    -------
+    Analysis
+        Its `segment` takes the other options of `acsfcm.segment`, and gives the same results.
+
+    Examples
+    --------
+    >>> analysis = acsfcm.analyze("photo.jpg", deep=True)
+    >>> analysis.segment(regions=12)
+    >>> analysis.segment(points=[(310, 120)], exclude=[(20, 400)])
+    """
+    options = {name: value for name, value in locals().items() if name in OPTIONS}
+    if unknown:
+        raise UsageError(f"analyze has no option {min(unknown)!r}: options of a cut go to its segment().")
+    if _is_dask_array(image):
+        raise UsageError("An analysis needs the whole image in memory: pass array.compute().")
+    settings = _settings(options)
+    work = _analysis_of(image, settings)
+    work.prepare(bool(settings.deep))
+    return Analysis(work, options)
+
+
+def _settings(options: dict[str, Any]) -> Settings:
+    if unknown := sorted(options.keys() - OPTIONS.keys()):
+        raise UsageError(f"There is no option {unknown[0]!r}. The options are {', '.join(OPTIONS)}.")
+    # Here None says that there is no such axis, whereas to `Settings` it means "not given".
+    if options["channel_axis"] is None:
+        options = options | {"channel_axis": "none"}
+    return Settings(**options)
+
+
+def _is_dask_array(image: Any) -> bool:
+    return isinstance(image, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
+def _analysis_of(given: Any, settings: Settings) -> analysis.Analysis:
+    image = read_image(given, settings, None if settings.channel_axis == "none" else settings.channel_axis)
+    if isinstance(given, np.ndarray) and np.may_share_memory(image.pixels, given):
+        # Memberships and outputs are computed later, when the caller may have reused the array.
+        image = replace(image, pixels=image.pixels.copy())
+    return analysis.Analysis(image, settings.threads, settings.deep_model)
+
+
+def _result(work: analysis.Analysis, settings: Settings) -> Result:
+    found = cut(work, settings)
     return Result(found.source, found.pages, found.findings, found.levels)
+
+
+def _document_options(function: Any) -> None:
+    """Put each option's one description into the function's docstring."""
+    if not function.__doc__:  # as under python -OO
+        return
+    entries = [
+        f"{name} : {OPTIONS[name].accepts}\n    {OPTIONS[name].help}" for name in function.__kwdefaults__
+    ]
+    indent = function.__doc__.partition("{options}")[0].rpartition("\n")[2]
+    function.__doc__ = function.__doc__.replace(
+        "{options}", textwrap.indent("\n".join(entries), indent).lstrip()
+    )
+
+
+_document_options(segment)
+_document_options(analyze)

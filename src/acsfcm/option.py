@@ -35,6 +35,19 @@ class Option:
     is_for_fitting: bool = False
     """Whether a saved model takes its place."""
 
+    @property
+    def accepts(self) -> str:
+        """The values that Python takes, as a docstring lists them."""
+        if self.metavar in ("FILE", "PATH"):
+            return "path, or its content"
+        if self.parse is parse_label:
+            return "int or str"
+        if self.parse:
+            numbers = f"({self.metavar})".lower().replace(",", ", ")
+            return f"list of {numbers}" if self.is_repeatable else numbers
+        types = [self.type.__name__] if self.type else []
+        return " or ".join([*types, *(f'"{word}"' for word in self.words)])
+
     def checked(self, name: str, value: Any) -> Any:
         if isinstance(value, str) and value in self.words:
             return value

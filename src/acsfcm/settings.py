@@ -31,6 +31,8 @@ Point = tuple[float, float]
 
 FILE_OPTIONS = ("mask", "model", "trimap", "examples", "corrections")
 """Those that may name something that a run reads."""
+READING_OPTIONS = ("mask", "channel_axis", "alpha", "white", "pixel_size", "max_megapixels")
+"""Those that bear on what the image is."""
 _KIND_NAMES: dict[Kind, str] = {"classes": "classes", "regions": "regions", "subject": "the subject"}
 _CHOSEN_FROM_EXAMPLES = ("classes", "color", "spatial", "smooth", "texture", "distance")
 
@@ -233,6 +235,10 @@ class Settings:
             self._set("subject", True)
         if self.deep is None and (self.subject or (self.deep_model is not None and self.model is None)):
             self._set("deep", True)
+        if self.deep_model is not None and Path(self.deep_model).is_dir():
+            self._set(
+                "deep_model", os.fspath(Path(self.deep_model).resolve())
+            )  # for workers and saved models
         if self.objects is not None and not self.subject:
             if self.wants_regions:
                 raise UsageError("--objects splits a class or the subject; a region is one piece already.")

@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from acsfcm.analysis import Analysis
 from acsfcm.features.display import display_levels
 from acsfcm.features.sampling import Frame
 from acsfcm.image import Image
@@ -19,7 +20,7 @@ def excerpts_of(source: Image, settings: Settings, share: float) -> list[Any]:
     if settings.deep:
         from acsfcm.methods.deep_classes import deep_excerpts
 
-        return deep_excerpts(source.pages, settings)
+        return deep_excerpts(Analysis(source, settings.threads, settings.deep_model))
     budget = int(share * pixel_budget(settings) / len(source.pages))
     return [excerpt for page in source.pages if (excerpt := excerpt_for(page, settings, budget))]
 
@@ -33,34 +34,54 @@ def fit_excerpts(excerpts: list[Any], settings: Settings) -> Fitted:
     return fit_classes(excerpts, settings)
 
 
-def _find_classes(source: Image, settings: Settings) -> tuple[list[Labeller], Findings]:
+def _find_classes(analysis: Analysis, settings: Settings) -> tuple[list[Labeller], Findings]:
     model = None if settings.model is None else as_model(settings.model)
     if settings.deep or (model and model.deep):
         from acsfcm.methods.deep_classes import find_deep_classes
 
-        return find_deep_classes(source.pages, settings, model)
-    fitted = Fitted(model) if model else fit_pages(source.pages, settings)
-    labellers: list[Labeller] = [
-        PixelLabeller(fitted.model, page, Frame.whole(page)) for page in source.pages
-    ]
+        return find_deep_classes(analysis, settings, model)
+    pages = analysis.image.pages
+    fitted = Fitted(model) if model else fit_pages(pages, settings)
+    labellers: list[Labeller] = [PixelLabeller(fitted.model, page, Frame.whole(page)) for page in pages]
     return labellers, Findings.of_classes(fitted, settings)
 
 
-def segment_source(source: Image, settings: Settings, measure: bool = False) -> Segmentation:
-    """With `measure`, the summary's totals are taken in the labelling pass rather than on request."""
-    started = time.perf_counter()
-    if len(source.pages) > 1:
-        settings = settings.for_classes("A stack of pages")
-    if settings.wants_classes:
-        labellers, findings = _find_classes(source, settings)
-    else:
-        from acsfcm.methods.regions import find_regions
+def _find(analysis: Analysis, settings: Settings) -> tuple[list[Labeller], Findings]:
+    """Each method is imported when it is first asked for, to keep start-up short."""
+    if settings.kind == "classes":
+        return _find_classes(analysis, settings)
+    if settings.kind == "subject":
+        from acsfcm.methods.subject import find_subject
 
-        labellers, findings = find_regions(source.pages[0], replace(settings, deep=bool(settings.deep)))
+        return find_subject(analysis, settings)
+    from acsfcm.methods.regions import find_regions
+
+    return find_regions(analysis, settings)
+
+
+def cut(analysis: Analysis, settings: Settings, measure: bool = False) -> Segmentation:
+    """With `measure`, the summary's totals are taken in the labelling pass rather than on request."""
+    started, image = time.perf_counter(), analysis.image
+    if image.is_stack:
+        settings = settings.for_classes("A stack of pages")
+    labellers, findings = _find(analysis, settings)
     fitted = time.perf_counter()
-    levels = display_levels(source.pages)
+    levels = analysis.keep("display levels", lambda: display_levels(image.pages))
     pages = tuple(
         label_page(labeller, settings.threads, levels if measure else None) for labeller in labellers
     )
     seconds = {"fit": fitted - started, "label": time.perf_counter() - fitted}
-    return Segmentation(source, pages, replace(findings, seconds=seconds), levels)
+    result = Segmentation(image, pages, replace(findings, seconds=seconds), levels)
+    if settings.corrections is not None:
+        from acsfcm.methods.corrections import corrected
+
+        result = corrected(result, settings.corrections)
+    if settings.objects is not None:
+        from acsfcm.measure.objects import chosen_label
+
+        chosen_label(settings.objects, result.findings.names, result.count)  # a wrong one fails now
+    return result
+
+
+def segment_source(source: Image, settings: Settings, measure: bool = False) -> Segmentation:
+    return cut(Analysis(source, settings.threads, settings.deep_model), settings, measure)
