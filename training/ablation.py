@@ -10,15 +10,15 @@ from unittest.mock import patch
 
 import bsds
 import numpy as np
+from acsfcm.graph.cues import judge_with
+from acsfcm.graph.grouping import EARLY_PACE, LATE_PACE
+from acsfcm.graph.network import Edges
 from fitting.merging import case, fit_judge, load_cases, scores, voted, without_votes
 from scipy import ndimage
 from timing import print_table
 
 from acsfcm.engine.fit import Plan
-from acsfcm.graph.cues import judge_with
-from acsfcm.graph.grouping import EARLY_PACE, LATE_PACE
 from acsfcm.graph.merging import by_strength
-from acsfcm.graph.network import Edges
 
 FITS = 3
 THRESHOLDS = np.arange(0.2, 0.62, 0.03)

@@ -11,11 +11,11 @@ import bsds
 import numpy as np
 import torch
 import torch.nn.functional as F
+from acsfcm.graph.network import load_weights
 from fitting.drawings import draw
 from torch import nn
 
 from acsfcm.features.backbone import DEFAULT_MODEL, patch_features
-from acsfcm.graph.network import load_weights
 
 WEIGHTS = Path(__file__).parents[2] / "src/acsfcm/regions/weights"
 STEPS, DEEP_STEPS, BATCH, CROP = 14000, 6000, 8, 192

@@ -10,17 +10,17 @@ from dataclasses import replace
 import bsds
 import numpy as np
 import torch
+from acsfcm.graph.canvas import make_canvas
+from acsfcm.graph.cues import border_cues, judge_with
+from acsfcm.graph.graph import Graph, add_rows
+from acsfcm.graph.grouping import EARLY_PACE, LATE_PACE, gather_voters
+from acsfcm.graph.pieces import find_pieces
 from fitting.drawings import draw
 from fitting.edges import WEIGHTS
 
 from acsfcm.engine.fit import Plan
 from acsfcm.features.backbone import DEFAULT_MODEL, patch_features
-from acsfcm.graph.canvas import make_canvas
-from acsfcm.graph.cues import border_cues, judge_with
-from acsfcm.graph.graph import Graph, add_rows
-from acsfcm.graph.grouping import EARLY_PACE, LATE_PACE, gather_voters
 from acsfcm.graph.merging import by_strength, merge
-from acsfcm.graph.pieces import find_pieces
 from acsfcm.image import Image
 
 UNITS, STEPS, BATCH = 32, 4000, 512

@@ -4,16 +4,21 @@ import threading
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from acsfcm.engine.fit import Plan
-from acsfcm.features.backbone import DEFAULT_MODEL, Patches, model_name, patch_features
+from acsfcm.features.backbone import PATCHES, Patches, model_name, patch_features
 from acsfcm.graph.boundaries import BoundaryMap, find_boundaries
 from acsfcm.graph.classifier import fitted_classifiers
 from acsfcm.graph.hierarchy import Hierarchy, build_hierarchy
 from acsfcm.graph.superpixels import Superpixels, find_superpixels
 from acsfcm.graph.working_image import WorkingImage, make_working_image
 from acsfcm.image import Image
+from acsfcm.matting.pyramid import Pyramid
 
 T = TypeVar("T")
 
@@ -41,8 +46,11 @@ class Analysis:
             return self._kept[key]
 
     def using(self, deep_model: str) -> "Analysis":
-        """The analysis for a saved model that names `deep_model`. A folder that the user gave comes first."""
-        if self.deep_model is not None or deep_model == DEFAULT_MODEL:
+        """The analysis for a saved model that names `deep_model`.
+
+        All copies of the weights are the same, so that folder is used only if it is there and none was given.
+        """
+        if self.deep_model is not None or not Path(deep_model).is_dir():
             return self
         return self.keep(("using", deep_model), lambda: Analysis(self.image, self.threads, deep_model))
 
@@ -69,9 +77,15 @@ class Analysis:
     @property
     def patches(self) -> Patches:
         """The pretrained model's features of the working image."""
-        return self.keep(
-            "patches", lambda: patch_features(self.working.rgb, model_name(self.deep_model), self.threads)
-        )
+        return self.keep("patches", lambda: self.patches_of(self.working.rgb))
+
+    def patches_of(self, rgb: NDArray[np.uint8], count: int = PATCHES) -> Patches:
+        """The same model's features of any picture, such as a crop, in about `count` patches. Not kept."""
+        return patch_features(rgb, model_name(self.deep_model), self.threads, count)
+
+    @property
+    def pyramid(self) -> Pyramid:
+        return self.keep("pyramid", lambda: Pyramid(self.working.full))
 
     def boundaries(self, deep: bool) -> BoundaryMap:
         return self.keep(

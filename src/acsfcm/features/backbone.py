@@ -1,26 +1,29 @@
-"""The pretrained vision model behind `--deep`. PyTorch is imported only when it is used."""
+"""The pretrained vision model behind `--deep`: DINOv2-small (Oquab et al., 2023), run by ONNX Runtime.
 
+The package holds its graph, which `training/backbone.py` writes. On first use the graph is filled with the
+published weights, quantised to eight bits and kept in the user's cache.
+"""
+
+import hashlib
+import logging
 import os
-import threading
 from contextlib import suppress
-from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import PIL.Image
 from numpy.typing import NDArray
-from PIL import Image
 
-from acsfcm.errors import AcsfcmError
+from acsfcm.features import runtime
+from acsfcm.features.backbone_weights import DEFAULT_MODEL, Weights, from_folder, from_hub
+from acsfcm.io.atomic import replacing
 
-DEFAULT_MODEL = "facebook/dinov2-small"
 PATCHES = 800  # what the model sees, whatever the photo's size
-
-_LAYERS = (6, 9, 12)
-_BUILD = ("dinov2", 384, 12)  # type, width and depth of the model that our weights were fitted to
-_MEAN, _SPREAD = np.array([(123.675, 116.28, 103.53), (58.395, 57.12, 57.375)], np.float32)  # ImageNet's
-_running = threading.Lock()  # PyTorch's thread count is one setting for the whole process
+PATCH_SIDE = 14
+LAYERS = (6, 9, 12)
+GRAPHS = Path(__file__).with_name("graphs")
+_QUANTISED, _FLOAT = GRAPHS / "dinov2-small-int8.onnx", GRAPHS / "dinov2-small-float.onnx"
 
 
 class Patches(NamedTuple):
@@ -34,87 +37,81 @@ class Patches(NamedTuple):
     """From its last layer."""
 
 
-def model_name(given: Any) -> str:
-    return DEFAULT_MODEL if given is None else os.fspath(given)
+def model_name(given: str | os.PathLike[str] | None) -> str:
+    """The Hub's name for the model, or the absolute path of a folder."""
+    if given is None or (given == DEFAULT_MODEL and not Path(given).is_dir()):
+        return DEFAULT_MODEL
+    return str(Path(given).expanduser().absolute())
+
+
+def _cache_path() -> Path:
+    from platformdirs import user_cache_path
+
+    folder = os.environ.get("ACSFCM_CACHE_DIR") or user_cache_path("acsfcm", appauthor=False)
+    made_by = hashlib.sha256(_QUANTISED.read_bytes() + runtime.onnxruntime().__version__.encode())
+    return Path(folder) / f"dinov2-small-{made_by.hexdigest()[:12]}.onnx"
+
+
+def _filled(graph: Path, weights: Weights, threads: int, **options: Any) -> Any:
+    used = {name: array for name, array in weights.items() if name != "embeddings.mask_token"}
+    return runtime.open_session(graph, threads, used, **options)
+
+
+def _from_cache(path: Path, threads: int) -> Any:
+    with suppress(Exception):  # missing or damaged; ONNX Runtime's errors have no common base
+        return runtime.open_session(path, threads)
+    return None
+
+
+def _open_on_cpu(given: Weights | None, threads: int) -> Any:
+    path = _cache_path()
+    if session := _from_cache(path, threads):
+        return session
+    from filelock import FileLock
+
+    weights = given or from_hub()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if session := _from_cache(path, threads):  # another first run has made it
+                return session
+            with replacing(path) as partial:
+                _filled(_QUANTISED, weights, threads, save_as=partial)
+            return runtime.open_session(path, threads)
+    except Exception:  # a folder that is read-only or full
+        logging.getLogger("acsfcm").warning(
+            f"Cannot keep the model in {path.parent}, so each run prepares it again. "
+            "Set ACSFCM_CACHE_DIR to a folder that can be written."
+        )
+        return _filled(_QUANTISED, weights, threads)
+
+
+def _open(name: str, threads: int) -> Any:
+    # A folder is checked even when the cache would do, so that a wrong one never seems to work.
+    given = None if name == DEFAULT_MODEL else from_folder(name)
+    if gpus := runtime.gpu_providers():
+        session = _filled(_FLOAT, given or from_hub(), threads, providers=[*gpus, runtime.CPU])
+        if session.get_providers() != [runtime.CPU]:  # else the build is for a GPU that is not there
+            return session
+    return _open_on_cpu(given, threads)
+
+
+def load_backbone(name: str = DEFAULT_MODEL, threads: int | None = None) -> Any:
+    """The model's session. The first call on a machine downloads the weights, unless `name` is a folder."""
+    return runtime.shared_session(name, threads, lambda count: _open(name, count))
 
 
 def require_extra() -> None:
-    if not (find_spec("torch") and find_spec("transformers")):
-        raise AcsfcmError(
-            '--deep needs PyTorch and transformers. In the acsfcm checkout, run: pip install ".[deep]"'
-        )
+    """No longer needed."""
 
 
-def _pretrained(name: str) -> Any:
-    import torch
-    import transformers
-
-    safely = {"trust_remote_code": False, "use_safetensors": True, "dtype": torch.float32}
-    transformers.utils.logging.disable_progress_bar()
-    # A model that is already here needs no word with the hub, which offline is a long wait.
-    with suppress(OSError):
-        return transformers.AutoModel.from_pretrained(name, local_files_only=True, **safely)
-    transformers.utils.logging.enable_progress_bar()
-    return transformers.AutoModel.from_pretrained(name, **safely)
-
-
-@cache
-def _loaded(name: str) -> Any:
-    """The model, or why it cannot be had: a batch must not ask the hub again for every image."""
-    require_extra()
-    import torch
-
-    try:
-        model = _pretrained(name)
-    except Exception as error:  # the hub's client, transformers and safetensors each raise their own
-        cause = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
-        if Path(name).is_dir():
-            return (
-                f"{name} is not a usable model folder; it needs config.json and model.safetensors. ({cause})"
-            )
-        return (
-            f"The model {name} is not on this machine and could not be downloaded. "
-            f"Go online and run this again, or run `hf download {name} --local-dir FOLDER` elsewhere "
-            f"and pass --deep-model FOLDER. ({cause})"
-        )
-    if (
-        tuple(getattr(model.config, key, None) for key in ("model_type", "hidden_size", "num_hidden_layers"))
-        != _BUILD
-    ):
-        return f"--deep-model must be {DEFAULT_MODEL} or a copy of it, and {name} is another kind of model."
-    return model.to(
-        torch.accelerator.current_accelerator() if torch.accelerator.is_available() else "cpu"
-    ).eval()
-
-
-def load_backbone(name: str) -> Any:
-    if isinstance(model := _loaded(name), str):
-        raise AcsfcmError(model)
-    return model
-
-
-def patch_features(rgb: NDArray[np.uint8], name: str, threads: int | None) -> Patches:
-    with _running:
-        model = load_backbone(name)
-        import torch
-
-        height, width, _ = rgb.shape
-        rows = min(max(round((PATCHES * height / width) ** 0.5), 1), PATCHES)
-        columns, side = round(PATCHES / rows), model.config.patch_size
-        seen = np.asarray(
-            Image.fromarray(rgb).resize((columns * side, rows * side), Image.Resampling.BICUBIC)
-        )
-        batch = torch.from_numpy((seen - _MEAN) / _SPREAD).permute(2, 0, 1)[None].to(model.device)
-        usual_threads = torch.get_num_threads()
-        torch.set_num_threads(threads or usual_threads)
-        try:
-            with torch.inference_mode():
-                layers = model(batch, output_hidden_states=True).hidden_states
-                # The class token comes before the patches.
-                tokens = (model.layernorm(layers[index])[0, -rows * columns :] for index in _LAYERS)
-                grids = [
-                    torch.nn.functional.normalize(part, dim=1).reshape(rows, columns, -1) for part in tokens
-                ]
-        finally:
-            torch.set_num_threads(usual_threads)
-    return Patches(*(grid.cpu().numpy() for grid in grids))
+def patch_features(rgb: NDArray[np.uint8], name: str, threads: int | None, count: int = PATCHES) -> Patches:
+    """The model's features of a picture, resized to about `count` patches."""
+    height, width, _ = rgb.shape
+    rows = min(max(round((count * height / width) ** 0.5), 1), count)
+    columns = round(count / rows)
+    size = columns * PATCH_SIDE, rows * PATCH_SIDE
+    seen = np.asarray(PIL.Image.fromarray(rgb).resize(size, PIL.Image.Resampling.BICUBIC))
+    layers = load_backbone(name, threads).run(None, {"rgb": seen.reshape(rows, PATCH_SIDE, columns, -1)})
+    # The class token comes before the patches.
+    return Patches(*(tokens[0, 1:].reshape(rows, columns, -1) for tokens in layers))
