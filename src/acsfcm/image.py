@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from acsfcm.io.formats.nifti import NiftiGrid
 
 Window = tuple[slice, slice]
 """Rows and columns."""
@@ -25,10 +28,17 @@ class Spacing(NamedTuple):
 class Georeference(NamedTuple):
     """An image's place on the earth."""
 
-    transform: tuple[float, ...]
-    """The affine map (a, b, c, d, e, f) from a pixel corner (column, row), as rasterio gives it."""
+    transform: tuple[float, ...] | None
+    """The affine map (a, b, c, d, e, f) from a pixel corner (column, row), as rasterio gives it.
+
+    None for an image that is placed only by `gcps` or `rpcs`.
+    """
     crs: str | None
     """Well-known text; None where a world file gives a grid and no more."""
+    gcps: tuple[Any, ...] = ()
+    """rasterio's ground control points, in `crs`."""
+    rpcs: Any = None
+    """rasterio's rational polynomial coefficients."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +49,10 @@ class Image:
     """
 
     pixels: NDArray[Any]
-    """([pages,] height, width, bands), C-contiguous, in native byte order and the file's units."""
+    """([pages,] height, width, bands), C-contiguous, in native byte order and the file's units.
+
+    Pixels that the file itself leaves out are 0, so that nothing can depend on what lay there.
+    """
     is_color: bool
     """The bands are exactly red, green and blue, in sRGB."""
     valid: NDArray[np.bool_] | None = None
@@ -47,11 +60,18 @@ class Image:
     white: float | None = None
     """The value of full intensity, where the file fixes it (255; 4095 for 12 bits a sample)."""
     alpha: NDArray[np.uint8] | None = None
-    """The file's own opacity, shaped like `valid`; None when it has none."""
+    """The file's own opacity, shaped like `valid` and 0 where it leaves a pixel out; None when it has none."""
     depth: int = 1
     """How many consecutive pages make one volume. At 1, pages are independent, as time points are."""
     spacing: Spacing | None = None
+    """As the user gives it, or else the file. A map's pixel size is in `georeference` instead."""
+    file_spacing: Spacing | None = None
+    """As the file gives it, which for a volume may be without the distance between slices."""
+    frame_seconds: float | None = None
+    """The time between pages, or between volumes."""
+    band_names: tuple[str, ...] = ()
     georeference: Georeference | None = None
+    nifti: "NiftiGrid | None" = None
     geotags: tuple[tuple[Any, ...], ...] = ()
     """A GeoTIFF's georeferencing, as tifffile's `extratags`."""
     path: Path | None = None
@@ -103,6 +123,19 @@ class Image:
             return self.pages
         starts = range(0, len(self.pixels), self.depth)
         return tuple(self._part(slice(start, start + self.depth)) for start in starts)
+
+    def as_stored(self, values: NDArray[Any]) -> NDArray[Any]:
+        """A view of an array of shape (*self.shape, ...) with its axes in the file's own order."""
+        if self.nifti is None:
+            return values
+        return self.nifti.from_pages(values if self.is_stack else values[None])
+
+    def from_stored(self, values: NDArray[Any]) -> NDArray[Any]:
+        """The reverse of `as_stored`."""
+        if self.nifti is None:
+            return values
+        pages = self.nifti.to_pages(values)
+        return pages if self.is_stack else pages[0]
 
     def crop(self, rows: slice, columns: slice = slice(None)) -> "Image":
         """A window on a page. It has no place on the earth."""

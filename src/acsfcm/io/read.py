@@ -12,17 +12,14 @@ from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.image import Image
-from acsfcm.io.formats.arrays import ChannelAxis, as_array, decode_array
-from acsfcm.io.formats.decoded import Decoded, Frame
-from acsfcm.io.formats.detect import open_file, reader_for
+from acsfcm.io.formats import settle
+from acsfcm.io.formats.arrays import as_array, decode_array
+from acsfcm.io.formats.decoded import AlphaUse, ChannelAxis, Decoded, Frame
+from acsfcm.io.formats.detect import format_of, open_file, reader_for
 from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import all_of, in_any_band, interpret, profile_notes
+from acsfcm.io.names import IMAGE_SUFFIXES, side_mask  # noqa: F401
 from acsfcm.limits import MAX_MEGAPIXELS
-
-IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".bmp", ".gif", ".webp", ".avif"}
-    | {".heic", ".heif", ".hif", ".tif", ".tiff", ".btf", ".tf8", ".svs"}
-)
 
 
 def read_image(
@@ -30,6 +27,9 @@ def read_image(
     *,
     mask: Any = None,
     channel_axis: ChannelAxis = "auto",
+    alpha: AlphaUse = None,
+    pixel_size: Any = None,
+    white: float | None = None,
     max_megapixels: float = MAX_MEGAPIXELS,
     threads: int | None = None,
 ) -> Image:
@@ -37,31 +37,55 @@ def read_image(
 
     Parameters
     ----------
-    image : path, PIL image or array
+    image : path, PIL image, nibabel image or array
         Never changed, and not copied if it is already in the form that `Image` describes.
-    mask : path, PIL image or array, optional
-        Non-zero keeps a pixel. A stack takes one mask for all pages, or one for each.
-    channel_axis : int, None or "auto"
-        For arrays: the axis of the bands, or None if there is none, so that three axes are a stack of
-        grey pages. "auto" takes two axes as grey, and otherwise the last as the bands.
+    channel_axis : int, "none" or "auto"
+        The axis of the bands in an array, or in the array that a TIFF or NIfTI file holds. With "none"
+        or None, three axes are a stack of grey pages. "auto" follows the file; in an array it takes
+        two axes as grey, and otherwise the last as the bands.
+    alpha : "mask" or "band", optional
+        Whether the last band is transparency or data.
+    pixel_size : str, optional
+        Such as "0.5um" or "1,1,2.5mm". It overrules the file's.
+    white : float, optional
+        The value of full intensity, where the file does not fix it.
     max_megapixels : float
         A file with more pixels, over all its pages, is refused from its header.
     threads : int, optional
         For TIFF decoding and colour conversion; one a core by default.
     """
-    name = _name(image, "image")
-    with reading(name):
-        decoded = _decode(image, channel_axis, max_megapixels, threads)
-        notes = decoded.notes + profile_notes(decoded.frames[0])
-        pages = [interpret(frame, threads) for frame in decoded.frames]
-    if _nothing_left(pages):
-        raise AcsfcmError(f"{name}: every pixel is transparent, masked or marked as no data")
+    with reading(_name(image, "image")):
+        decoded = decode(
+            image, channel_axis=channel_axis, alpha=alpha, max_megapixels=max_megapixels, threads=threads
+        )
+        frames = _settled(decoded.frames, alpha)
+        whole = Image.stacked([interpret(frame, threads) for frame in frames])
+        if whole.valid is not None and not whole.valid.any():
+            advice = (
+                "" if frames[0].meaning.alpha is None else "; if the last band is data, pass --alpha band"
+            )
+            raise AcsfcmError(f"every pixel is transparent, masked or marked as no data{advice}")
+        notes = decoded.notes + profile_notes(frames[0])
+        whole = replace(
+            whole, white=whole.white or white, path=_path(image), notes=notes, geotags=decoded.geotags
+        )
+        whole = settle.described(whole, frames[0], decoded.metadata, pixel_size)
     if mask is not None:
-        keep = read_mask(mask, pages[0].shape, len(pages), max_megapixels=max_megapixels)
-        pages = [replace(page, valid=all_of([page.valid, k])) for page, k in zip(pages, keep, strict=True)]
-        if _nothing_left(pages):
-            raise AcsfcmError(f"{name}: the mask leaves no pixels to segment")
-    return replace(Image.stacked(pages), path=_path(image), geotags=decoded.geotags, notes=notes)
+        keep = read_mask(mask, whole.shape[-2:], len(frames), max_megapixels=max_megapixels)
+        whole = replace(whole, valid=all_of([whole.valid, np.stack(keep).reshape(whole.shape)]))
+        if whole.valid is not None and not whole.valid.any():
+            raise AcsfcmError(f"{_name(image, 'image')}: the mask leaves no pixels to segment")
+    return whole
+
+
+def _settled(frames: list[Frame], alpha: AlphaUse) -> list[Frame]:
+    """Pages share one reading of their alpha band and their bits."""
+    bands = frames[0].samples.shape[2]
+    frames = [frame._replace(meaning=settle.with_alpha_use(frame.meaning, bands, alpha)) for frame in frames]
+    if not frames[0].meaning.doubts:
+        return frames
+    meaning = settle.checked_on(frames[0].meaning, (frame.samples for frame in frames))
+    return [frame._replace(meaning=meaning) for frame in frames]
 
 
 def read_mask(
@@ -73,7 +97,10 @@ def read_mask(
         if _path(mask) is None and not _is_pil_image(mask) and (array := as_array(mask)).ndim == 3:
             paged = array.shape == (pages, *shape) or (array.shape[1:] == shape != array.shape[:2])
             axis = None if paged else -1
-        keep = [kept_pixels(frame) for frame in _decode(mask, axis, max_megapixels, 1).frames]
+        keep = [
+            kept_pixels(frame)
+            for frame in decode(mask, channel_axis=axis, max_megapixels=max_megapixels).frames
+        ]
         check_mask_size(keep[0].shape, shape)
         if len(keep) not in (1, pages):
             raise AcsfcmError(f"the mask has {len(keep)} pages, but the image has {pages}")
@@ -86,27 +113,54 @@ def check_mask_size(mask: tuple[int, ...], image: tuple[int, ...]) -> None:
         raise AcsfcmError(f"the mask is {found} pixels, but the image is {wanted}")
 
 
-def peek_pixels(path: str | os.PathLike[str]) -> int:
+def peek_pixels(path: str | os.PathLike[str], channel_axis: ChannelAxis = "auto") -> int:
     """The pixels on all the pages that `read_image` would give, from the header alone."""
     with reading(os.fspath(path)), open_file(Path(path)) as file:
-        return reader_for(file).pixels
+        return reader_for(file, channel_axis).pixels
 
 
-def _decode(image: Any, channel_axis: ChannelAxis, max_megapixels: float, threads: int | None) -> Decoded:
+def decode(
+    image: Any,
+    *,
+    channel_axis: ChannelAxis = "auto",
+    alpha: AlphaUse = None,
+    max_megapixels: float = MAX_MEGAPIXELS,
+    threads: int | None = None,
+) -> Decoded:
+    """The samples as stored, and what the file says they mean. Call it within `guard.reading`."""
     if (path := _path(image) or _file_behind(image)) is not None:
         with open_file(path) as file:
-            reader = reader_for(file)
+            kind, reader = format_of(file), reader_for(file, channel_axis)
             if (megapixels := reader.pixels / 1e6) > max_megapixels:
                 raise AcsfcmError(
                     f"{megapixels:.6g} megapixels is over the limit of {max_megapixels:g}; "
                     f"if there is memory for it, pass --max-megapixels {math.ceil(megapixels)}"
                 )
-            return reader.decode(threads)
+            decoded = reader.decode(threads)._replace(format=kind)
+        return _with_side_mask(decoded, mask, max_megapixels) if (mask := side_mask(path)) else decoded
     if _is_pil_image(image):
         from acsfcm.io.formats.pillow import decode_pil_image
 
-        return decode_pil_image(image)
-    return decode_array(image, channel_axis)
+        return decode_pil_image(image)._replace(format=image.format or "")
+    if isinstance(image, getattr(sys.modules.get("nibabel"), "Nifti1Pair", ())):
+        from acsfcm.io.formats.nifti import NiftiReader
+
+        return NiftiReader(image, channel_axis).decode(threads)._replace(format="NIfTI")
+    return decode_array(image, channel_axis, alpha)
+
+
+def _with_side_mask(decoded: Decoded, mask: Path, max_megapixels: float) -> Decoded:
+    with reading(mask.name):
+        keep = in_any_band(decode(mask, max_megapixels=max_megapixels).frames[0].samples != 0)
+    check_side_mask(mask, keep.shape, decoded.frames[0].samples.shape[:2])
+    return decoded._replace(
+        frames=[frame._replace(valid=all_of([frame.valid, keep])) for frame in decoded.frames]
+    )
+
+
+def check_side_mask(mask: Path, shape: tuple[int, ...], wanted: tuple[int, ...]) -> None:
+    if shape != wanted:
+        raise AcsfcmError(f"its side file {mask.name} is the mask of an image of another size")
 
 
 def kept_pixels(frame: Frame) -> NDArray[np.bool_]:
@@ -115,10 +169,6 @@ def kept_pixels(frame: Frame) -> NDArray[np.bool_]:
     picture = interpret(frame._replace(meaning=replace(frame.meaning, profile=None)))
     keep = in_any_band(picture.pixels != 0)
     return keep if picture.valid is None else keep & picture.valid
-
-
-def _nothing_left(pages: list[Image]) -> bool:
-    return all(page.valid is not None and not page.valid.any() for page in pages)
 
 
 def _path(image: Any) -> Path | None:

@@ -1,30 +1,40 @@
 """Read a TIFF that is too large for memory, one window at a time."""
 
 import os
+import random
+import threading
+from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.image import Image
-from acsfcm.io.formats.decoded import Frame
+from acsfcm.io.formats import settle
+from acsfcm.io.formats.decoded import AlphaUse, ChannelAxis, Frame, Meaning
 from acsfcm.io.formats.detect import format_of, open_file
 from acsfcm.io.formats.guard import reading
-from acsfcm.io.formats.interpret import interpret, profile_notes
+from acsfcm.io.formats.interpret import all_of, in_any_band, interpret, profile_notes
 from acsfcm.io.formats.tiff import TiffReader
-from acsfcm.io.formats.tiff_tags import geotags_of, meaning_of, orientation_of
+from acsfcm.io.formats.tiff_tags import geographic_tags
 from acsfcm.io.formats.tiff_window import PageWindows
-from acsfcm.io.read import kept_pixels
+from acsfcm.io.names import side_mask
+from acsfcm.io.read import check_side_mask, kept_pixels
 
 # A compressed tile or strip is decoded whole, so its size bounds the memory of any window.
 MAX_CHUNK_BYTES = 1 << 26
+_PROBE_PIXELS = 1 << 16
 
 
 class TiledTiff:
     """A tiled or striped TIFF, BigTIFF or pyramid, at full size. Close it, or use it in a `with`.
+
+    The options are those of `read_image`. Opening reads only the header.
 
     Attributes
     ----------
@@ -35,67 +45,113 @@ class TiledTiff:
         Those of every `Image` that `window` returns.
     pixel_bytes
         The memory that one of its pixels takes.
-    geotags, notes
-        As in `Image`.
     streamable
         The file holds one picture, not a stack, in pieces of at most MAX_CHUNK_BYTES.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        channel_axis: ChannelAxis = "auto",
+        alpha: AlphaUse = None,
+        pixel_size: Any = None,
+        white: float | None = None,
+    ) -> None:
+        self.path, self._pixel_size, self._white = Path(path), pixel_size, white
+        self._settling = threading.Lock()
         with reading(self.path), ExitStack() as cleanup:
             file = cleanup.enter_context(open_file(self.path))
             if format_of(file) != "TIFF":
                 raise AcsfcmError("not a TIFF file")
-            self._describe(TiffReader(file))
+            self._describe(TiffReader(file, channel_axis), alpha)
+            self._side_mask = None
+            if mask := side_mask(self.path):
+                self._side_mask = cleanup.enter_context(TiledTiff(mask))
+                check_side_mask(mask, self._side_mask.shape, self.shape)
             self._cleanup = cleanup.pop_all()
 
-    def _describe(self, reader: TiffReader) -> None:
+    def _describe(self, reader: TiffReader, alpha: AlphaUse) -> None:
         reader.check_complete()
-        first = reader.first
-        self._orientation = orientation_of(first)
-        self._meaning = meaning_of(first, reader.bands)
-        self._planes = [PageWindows(page) for page in reader.pages_of_one_picture()]
+        self._reader, first = reader, reader.first
+        self._meaning = settle.with_alpha_use(reader.meaning(first), reader.bands, alpha)
+        self._planes: list[Any] = [PageWindows(page) for page in reader.pages_of_one_picture()]
+        if reader.needs_gdal:
+            from acsfcm.io.formats.gdal import GdalWindows
+
+            self._planes = [GdalWindows(self.path)]
         self._mask = None if reader.mask_page is None else PageWindows(reader.mask_page)
 
-        blank = Frame(np.zeros((1, 1, reader.bands), first.dtype), self._meaning)
-        sample = interpret(blank)
+        self._blank = np.zeros((1, 1, reader.bands), first.dtype)
+        sample = interpret(Frame(self._blank, self._meaning))
         self.bands, self.dtype = sample.bands, sample.pixels.dtype
-        self.is_color, self.white, self.pixel_bytes = sample.is_color, sample.white, sample.pixels.nbytes
-        self.geotags = geotags_of(first)
-        self.notes = reader.notes + profile_notes(blank)
+        self.is_color, self.pixel_bytes = sample.is_color, sample.pixels.nbytes
+        self.geotags = tuple(geographic_tags(first))
+        self.notes = reader.notes + profile_notes(Frame(self._blank, self._meaning))
 
         height, width = PageWindows(first).chunk_shape
-        self.shape = self._orientation.upright_shape(first.imagelength, first.imagewidth)
-        self.chunk_shape = self._orientation.upright_shape(height, width)
-        self.streamable = bool(self._planes) and height * width * blank.samples.nbytes <= MAX_CHUNK_BYTES
+        self.shape = reader.orientation.upright_shape(first.imagelength, first.imagewidth)
+        self.chunk_shape = reader.orientation.upright_shape(height, width)
+        self.streamable = bool(self._planes) and height * width * self._blank.nbytes <= MAX_CHUNK_BYTES
+
+    @property
+    def white(self) -> float | None:
+        with reading(self.path):
+            return interpret(Frame(self._blank, self._settled_meaning())).white or self._white
+
+    def described(self, picture: Image) -> Image:
+        """A picture that stands for the whole file, such as an overview, with what the header says."""
+        picture = replace(picture, path=self.path, notes=self.notes + picture.notes)
+        frame = Frame(self._blank, self._meaning)
+        with reading(self.path):
+            return settle.described(picture, frame, self._reader.metadata, self._pixel_size)
 
     def window(self, rows: slice, columns: slice = slice(None)) -> Image:
         """The same as that crop of the whole picture. Safe to call from several threads at once."""
-        frame = self._frame(rows, columns)
+        frame = self.frame(rows, columns)
         with reading(self.path):
-            return interpret(frame)
+            picture = interpret(frame._replace(meaning=self._settled_meaning()))
+        return replace(picture, white=picture.white or self._white)
 
     def kept(self, rows: slice, columns: slice) -> NDArray[np.bool_]:
         """The pixels of a window that this file keeps when it is used as a mask."""
-        frame = self._frame(rows, columns)
+        frame = self.frame(rows, columns)
         with reading(self.path):
             return kept_pixels(frame)
 
-    def _frame(self, rows: slice, columns: slice) -> Frame:
+    def frame(self, rows: slice, columns: slice) -> Frame:
+        """A window's samples, as stored."""
         for span, length in zip((rows, columns), self.shape, strict=True):
             start, stop, step = span.indices(length)
             if step != 1 or start >= stop:
                 raise IndexError(f"{span} is not a run of pixels within {length}")
-        stored = self._orientation.stored_window(rows, columns, self.shape)
-        upright = self._orientation.upright
+        stored = self._reader.orientation.stored_window(rows, columns, self.shape)
+        upright = self._reader.orientation.upright
+        masks = [in_any_band(self._side_mask.frame(rows, columns).samples != 0)] if self._side_mask else []
         with reading(self.path):
-            if not self._planes:
-                raise AcsfcmError("a stack cannot be read in windows")
-            planes = [plane.read(*stored) for plane in self._planes]
-            samples = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
-            valid = None if self._mask is None else upright(self._mask.read(*stored)[..., 0] != 0)
-            return Frame(upright(samples), self._meaning, valid)
+            masks += [upright(self._mask.read(*stored)[..., 0] != 0)] if self._mask else []
+            return Frame(upright(self._samples(*stored)), self._meaning, all_of(masks))
+
+    def _samples(self, rows: slice, columns: slice) -> NDArray[Any]:
+        if not self._planes:
+            raise AcsfcmError("a stack cannot be read in windows")
+        planes = [plane.read(rows, columns) for plane in self._planes]
+        return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
+
+    def _settled_meaning(self) -> Meaning:
+        with self._settling:
+            self._meaning = settle.checked_on(self._meaning, self._scattered_blocks())
+        return self._meaning
+
+    def _scattered_blocks(self) -> Iterator[NDArray[Any]]:
+        first = self._reader.first
+        height, width = PageWindows(first).chunk_shape
+        height *= max(1, _PROBE_PIXELS // (height * width))
+        corners = list(product(range(0, first.imagelength, height), range(0, first.imagewidth, width)))
+        random.Random(0).shuffle(corners)
+        for top, left in corners:
+            bottom, right = min(top + height, first.imagelength), min(left + width, first.imagewidth)
+            yield self._samples(slice(top, bottom), slice(left, right))
 
     def close(self) -> None:
         self._cleanup.close()

@@ -1,23 +1,20 @@
 """Read a caller's array."""
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError, UsageError
-from acsfcm.io.formats.colors import full_scale
-from acsfcm.io.formats.decoded import Decoded, Frame, Meaning, check_samples
+from acsfcm.io.formats.decoded import AlphaUse, ChannelAxis, Decoded, Frame, Meaning, check_samples
 from acsfcm.io.formats.interpret import in_any_band
+from acsfcm.io.formats.settle import opaque_level
 
-ChannelAxis = int | Literal["auto"] | None
-
-_FOURTH_BAND_IS_DATA = (
-    "The array's fourth band was used as data. If it is alpha, pass array[..., :3] with mask=array[..., 3]."
-)
+_FOURTH_BAND_IS_DATA = "The array's fourth band was used as data. If it is transparency, pass alpha='mask'."
+_FOURTH_BAND_IS_ALPHA = "The array's fourth band was used as transparency. If it is data, pass alpha='band'."
 
 
-def decode_array(image: Any, channel_axis: ChannelAxis) -> Decoded:
+def decode_array(image: Any, channel_axis: ChannelAxis, alpha: AlphaUse = None) -> Decoded:
     array = as_array(image)
     pages = arrange_pages(array, channel_axis)
     check_samples(pages.dtype, pages.shape[3])
@@ -26,12 +23,14 @@ def decode_array(image: Any, channel_axis: ChannelAxis) -> Decoded:
     if isinstance(hidden, np.ndarray):
         valid = [~in_any_band(page) for page in arrange_pages(hidden, channel_axis)]
 
-    # An array cannot say that a band is alpha. One that is opaque everywhere tells nothing as data either.
-    if pages.shape[3] == 4 and _is_opaque(pages[..., 3]):
-        pages = pages[..., :3]
-    meaning = Meaning("rgb" if pages.shape[3] == 3 else "bands")
+    meaning, notes = Meaning("rgb" if pages.shape[3] == 3 else "bands"), []
+    if pages.shape[3] == 4 and alpha is None:  # an array cannot say, so the values must
+        if opaque := opaque_level(pages[..., 3]):
+            meaning = Meaning("rgb", alpha=3, opaque=opaque)
+        if pages[..., 3].min() != opaque:
+            notes.append(_FOURTH_BAND_IS_ALPHA if opaque else _FOURTH_BAND_IS_DATA)
     frames = [Frame(page, meaning, flags) for page, flags in zip(pages, valid, strict=True)]
-    return Decoded(frames, (_FOURTH_BAND_IS_DATA,) if pages.shape[3] == 4 else ())
+    return Decoded(frames, tuple(notes))
 
 
 def as_array(image: Any) -> NDArray[Any]:
@@ -58,7 +57,7 @@ def arrange_pages(array: NDArray[Any], channel_axis: ChannelAxis) -> NDArray[Any
                 f"shape {array.shape} does not look like height, width, bands. Pass channel_axis="
                 f"{array.ndim - 3} if the bands come first{stack}, or channel_axis=-1 if they do come last"
             )
-    if channel_axis is None:
+    if channel_axis in (None, "none"):
         arranged = array[..., None]
     elif isinstance(channel_axis, int | np.integer) and -array.ndim <= channel_axis < array.ndim:
         arranged = np.moveaxis(array, channel_axis, -1)
@@ -73,8 +72,3 @@ def _looks_bands_first(first: int, middle: int, last: int) -> bool:
     if last <= 4 or first >= min(middle, last):
         return False
     return first <= 4 or (last > 16 and 2 * first <= min(middle, last))
-
-
-def _is_opaque(band: NDArray[Any]) -> bool:
-    level = band.flat[0]
-    return level.item() in (255, full_scale(band.dtype, None)) and bool((band == level).all())

@@ -40,7 +40,7 @@ def _first_in(filters: Any, entry: object) -> Iterator[None]:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     # `warnings.catch_warnings` swaps the filters of all threads, and two readers would restore each other's.
     with ExitStack() as stack:
         stack.callback(_held_back.reset, _held_back.set([]))
@@ -59,7 +59,7 @@ def logged_errors() -> list[str]:
 def reading(name: object) -> Iterator[None]:
     """Run a decoder in silence. Any failure becomes an AcsfcmError that starts with `name`."""
     try:
-        with _quiet():
+        with quiet():
             yield
     except AcsfcmError as error:
         raise type(error)(f"{name}: {error}") from None

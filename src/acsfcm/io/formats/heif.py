@@ -4,7 +4,7 @@ import os
 from typing import IO
 
 import numpy as np
-import pi_heif
+import pillow_heif
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.io.formats.decoded import Decoded, Frame, Meaning
@@ -14,7 +14,7 @@ from acsfcm.io.formats.nclx import nclx_notes, nclx_profile
 class HeifReader:
     def __init__(self, file: IO[bytes]) -> None:
         _check_complete(file)
-        self._images = pi_heif.open_heif(file, convert_hdr_to_8bit=False, hdr_to_16bit=False)
+        self._images = pillow_heif.open_heif(file, convert_hdr_to_8bit=False, hdr_to_16bit=False)
         self._primary = self._images[self._images.primary_index]
         self.pixels = self._primary.size[0] * self._primary.size[1]
 
@@ -35,7 +35,7 @@ class HeifReader:
         notes = nclx_notes(nclx.get("transfer_characteristics", 1))
         if len(self._images) > 1:
             notes += ("The file holds several images; only the main one was used.",)
-        return Decoded([Frame(samples, meaning)], notes)
+        return Decoded([Frame(samples, meaning)], notes, lossy=True, is_partial=len(self._images) > 1)
 
 
 def _check_complete(file: IO[bytes]) -> None:

@@ -1,6 +1,7 @@
-"""From stored samples to a Image. Each pixel is read on its own, so a window equals a crop of the whole."""
+"""From stored samples to an Image. Each pixel is read on its own, so a window equals a crop of the whole."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -14,13 +15,27 @@ from acsfcm.io.formats.rows import by_rows, packed
 
 Flags = NDArray[np.bool_]
 
+FAINTEST_VISIBLE = 32  # of 255. Background removers leave a haze below it, over the whole old background.
+
 
 def interpret(frame: Frame, threads: int | None = 1) -> Image:
     samples, meaning, _ = frame
-    valid = all_of([frame.valid, *_valid_by_rule(samples, meaning)])
+    picture = _in_working_colours(samples, meaning, threads)
+    alpha = opacity_of(samples, meaning)
+    visible = None if alpha is None else alpha >= FAINTEST_VISIBLE
+    valid = all_of([frame.valid, visible, *_measured(samples, meaning)])
+    if valid is None:
+        return replace(picture, alpha=None if alpha is None or alpha.min() == 255 else alpha)
+    pixels = picture.pixels.copy() if np.may_share_memory(picture.pixels, samples) else picture.pixels
+    whole_pixels = pixels.view(f"V{pixels[0, 0].nbytes}")[..., 0]  # faster than band by band
+    np.copyto(whole_pixels, np.zeros((), whole_pixels.dtype), where=~valid)
+    return replace(picture, pixels=pixels, valid=valid, alpha=None if alpha is None else alpha * valid)
+
+
+def _in_working_colours(samples: NDArray[Any], meaning: Meaning, threads: int | None) -> Image:
     if meaning.palette is not None:
         entries = interpret(Frame(meaning.palette[None, :, :3], Meaning("rgb", profile=meaning.profile)))
-        return Image(colors.look_up(entries.pixels[0], samples[..., 0], threads), True, valid, 255)
+        return Image(colors.look_up(entries.pixels[0], samples[..., 0], threads), True, white=255)
 
     bands = meaning.order or [band for band in range(samples.shape[2]) if band != meaning.alpha]
     pixels = packed(samples, bands, _working_dtype(samples.dtype))
@@ -40,7 +55,7 @@ def interpret(frame: Frame, threads: int | None = 1) -> Image:
 
     # A 16-bit container often holds a sensor's 12 bits, so it does not fix white.
     fixed = pixels.dtype == np.uint8 or (pixels.dtype.kind == "u" and full < np.iinfo(pixels.dtype).max)
-    return Image(pixels, meaning.model not in ("bands", "inverted"), valid, full if fixed else None)
+    return Image(pixels, meaning.model not in ("bands", "inverted"), white=full if fixed else None)
 
 
 def profile_notes(frame: Frame) -> tuple[str, ...]:
@@ -84,14 +99,27 @@ def _verdict(samples: NDArray[Any], meaning: Meaning) -> str:
     return profiles.judge(meaning.profile, space)
 
 
-def _valid_by_rule(samples: NDArray[Any], meaning: Meaning) -> Iterable[Flags]:
+def opacity_of(samples: NDArray[Any], meaning: Meaning) -> NDArray[np.uint8] | None:
+    """From an alpha band, a palette or a transparent colour."""
     if meaning.alpha is not None:
-        yield samples[..., meaning.alpha] > 0
-    if meaning.palette is not None and not meaning.palette[:, 3:].all():
-        yield colors.look_up(meaning.palette[:, 3] > 0, samples[..., 0], 1)
+        band = samples[..., meaning.alpha]
+        opaque = meaning.opaque or colors.full_scale(samples.dtype, meaning.bits)
+        if band.dtype == np.uint8 and opaque == 255:
+            return np.ascontiguousarray(band)
+
+        def as_bytes(rows: slice) -> NDArray[np.uint8]:
+            return colors.stored_as(np.nan_to_num(band[rows] * (255 / opaque)), np.dtype(np.uint8), 255)
+
+        return by_rows(as_bytes, band.shape)
+    if meaning.palette is not None and (meaning.palette[:, 3:] < 255).any():
+        return colors.look_up(meaning.palette[:, 3], samples[..., 0], 1)
     if meaning.transparent is not None:
         key = np.asarray(meaning.transparent)
-        yield by_rows(lambda rows: in_any_band(samples[rows] != key), samples.shape)
+        return by_rows(lambda rows: in_any_band(samples[rows] != key) * np.uint8(255), samples.shape)
+    return None
+
+
+def _measured(samples: NDArray[Any], meaning: Meaning) -> Iterable[Flags]:
     if samples.dtype.kind == "f":
         yield by_rows(lambda rows: _finite(samples[rows]), samples.shape)
     if (nodata := meaning.nodata) is not None:
@@ -104,9 +132,13 @@ def _finite(samples: NDArray[Any]) -> Flags:
     return np.ones(samples.shape[:2], bool) if finite.all() else ~in_any_band(~finite)
 
 
+def may_be_a_reading(nodata: float | None, dtype: np.dtype[Any]) -> bool:
+    """Zero, or any byte, is also a true reading in a single band (pure blue has no red); -9999 never is."""
+    return nodata == 0 or dtype.itemsize == 1
+
+
 def _has_data(samples: NDArray[Any], nodata: float) -> Flags:
-    # Zero, or any byte, is also a true reading in a single band (pure blue has no red); -9999 never is.
-    if nodata == 0 or samples.dtype.itemsize == 1:
+    if may_be_a_reading(nodata, samples.dtype):
         return in_any_band(samples != nodata)
     if abs(nodata) > 1e30:  # the lowest float, which files give to varying numbers of digits
         return ~in_any_band(np.abs(samples) >= abs(nodata) * 0.9999)

@@ -4,6 +4,7 @@ import io
 import struct
 import threading
 from importlib import import_module
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -11,10 +12,11 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFile
 
 from acsfcm.errors import AcsfcmError
-from acsfcm.io.formats.decoded import Decoded, Frame, Meaning, Model
+from acsfcm.io.formats.decoded import Decoded, Frame, Meaning, Metadata, Model
 from acsfcm.io.formats.nclx import nclx_notes, nclx_profile
 from acsfcm.io.formats.orientation import ORIENTATION_TAG, Orientation
 from acsfcm.io.formats.rows import CACHE_PIXELS, by_rows
+from acsfcm.io.names import side_files
 from acsfcm.threads import usable_cores
 
 # Called directly, because Image.open applies a pixel limit that can only be raised for the whole process.
@@ -74,11 +76,24 @@ class PillowReader:
                 Image.MAX_IMAGE_PIXELS = limit
 
     def decode(self, threads: int | None) -> Decoded:
+        is_partial, path = bool(self._notes), Path(self._file.name)
         if self._kind == "AVIF":
             self._apply_nclx()
-        bits = self._bits()
-        frame = self._deep_frame(bits, threads) if bits > 8 else _frame(self._image)
-        return Decoded([frame], self._notes)
+        geography, metadata = None, Metadata()
+        if self._kind != "AVIF" and side_files(path):
+            from acsfcm.io.formats.gdal import Geography
+
+            geography = Geography(path, self._kind)
+            metadata = geography.added_to(metadata)
+        # Georeferencing describes the rows as stored, so turning them would move the map.
+        turns, bits = metadata.georeference is None, self._bits()
+        frame = self._deep_frame(bits, turns, threads) if bits > 8 else _frame(self._image, turns)
+        if geography:
+            samples = frame.samples
+            frame = Frame(samples, geography.applied_to(frame.meaning, samples.dtype, samples.shape[2]))
+        lossy = self._kind in ("JPEG", "AVIF") or (self._kind == "WEBP" and b"VP8L" not in self._head)
+        software = self._image.info.get("Software", "")
+        return Decoded([frame], self._notes, metadata, software=software, lossy=lossy, is_partial=is_partial)
 
     def _apply_nclx(self) -> None:
         if "icc_profile" not in self._image.info and (box := self._head.find(b"colrnclx")) >= 0:
@@ -95,7 +110,7 @@ class PillowReader:
             return (12 if twelve_bits else 10) if high_depth else 8
         return 8
 
-    def _deep_frame(self, bits: int, threads: int | None) -> Frame:
+    def _deep_frame(self, bits: int, turns: bool, threads: int | None) -> Frame:
         """Pillow would cut colour samples to 8 bits, so here it supplies only the metadata."""
         import imagecodecs
 
@@ -116,7 +131,8 @@ class PillowReader:
             alpha=bands - 1 if bands % 2 == 0 else None,
             profile=self._image.info.get("icc_profile"),
         )
-        return Frame(Orientation.from_exif(_exif_orientation(self._image)).upright(samples), meaning)
+        orientation = Orientation.from_exif(_exif_orientation(self._image) if turns else 1)
+        return Frame(orientation.upright(samples), meaning)
 
 
 class _NoEarlyEnd(io.BytesIO):
@@ -134,7 +150,8 @@ def decode_pil_image(image: Image.Image) -> Decoded:
         raise AcsfcmError("there are no pixels")
     # A caller who has moved to a later frame has chosen it.
     notes = _frame_notes(image) if image.tell() == 0 else ()
-    return Decoded([_frame(image)], notes)
+    software, lossy = image.info.get("Software", ""), image.format in ("JPEG", "MPO", "AVIF")
+    return Decoded([_frame(image)], notes, software=software, lossy=lossy, is_partial=bool(notes))
 
 
 def _frame_notes(image: Any) -> tuple[str, ...]:
@@ -147,19 +164,20 @@ def _frame_notes(image: Any) -> tuple[str, ...]:
     return ("The file holds several frames; only the first was used.",) if several else ()
 
 
-def _frame(image: Image.Image) -> Frame:
+def _frame(image: Image.Image, turns: bool = True) -> Frame:
     stretch = _png_stretch(image)
     image.load()  # before the metadata: PNG may keep it after the pixels, and TIFF turns itself upright
-    orientation = _exif_orientation(image)
+    orientation = _exif_orientation(image) if turns else 1
     if image.mode in ("HSV", "RGBX"):
         image = image.convert("RGB")
     bands = image.getbands()
     indexed = _MODELS.get(image.mode) == "palette"
     key = None if indexed else image.info.get("transparency")
     if isinstance(key, int) and key * stretch <= 255:
-        key *= stretch
+        key = key != 0 if image.mode == "1" else key * stretch
     meaning = Meaning(
         _MODELS.get(image.mode, "bands"),
+        bits=1 if image.mode == "1" else None,
         alpha=len(bands) - 1 if bands[-1] in ("A", "a") else None,
         premultiplied=bands[-1] == "a",
         palette=_palette(image) if indexed else None,
@@ -206,7 +224,7 @@ def _upright_samples(image: Image.Image, exif_value: int) -> NDArray[Any]:
         part = image.crop((columns.start, rows.start, columns.stop, rows.stop))
         if exif_value in _TRANSPOSES:
             part = part.transpose(_TRANSPOSES[exif_value])
-        return np.asarray(part.convert("L") if part.mode == "1" else part)
+        return np.asarray(part.convert("L")) != 0 if part.mode == "1" else np.asarray(part)
 
     # A turned strip is a few stored columns, and must be wide enough to use whole cache lines.
     return by_rows(strip, shape, block_pixels=max(CACHE_PIXELS, 64 * shape[1] * orientation.swap_axes))

@@ -1,82 +1,122 @@
 """Read a TIFF file whole: one page, or a stack."""
 
 import math
+import re
 import struct
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import IO, Any
+from xml.etree.ElementTree import ParseError
 
 import numpy as np
 from numpy.typing import NDArray
-from tifffile import TiffFile, TiffFrame, TiffPage, TiffPageSeries
+from tifffile import COMPRESSION, TiffFile, TiffFrame, TiffPage
 
 from acsfcm.errors import AcsfcmError
-from acsfcm.io.formats.decoded import Decoded, Frame, check_samples
+from acsfcm.io.formats import tiff_tags
+from acsfcm.io.formats.decoded import ChannelAxis, Decoded, Frame, Meaning, Metadata, check_samples
 from acsfcm.io.formats.guard import logged_errors
-from acsfcm.io.formats.tiff_tags import geotags_of, meaning_of, orientation_of
+from acsfcm.io.formats.imagej import imagej_metadata
+from acsfcm.io.formats.ome import Ome
+from acsfcm.io.formats.orientation import ORIENTATION_TAG, Orientation
+from acsfcm.io.formats.tiff_layout import BAND_AXES, as_pages, axes_of, choose_pages, size_along
+from acsfcm.io.formats.units import stated_spacing
+from acsfcm.io.names import side_files
 
-_BAND_AXES = "CS"
-_UNDESCRIBED = ("generic", "uniform")  # tifffile's kinds of series for pages without metadata
 _TRUNCATED = "the image is truncated or damaged"
+_PART_OF_SET = "The file belongs to a set of OME files; only its own planes were read."
+# tifffile would follow these formats' own indexes into other files.
+_ONE_FILE: dict[str, Any] = {"is_mmstack": False, "is_ndtiff": False}
 
 
 class TiffReader:
-    """Finds the full-size pages. Thumbnails and a pyramid's smaller levels are passed over."""
+    """tifffile decodes the pixels, and GDAL says what those of a geographic file mean."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self.tiff = TiffFile(file)
-        if not self.tiff.pages:
-            raise AcsfcmError(_TRUNCATED)
-        self.notes: tuple[str, ...] = ()
-        self.series = self._described_series()
-        self.mask_page: TiffPage | None = None
-        self.pages = [self.series.keyframe] if self.series else self._plain_pages()
-        self.first = self.pages[0]
+    def __init__(self, file: IO[bytes], channel_axis: ChannelAxis = "auto") -> None:
+        self.path = Path(file.name)
+        self._open(file)
+        self._choice = choose_pages(self.tiff)
+        self._series, self.mask_page = self._choice.series, self._choice.mask_page
+        self.first: TiffPage = self._series.keyframe
         if 0 in self.first.shaped:
             raise AcsfcmError("there are no pixels")
-
-        if self.series:
-            sizes = zip(self.series.shape, _axes(self.series), strict=True)
-            self.bands = math.prod(size for size, axis in sizes if axis in _BAND_AXES)
-            self.pixels = self.series.size // self.bands
-        else:
-            self.bands = self.first.samplesperpixel
-            self.pixels = len(self.pages) * self.first.imagelength * self.first.imagewidth
+        self._axes = axes_of(self._series, channel_axis)
+        self._keeps_pages = all(self._axes.find(axis) == self._series.axes.find(axis) for axis in "YXS")
+        self.bands = size_along(BAND_AXES, self._series.shape, self._axes)
+        self.pixels = self._series.size // self.bands
         check_samples(self.first.dtype, self.bands)
+        self.notes = tuple(filter(None, [self._choice.note]))
+        self.notes += (_PART_OF_SET,) if self._ome and self._ome.is_part_of_set else ()
 
-    def _described_series(self) -> TiffPageSeries | None:
-        """The first image, if metadata (ImageJ, OME) arranges several planes into it."""
-        series = self.tiff.series[0]
-        plain = series.kind in _UNDESCRIBED or series.size == series.keyframe.size
-        if plain and series.keyframe.imagedepth == 1:
-            return None
-        if len(self.tiff.series) > 1:
-            self.notes = ("The file holds several images; only the first was used.",)
-        return series
+        self._geography = None
+        if tiff_tags.geographic_tags(self.tiff.pages.first, with_nodata=True) or side_files(self.path):
+            from acsfcm.io.formats.gdal import Geography
 
-    def _plain_pages(self) -> list[TiffPage]:
-        every = [page.aspage() for page in self.tiff.pages]
-        pages = [page for page in every if not (page.is_reduced or page.is_mask)]
-        if not pages:
-            self.notes = ("Only the file's preview could be read; export the full picture as TIFF.",)
-            return every[:1]
-        if len(set(map(_layout, pages))) > 1:
-            series = self.tiff.series[0]
-            if series.kind in _UNDESCRIBED or not series.is_pyramidal:  # a slide's levels are no news
-                self.notes = ("The pages differ in size or type; only the first was used.",)
-            pages = pages[:1]
-        if len(pages) == 1:
-            masks = (page for page in every if page.is_mask and page.shape == pages[0].shaped[2:4])
-            self.mask_page = next(masks, None)
-        return pages
+            self._geography = Geography(self.path, "TIFF")
+        self.metadata = self._metadata()
+        # Georeferencing describes the rows as stored, so turning them would move the map.
+        turn = None if self.metadata.georeference else self.first.tags.valueof(ORIENTATION_TAG)
+        self.orientation = Orientation.from_exif(turn)
+        if self.orientation.swap_axes and (spacing := self.metadata.spacing):
+            *slices, height, width = spacing.steps
+            self.metadata = self.metadata._replace(spacing=spacing._replace(steps=(*slices, width, height)))
+
+    def _open(self, file: IO[bytes]) -> None:
+        self.tiff, self._ome = TiffFile(file, **_ONE_FILE), None
+        if not self.tiff.pages:
+            raise AcsfcmError(_TRUNCATED)
+        if xml := self.tiff.ome_metadata:
+            with suppress(ParseError):  # tifffile then reads plain pages
+                self._ome = Ome(xml, self.path)
+                self.tiff = TiffFile(file, offset=0, omexml=self._ome.xml, is_shaped=False, **_ONE_FILE)
+
+    def _metadata(self) -> Metadata:
+        stated = Metadata()
+        if self._ome and self._series.kind == "ome":
+            stated = self._ome.metadata(self._choice.index)
+        elif self.tiff.is_imagej:
+            stated = imagej_metadata(self.tiff, self.first)
+        elif self.first.is_svs and (found := re.search(r"\|\s*MPP = (\d*\.?\d+)", self.first.description)):
+            stated = Metadata(spacing=stated_spacing(*[(float(found[1]), "um")] * 2))
+        depth = size_along("Z", self._series.shape, self._axes)
+        if stated.spacing and depth == 1:
+            stated = stated._replace(spacing=stated.spacing._replace(steps=stated.spacing.steps[-2:]))
+        stated = stated._replace(depth=depth, is_plain_stack=not {"Z", "T"} & set(self._axes))
+        return self._geography.added_to(stated) if self._geography else stated
+
+    def meaning(self, page: TiffPage) -> Meaning:
+        meaning = tiff_tags.meaning_of(page, self.bands) if self._keeps_pages else Meaning()
+        if self._geography and self._keeps_pages:
+            has_mask = self.mask_page is not None
+            meaning = self._geography.applied_to(meaning, page.dtype, self.bands, has_mask)
+        # Programs that save arrays and maps mark a fourth band as alpha, whatever it holds.
+        if meaning.alpha is not None and not meaning.premultiplied:
+            is_painted = page.software and not page.software.startswith("tifffile") and not self._geography
+            meaning = replace(meaning, doubts=frozenset({"opaque"} if is_painted else {"opaque", "alpha"}))
+        is_ome = self._ome and self._series.kind == "ome"
+        bits = self._ome.significant_bits(self._choice.index) if self._ome and is_ome else 0
+        if 8 < (bits := bits or tiff_tags.bits_in_use(page)) < 16 == page.bitspersample:
+            meaning = replace(meaning, bits=bits, doubts=meaning.doubts | {"bits"})
+        return meaning
+
+    @property
+    def needs_gdal(self) -> bool:
+        """To decode: tifffile drops LERC's mask, and may fill a sparse file with 0 instead of no-data."""
+        is_lerc = self.first.compression == COMPRESSION.LERC
+        is_sparse = self._geography is not None and 0 in self.first.databytecounts
+        is_first_page = len(self._series) == 1 and self.first.offset == self.tiff.pages.first.offset
+        return (is_lerc or is_sparse) and is_first_page and self._keeps_pages and self.first.dtype != bool
 
     def pages_of_one_picture(self) -> list[TiffPage | TiffFrame]:
         """The page, or the page of each channel, if the file is one picture; otherwise nothing."""
-        if self.pixels != self.first.imagelength * self.first.imagewidth:
+        if not self._keeps_pages or self.pixels != self.first.imagelength * self.first.imagewidth:
             return []
         pages = self._data_pages()
         return pages if len(pages) * self.first.samplesperpixel == self.bands else []
 
     def _data_pages(self) -> list[TiffPage | TiffFrame]:
-        pages = list(self.series or self.pages)
+        pages = list(self._series)
         if None in pages:
             raise AcsfcmError("some of the stack's planes are missing")
         return [page for page in pages if page is not None]
@@ -88,7 +128,7 @@ class TiffReader:
         (next_page,) = struct.unpack(self.tiff.tiff.offsetformat, file.read(self.tiff.tiff.offsetsize))
         lost_tags = any("invalid value offset" in message for message in logged_errors())
         # A series stored in one run is read at once, and that read checks its own length.
-        in_one_run = self.series is not None and self.series.dataoffset is not None
+        in_one_run = not self._choice.pages and self._series.dataoffset is not None
         pages = [self.first] if in_one_run else self._data_pages()
         if self.mask_page is not None:
             pages.append(self.mask_page)
@@ -97,17 +137,32 @@ class TiffReader:
 
     def decode(self, threads: int | None) -> Decoded:
         self.check_complete()
-        if self.series:
-            stack = _as_pages(self.series.asarray(maxworkers=threads), _axes(self.series))
-            stored = [(self.first, samples) for samples in stack]
-        else:
+        if self.needs_gdal:
+            from acsfcm.io.formats.gdal import GdalWindows
+
+            whole = slice(0, self.first.imagelength), slice(0, self.first.imagewidth)
+            stored = [(GdalWindows(self.path).read(*whole), self.meaning(self.first))]
+        elif self._choice.pages and self._axes == self._series.axes:
             stored = [
-                (page, bands_last(page.asarray(squeeze=False, maxworkers=threads))) for page in self.pages
+                (bands_last(page.asarray(squeeze=False, maxworkers=threads)), self.meaning(page))
+                for page in self._choice.pages
             ]
-        upright = orientation_of(self.first).upright
+        else:
+            meaning = self.meaning(self.first)
+            stored = [
+                (page, meaning) for page in as_pages(self._series.asarray(maxworkers=threads), self._axes)
+            ]
+        upright = self.orientation.upright
         valid = None if self.mask_page is None else upright(self.mask_page.asarray(maxworkers=threads) != 0)
-        frames = [Frame(upright(samples), meaning_of(page, self.bands), valid) for page, samples in stored]
-        return Decoded(frames, self.notes, geotags_of(self.first))
+        return Decoded(
+            [Frame(upright(samples), meaning, valid) for samples, meaning in stored],
+            self.notes,
+            self.metadata,
+            software=self.first.software,
+            lossy=self.first.compression in tiff_tags.LOSSY,
+            is_partial=self._choice.note is not None,
+            geotags=tuple(tiff_tags.geographic_tags(self.first)),
+        )
 
 
 def bands_last(samples: NDArray[Any]) -> NDArray[Any]:
@@ -121,26 +176,3 @@ def _has_all_segments(page: TiffPage | TiffFrame) -> bool:
         return False
     counts = [layout.nbytes] if layout.is_contiguous else page.databytecounts
     return max(map(sum, zip(page.dataoffsets, counts, strict=False))) <= page.parent.filehandle.size
-
-
-def _layout(page: TiffPage) -> tuple[Any, ...]:
-    return page.shaped, page.dtype, page.bitspersample, page.photometric, page.extrasamples
-
-
-def _axes(series: TiffPageSeries) -> str:
-    # tifffile.imwrite stores a (height, width, 5) array as many pages, five pixels wide.
-    if series.kind == "shaped" and series.axes == "QYX":
-        *others, last = series.shape
-        if last <= 16 and 2 * last <= min(others):
-            return "YXS"
-    return series.axes
-
-
-def _as_pages(array: NDArray[Any], axes: str) -> NDArray[Any]:
-    """(pages, height, width, bands): channels become bands, and depth and time become pages."""
-    plane = [axes.index("Y"), axes.index("X")]
-    bands = [position for position, axis in enumerate(axes) if axis in _BAND_AXES]
-    pages = [position for position in range(array.ndim) if position not in plane + bands]
-    height, width = (array.shape[position] for position in plane)
-    count = math.prod(array.shape[position] for position in pages)
-    return array.transpose(pages + plane + bands).reshape(count, height, width, -1)

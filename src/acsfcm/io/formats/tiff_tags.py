@@ -1,6 +1,5 @@
 """What a TIFF page's tags say about its samples and its place on the map."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,13 @@ from tifffile import COMPRESSION, DATATYPE, EXTRASAMPLE, PHOTOMETRIC, PLANARCONF
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.io.formats.decoded import Meaning, Model
-from acsfcm.io.formats.orientation import ORIENTATION_TAG, Orientation
 
-# Pixel scale, tie points, transformation, the three GeoKey tags, and rational polynomial coefficients.
-_GEOREFERENCING_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
-_GDAL_METADATA_TAG = 42112
-_GDAL_NODATA_TAG = 42113
+# Pixel scale, tie points, transformation, the three GeoKey tags, GDAL's metadata, and rational polynomials.
+_GEOGRAPHIC_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112, 50844)
+GDAL_NODATA_TAG = 42113
+_CHROMA_STEP_OFFSET = 46  # of the second component's XRsiz, in a JPEG 2000 stream
 _JPEG = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG)
+LOSSY = (*_JPEG, COMPRESSION.WEBP)
 _MODELS: dict[int, tuple[Model, int]] = {
     PHOTOMETRIC.MINISWHITE: ("inverted", 1),
     PHOTOMETRIC.MINISBLACK: ("bands", 1),
@@ -31,35 +30,31 @@ _MODELS: dict[int, tuple[Model, int]] = {
 def meaning_of(page: TiffPage, bands: int) -> Meaning:
     """`bands` exceeds the page's own samples where a stack's channels become bands."""
     alpha, premultiplied = _alpha(page)
-    bands -= alpha is not None
-    order = _named_rgb_bands(page) if bands == 3 else None
-    model = "rgb" if order else _model(page, bands)
+    model = _model(page, bands - (alpha is not None))
     return Meaning(
         model,
         bits=page.bitspersample if isinstance(page.bitspersample, int) else None,
-        order=order,
         alpha=alpha,
         premultiplied=premultiplied,
         palette=_palette(page) if model == "palette" else None,
-        nodata=_nodata(page),
         profile=page.iccprofile,
     )
 
 
-def geotags_of(page: TiffPage) -> tuple[tuple[Any, ...], ...]:
+def bits_in_use(page: TiffPage) -> int:
+    """From MaxSampleValue, if that is a sensor's range rather than this picture's brightest value."""
+    largest = int(np.max(page.tags.valueof("MaxSampleValue", 0)))
+    return largest.bit_length() if largest + 1 == 2 ** largest.bit_length() else 0
+
+
+def geographic_tags(page: TiffPage, with_nodata: bool = False) -> list[tuple[Any, ...]]:
+    """As tifffile's `extratags`."""
     found = []
-    for tag in filter(None, map(page.tags.get, _GEOREFERENCING_TAGS)):
+    for tag in filter(None, map(page.tags.get, _GEOGRAPHIC_TAGS + (GDAL_NODATA_TAG,) * with_nodata)):
         # Text is copied as stored, since the GeoKeys point into it; numbers must leave the file's byte order.
         value = tag.astuple()[3] if tag.dtype == DATATYPE.ASCII else tuple(np.ravel(tag.value).tolist())
         found.append((tag.code, int(tag.dtype), tag.count, value, True))
-    return tuple(found)
-
-
-def orientation_of(page: TiffPage) -> Orientation:
-    # Georeferencing describes the rows as stored, so turning them would move the map.
-    if any(code in page.tags for code in _GEOREFERENCING_TAGS):
-        return Orientation()
-    return Orientation.from_exif(page.tags.valueof(ORIENTATION_TAG))
+    return found
 
 
 def _alpha(page: TiffPage) -> tuple[int | None, bool]:
@@ -68,18 +63,6 @@ def _alpha(page: TiffPage) -> tuple[int | None, bool]:
         if band > 0 and kind in (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA):
             return band, kind == EXTRASAMPLE.ASSOCALPHA
     return None, False
-
-
-def _named_rgb_bands(page: TiffPage) -> tuple[int, ...] | None:
-    """GDAL stores colour in any band order as plain bands, and names them in its own tag."""
-    if page.photometric != PHOTOMETRIC.MINISBLACK:
-        return None
-    metadata = str(page.tags.valueof(_GDAL_METADATA_TAG))
-    named = {
-        name: int(band) for band, name in re.findall(r'sample="(\d)" role="colorinterp">(\w+)', metadata)
-    }
-    order = tuple(named.get(name, -1) for name in ("Red", "Green", "Blue"))
-    return order if sorted(order) == [0, 1, 2] else None
 
 
 def _model(page: TiffPage, bands: int) -> Model:
@@ -91,8 +74,24 @@ def _model(page: TiffPage, bands: int) -> Model:
         model = "bands"  # tifffile reports a missing tag as min-is-white
     if bands != needed:
         return "bands"
+    if model in ("palette", "inverted") and (
+        page.parent.is_imagej or page.parent.is_ome or page.parent.is_lsm
+    ):
+        return "bands"  # a display table, which changes no intensity
+    if needed == 3 and page.compression == COMPRESSION.APERIO_JP2000_YCBC:
+        return "rgb" if _has_subsampled_chroma(page) else "ycbcr"
     converted_by_decoder = page.compression in _JPEG and page.planarconfig == PLANARCONFIG.CONTIG
     return "rgb" if model == "ycbcr" and converted_by_decoder else model
+
+
+def _has_subsampled_chroma(page: TiffPage) -> bool:
+    """imagecodecs takes only such a JPEG 2000 stream for YCbCr, and converts it."""
+    file = page.parent.filehandle
+    file.seek(
+        next(offset for offset, size in zip(page.dataoffsets, page.databytecounts, strict=True) if size)
+    )
+    header = file.read(_CHROMA_STEP_OFFSET + 1)
+    return header.startswith(b"\xff\x4f\xff\x51") and header[-1] > 1
 
 
 def _palette(page: TiffPage) -> NDArray[np.uint8]:
@@ -101,16 +100,3 @@ def _palette(page: TiffPage) -> NDArray[np.uint8]:
     table = page.colormap.T
     # The standard asks for 16-bit entries, but some writers store 8-bit ones.
     return (table >> 8 if table.max() > 255 else table).astype(np.uint8)
-
-
-def _nodata(page: TiffPage) -> float | None:
-    try:
-        value = float(str(page.tags.valueof(_GDAL_NODATA_TAG)).replace(",", "."))
-    except ValueError:
-        return None
-    if page.dtype is None or not np.isfinite(value):
-        return None
-    if page.dtype.kind != "f":
-        return int(value) if value.is_integer() else None
-    largest = float(np.finfo(page.dtype).max)
-    return max(-largest, min(value, largest))

@@ -1,0 +1,112 @@
+"""Settle what a header leaves in doubt, by the user's word or by the samples themselves."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.errors import AcsfcmError, UsageError
+from acsfcm.image import Image
+from acsfcm.io.formats.colors import full_scale
+from acsfcm.io.formats.decoded import AlphaUse, Frame, Meaning, Metadata
+from acsfcm.io.formats.interpret import FAINTEST_VISIBLE
+from acsfcm.io.formats.units import parse_pixel_size
+
+_NEARLY_OPAQUE = 0.97
+_OPAQUE_SHARE = 0.25  # of the visible pixels. A cut-out has far more, and a band of measurements far fewer.
+_BLOCK_VALUES = 1 << 20
+_ENOUGH_BLOCKS = 16
+_MOST_BLOCKS = 128
+
+_NO_SLICE_DISTANCE = "The file gives no distance between slices. For sizes in real units, pass --pixel-size."
+
+
+def with_alpha_use(meaning: Meaning, bands: int, use: AlphaUse) -> Meaning:
+    """Follow `--alpha`, where there is a band that it could mean."""
+    if use == "band" and meaning.alpha is not None and meaning.palette is None:
+        return replace(meaning, model="bands", order=None, alpha=None, premultiplied=False)
+    if use == "mask" and meaning.alpha is None and meaning.model == "bands" and bands > 1:
+        model = "rgb" if bands == 4 else meaning.model
+        return replace(meaning, model=model, alpha=bands - 1, doubts=meaning.doubts | {"opaque"})
+    return replace(meaning, doubts=meaning.doubts - {"alpha"}) if use else meaning
+
+
+def opaque_level(band: NDArray[Any], bits: int | None = None) -> float | None:
+    """The value of full opacity, if these values look like opacity at all."""
+    top = float(np.nanmax(band))
+    # GDAL writes 255 for opaque in any type.
+    for opaque in sorted({255, full_scale(band.dtype, bits)}):
+        if _NEARLY_OPAQUE * opaque <= top <= opaque:
+            visible = np.count_nonzero(band >= opaque * FAINTEST_VISIBLE / 255)
+            if np.count_nonzero(band >= _NEARLY_OPAQUE * opaque) >= _OPAQUE_SHARE * visible:
+                return opaque
+    return None
+
+
+def checked_on(meaning: Meaning, blocks: Iterable[NDArray[Any]]) -> Meaning:
+    """Resolve the meaning's doubts on blocks of samples, of which only as many are taken as it needs."""
+    if not meaning.doubts:
+        return meaning
+    highest, seen, level = 0, [], None
+    for block in blocks:
+        if "bits" in meaning.doubts:
+            highest = max(highest, block.max())
+        band = block[..., meaning.alpha or 0]
+        if band.any():
+            seen.append(band.flat[:: 1 + band.size // _BLOCK_VALUES])
+            if len(seen) % _ENOUGH_BLOCKS == 0 and (
+                meaning.alpha is None or len(seen) == _MOST_BLOCKS or opaque_level(np.concatenate(seen))
+            ):
+                break
+    bits = None if meaning.bits and highest >= 2**meaning.bits else meaning.bits
+    if meaning.alpha is not None and seen:
+        values = np.concatenate(seen)
+        level = opaque_level(values, bits)
+        if level is None and "alpha" in meaning.doubts and values.min() != values.max():
+            raise AcsfcmError(
+                f"band {meaning.alpha + 1} is marked as transparency, but its values look like data. Pass "
+                "--alpha band if it is data, --alpha mask if it is transparency, or --channel-axis none "
+                "if the bands are the pages of a stack"
+            )
+        if level is None and values.dtype != np.uint8:
+            level = float(np.nanmax(values))
+    return replace(meaning, bits=bits, opaque=level, doubts=frozenset())
+
+
+def described(image: Image, frame: Frame, metadata: Metadata, pixel_size: Any) -> Image:
+    """The image with what its header says, and with `--pixel-size`, which may make a stack a volume."""
+    depth, spacing, notes = metadata.depth, metadata.spacing, image.notes
+    if pixel_size is not None:
+        spacing = parse_pixel_size(pixel_size)
+        if len(spacing.steps) == 3 and metadata.nifti:
+            spacing = spacing._replace(steps=metadata.nifti.in_page_order(spacing.steps[::-1]))
+        elif len(spacing.steps) == 3 and metadata.is_plain_stack:
+            depth = len(image.pages)
+        elif len(spacing.steps) == 2 and depth > 1:
+            raise UsageError("this is a volume, so --pixel-size needs x, y and z: 1,1,2.5mm")
+    if spacing and depth == 1:
+        spacing = spacing._replace(steps=spacing.steps[-2:])
+    elif spacing and len(spacing.steps) == 2:
+        spacing, notes = None, (*notes, _NO_SLICE_DISTANCE)
+    return replace(
+        image,
+        depth=depth,
+        spacing=spacing,
+        file_spacing=metadata.spacing,
+        frame_seconds=metadata.frame_seconds,
+        band_names=_band_names(metadata.band_names, frame),
+        georeference=metadata.georeference,
+        nifti=metadata.nifti,
+        notes=notes,
+    )
+
+
+def _band_names(names: tuple[str, ...], frame: Frame) -> tuple[str, ...]:
+    """The names of the bands that `interpret` gives, from those of the stored ones."""
+    meaning, bands = frame.meaning, frame.samples.shape[2]
+    if len(names) != bands or not any(names) or meaning.model not in ("bands", "inverted", "rgb"):
+        return ()
+    kept = meaning.order or [band for band in range(bands) if band != meaning.alpha]
+    return tuple(names[band] or f"band {band + 1}" for band in kept)
