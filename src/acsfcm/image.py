@@ -60,7 +60,7 @@ class Image:
     white: float | None = None
     """The value of full intensity, where the file fixes it (255; 4095 for 12 bits a sample)."""
     alpha: NDArray[np.uint8] | None = None
-    """The file's own opacity, shaped like `valid` and 0 where it leaves a pixel out; None when it has none."""
+    """The file's own opacity, shaped like `valid`, 0 where it leaves a pixel out; None if it has none."""
     depth: int = 1
     """How many consecutive pages make one volume. At 1, pages are independent, as time points are."""
     spacing: Spacing | None = None

@@ -74,3 +74,24 @@ def gray_png(width, height, bits, packed_rows):
     header = png_chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, bits, 0, 0, 0, 0))
     pixels = png_chunk(b"IDAT", zlib.compress(b"".join(b"\0" + row for row in packed_rows), 1))
     return b"\x89PNG\r\n\x1a\n" + header + pixels + png_chunk(b"IEND", b"")
+
+
+DISC = np.hypot(*(np.mgrid[:37, :53] - [[[18]], [[26]]])) < 14
+UTM = {"crs": "EPSG:32633", "transform": (10, 0, 500000, 0, -10, 4000000)}
+
+
+def with_gdal(path, samples, then=lambda dataset: None, driver="GTiff", place=UTM, **options):
+    import rasterio
+
+    bands = np.moveaxis(np.atleast_3d(samples), 2, 0)
+    size = dict(zip(("count", "height", "width"), bands.shape, strict=True))
+    if "transform" in place:
+        place = place | {"transform": rasterio.Affine(*place["transform"])}
+    with rasterio.open(path, "w", driver, dtype=bands.dtype, **size, **place, **options) as dataset:
+        dataset.write(bands)
+        then(dataset)
+    return path
+
+
+def kept(picture):
+    return np.ones(picture.shape, bool) if picture.valid is None else picture.valid
