@@ -8,12 +8,11 @@ from typing import Any
 
 import PIL.Image
 
-from acsfcm.errors import UsageError
+from acsfcm.export.outputs import select_outputs
 from acsfcm.export.overlay import overlay_of
 from acsfcm.export.summary import summary_of
-from acsfcm.jobs import saving
+from acsfcm.jobs.saving import save_result
 from acsfcm.methods.result import Segmentation
-from acsfcm.settings import DEFAULT_OUTPUTS, checked_outputs
 
 _NOTEBOOK_SIDE = 1024
 
@@ -31,21 +30,34 @@ class Result(Segmentation):
     def save(
         self,
         folder: str | os.PathLike[str] = "outputs",
-        save: str | Sequence[str] = DEFAULT_OUTPUTS,
+        save: str | Sequence[str] | None = None,
         *,
         name: str | None = None,
         overwrite: bool = False,
+        background: str | tuple[int, int, int] | None = None,
+        crop: bool = False,
     ) -> list[Path]:
-        """Write the outputs that `save` lists, as `--save` does, and return their paths.
+        """Write outputs, as the command line does, and return their paths.
 
-        Their names start with `name`: by default the file's stem, or "image" for an array.
+        A warning names any files of an earlier result that remain beside them.
+
+        Parameters
+        ----------
+        folder : path
+            Made if need be.
+        save : str or list of str, optional
+            As `--save`. By default the mask, overlay and summary, and a subject's cut-out.
+        name : str, optional
+            What the files' names start with. By default the image file's stem, or "image" for an array.
+        overwrite : bool
+            Also replace files that acsfcm did not write, or that were changed since.
+        background : str or (red, green, blue), optional
+            A colour to fill behind the cut-out.
+        crop : bool
+            Trim the cut-out to the subject.
         """
-        stem = name or (self.source.path.stem if self.source.path else "image")
-        if Path(stem).name != stem:
-            raise UsageError(f"name must be a plain file name, not {stem!r}; give the folder first.")
-        manifest = saving.manifest_for(self.source, Path(folder), stem, overwrite)
-        stamp = saving.content_digest([self.centers.copy(), *(page.labels for page in self.pages)])
-        return saving.save_outputs(self, manifest, stem, checked_outputs(save), stamp)
+        outputs = select_outputs(save, self.findings.settings, background, crop)
+        return save_result(self, Path(folder), outputs, name, overwrite)
 
     def __repr__(self) -> str:
         height, width = self.pages[0].picture.shape

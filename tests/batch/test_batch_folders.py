@@ -4,8 +4,13 @@ import shutil
 import numpy as np
 import pytest
 import tifffile
-from batch_tools import batch, draw, draw_many, invoke, leaf_mask, redone, results, table
+from batch_tools import batch, draw, draw_many, invoke, leaf_mask, redone, results, start, table
 from PIL import Image
+
+from acsfcm.batch.folder import holding
+from acsfcm.export.outputs import select_outputs
+from acsfcm.jobs.single import Job, run_job
+from acsfcm.settings import Settings
 
 
 @pytest.fixture
@@ -115,7 +120,7 @@ def test_an_edited_table_or_report_stops_the_run_before_any_work(photos, out, na
     result = invoke("batch", photos, "-k", 2, "-o", out)
     assert result.exit_code == 1
     assert "--overwrite" in result.stderr
-    assert [path.read_text() for path in out.iterdir()] == ["mine"]
+    assert [path.read_text() for path in out.glob("[!.]*")] == ["mine"]
     assert batch(photos, out, "-k", 2, "--overwrite")["segmented"] == 4
 
 
@@ -157,3 +162,40 @@ def test_mistakes_get_one_message(photos, monkeypatch, arguments, status, messag
     assert result.exit_code == status
     assert message in result.stderr
     assert not (photos.parent / "outputs").exists()
+
+
+def test_medical_and_raw_files_are_counted_and_named(photos, out):
+    for name in ("head.dcm", "plot-0/shot.CR2", "notes.txt"):
+        (photos / name).write_bytes(b"data")
+    done = invoke("batch", photos, "-k", 2, "-o", out)
+    assert "2 skipped" in done.stdout
+    assert "1 DICOM (head.dcm); 1 camera raw (plot-0/shot.CR2)" in done.stderr
+    assert [entry["name"] for entry in batch(photos, out, "-k", 2)["skipped"]] == [
+        "head.dcm",
+        "plot-0/shot.CR2",
+    ]
+
+
+def test_a_busy_folder_is_refused(photos, out):
+    with holding(out, []):
+        assert "Another batch" in invoke("batch", photos, "-k", 2, "-o", out).stderr
+        assert not list(out.rglob("*_mask.png"))
+    assert batch(photos, out, "-k", 2)["segmented"] == 4
+
+
+def test_any_path_can_be_printed_to_a_narrow_stream(photos, tmp_path):
+    (photos / "写真.png").write_text("broken")
+    process = start(photos, tmp_path / "結果", "-k", 2, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    printed, warned = process.communicate()
+    assert "4 images segmented" in printed
+    assert "Traceback" not in warned
+
+
+def test_the_output_folder_is_not_listed_for_each_image(photos, out, monkeypatch):
+    batch(photos, out, "-k", "auto", "--save", "binary")
+    for name in ("scandir", "listdir"):
+        monkeypatch.setattr(os, name, lambda *_: pytest.fail("a folder was listed"))
+    settings = Settings(classes="auto", seed=1)
+    run_job(
+        Job(photos / "plot-0/000.png", out / "plot-0", "000", settings, select_outputs("binary", settings))
+    )

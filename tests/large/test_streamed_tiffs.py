@@ -7,13 +7,15 @@ from large_samples import NEIGHBOURHOODS, blotches, disc
 from PIL import Image
 
 import acsfcm
+from acsfcm.export.outputs import select_outputs
 from acsfcm.io.manifest import OutputManifest
 from acsfcm.io.tiled import TiledTiff
 from acsfcm.jobs import streamed
-from acsfcm.jobs.streamed import grid, overview, run
+from acsfcm.jobs.saving import Destination
+from acsfcm.jobs.streamed import grid, labelling, overview, run
 from acsfcm.methods import colour_table
 from acsfcm.methods.pipeline import fit_excerpts
-from acsfcm.settings import OUTPUTS, Settings
+from acsfcm.settings import Settings
 
 TILED = {"tile": (32, 32), "compression": "zlib"}
 
@@ -34,9 +36,15 @@ def write(tmp_path):
     return write
 
 
-def stream(path, outputs=("mask", "model"), folder="out", remember=lambda *_: None, **options):
-    owned = OutputManifest(path.parent / folder, "big", path)
-    return streamed.run_streamed(path, owned, "big", Settings(**options), outputs, "stamp", remember)[0]
+def saved(path, outputs=("mask", "model"), folder="out", **options):
+    settings = Settings(**options)
+    selection = select_outputs(outputs, settings.for_classes("Streaming"))
+    destination = Destination(OutputManifest(path.parent / folder, "big", path), "big", selection, path.name)
+    return run.run_streamed(path, settings, destination, "stamp")
+
+
+def stream(*arguments, **options):
+    return saved(*arguments, **options).summary
 
 
 def output(path, name):
@@ -84,7 +92,7 @@ def test_the_table_of_colours_changes_nothing(write, monkeypatch, options):
     monkeypatch.setattr(colour_table, "LEAST_PIXELS", 1)
     tables = []
     monkeypatch.setattr(
-        run, "colour_table", lambda *given: tables.append(colour_table.colour_table(*given)) or tables[0]
+        labelling, "colour_table", lambda *given: tables.append(colour_table.colour_table(*given)) or tables[0]
     )
     pixels = np.random.default_rng(0).integers(256, size=(150, 170, 3), dtype=np.uint8)
     path, mask = write(pixels), write(disc(pixels.shape), "keep.tif")
@@ -124,7 +132,7 @@ def test_a_pyramid_is_read_at_full_size(tmp_path):
 
 def test_every_output_equals_the_one_from_memory(write, tmp_path):
     path = write()
-    kinds = tuple(kind for kind in OUTPUTS if kind != "table")
+    kinds = ("mask", "overlay", "summary", "flat", "memberships", "uncertainty", "binary", "cutouts", "model")
     summary = stream(path, kinds, classes=3, smooth=1, mask=disc(blotches().shape))
     result = in_memory(path, mask=disc(blotches().shape))
     result.save(tmp_path / "whole", "flat,uncertainty,binary,cutouts")
@@ -144,13 +152,12 @@ def test_every_output_equals_the_one_from_memory(write, tmp_path):
 
 
 def test_the_overview_holds_every_nth_pixel(write):
-    path, seen = write(), []
-
-    stream(path, ("model", "panel"), remember=lambda _, reduced: seen.append(reduced), classes=3, texture=1)
+    path = write()
+    reduced = saved(path, ("model", "panel"), classes=3, texture=1).result
     whole = in_memory(path)
-    assert np.array_equal(seen[0].labels, whole.labels[::3, ::3])
+    assert np.array_equal(reduced.labels, whole.labels[::3, ::3])
     assert np.array_equal(
-        seen[0].membership_planes("largest"), whole.membership_planes("largest")[..., ::3, ::3]
+        reduced.membership_planes("largest"), whole.membership_planes("largest")[..., ::3, ::3]
     )
 
 
@@ -254,14 +261,12 @@ def test_refusals_come_before_the_work(write):
     path = write()
     with pytest.raises(acsfcm.AcsfcmError, match="table needs the whole image"):
         stream(path, ("table",), classes=3)
-    with pytest.raises(acsfcm.AcsfcmError, match="at most 255"):
-        stream(path, ("flat",), classes=300)
     with pytest.raises(acsfcm.AcsfcmError, match="the mask is 40×30"):
         stream(path, classes=3, mask=write(np.ones((30, 40), np.uint8), "keep.tif"))
     output(path, "").parent.mkdir()
     output(path, "class-7.tif").write_text("mine")
     with pytest.raises(acsfcm.AcsfcmError, match="stays as it is"):
-        stream(path, ("binary",))
+        stream(path, ("binary",), classes=8)
 
 
 @pytest.mark.parametrize("width", [10_000, 31_623, 200_000])

@@ -1,8 +1,10 @@
 import csv
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
+import rasterio
 import tifffile
 from click.testing import CliRunner
 from PIL import Image
@@ -11,8 +13,11 @@ from skimage.measure import label, regionprops
 
 import acsfcm
 from acsfcm.cli import cli
+from acsfcm.export.outputs import OUTPUTS
 from acsfcm.export.palette import label_colours
-from acsfcm.settings import OUTPUTS
+
+FOR_CLASSES = [name for name, output in OUTPUTS.items() if "classes" in output.kinds and name != "objects"]
+FOR_STACKS = "mask,overlay,summary,flat,memberships,uncertainty,binary,cutouts,table,panel,model"
 
 
 @pytest.fixture(autouse=True)
@@ -37,7 +42,7 @@ def read(name):
 
 
 def test_every_output_agrees_with_the_result(here):
-    assert "3 classes" in run("photo.png", "-k", 3, "--save", ",".join(OUTPUTS)).stdout
+    assert "3 classes" in run("photo.png", "-k", 3, "--save", ",".join(FOR_CLASSES)).stdout
     result, image = acsfcm.segment("photo.png", classes=3), photo(step=4)
     assert Image.open("outputs/photo_mask.png").mode == "P"
     assert np.array_equal(read("photo_mask.png"), result.labels)
@@ -94,9 +99,12 @@ def test_a_geotiff_keeps_its_place_and_a_stack_its_pages():
     tifffile.imwrite(
         "stack.tif", np.stack([shapes() * 50, shapes() * 0] * 3).astype(np.uint8), photometric="minisblack"
     )
-    run("map.tif", "stack.tif", "-k", 4, "--save", ",".join(OUTPUTS))
-    with tifffile.TiffFile("map.tif") as source, tifffile.TiffFile("outputs/map_mask.tif") as mask:
-        assert mask.geotiff_metadata == source.geotiff_metadata
+    run("map.tif", "stack.tif", "-k", 4, "--save", FOR_STACKS)
+    rasters = list(Path("outputs").glob("map_*.tif"))
+    assert len(rasters) == 12
+    for path in rasters:
+        with rasterio.open(path) as written, rasterio.open("map.tif") as source:
+            assert (written.crs, written.transform) == (source.crs, source.transform), path
     assert np.array_equal(
         tifffile.imread("outputs/stack_mask.tif"), np.stack([shapes() + 1, shapes() * 0 + 1] * 3)
     )
@@ -106,45 +114,9 @@ def test_no_private_metadata_passes(here):
     exif = Image.Exif()
     exif[0x010F], exif.get_ifd(0x8825)[0x001B] = "SecretCamera", "SecretPlace"
     Image.fromarray(photo(step=4)).save("private.jpg", exif=exif, comment="SecretComment")
-    run(here / "private.jpg", "-k", 2, "--save", ",".join(OUTPUTS))
+    run(here / "private.jpg", "-k", 2, "--save", ",".join(FOR_CLASSES))
     for path in here.glob("outputs/**/*.*"):
         assert path.is_dir() or not any(text in path.read_bytes() for text in (b"Secret", bytes(here)))
-
-
-def test_running_again_replaces_ours_and_removes_the_stale(here):
-    run("photo.png", "-k", 5, "--save", "mask,binary,flat")
-    (here / "outputs/photo_class-4.png").write_text("mine now")
-    run("photo.png", "-k", 3, "--save", "mask,binary")
-    assert sorted(written(here)) == [f"photo_class-{number}.png" for number in (1, 2, 3, 4)] + [
-        "photo_mask.png"
-    ]
-    run("photo.png", "-k", 3, "--save", "summary")
-    assert read("photo_mask.png").max() == 3
-
-
-def test_a_model_in_use_is_not_stale(here):
-    run("photo.png", "-k", 3, "--save", "model")
-    run("photo.png", "--model", "outputs/photo_model.json")
-    assert "photo_model.json" in written(here)
-
-
-@pytest.mark.parametrize("whose", ["own", "corrected", "another photo's"])
-def test_the_users_work_is_never_lost(here, whose):
-    (here / "outputs").mkdir()
-    if whose == "corrected":
-        run("photo.png", "-k", 2)
-    if whose == "another photo's":
-        Image.fromarray(photo(step=5)).save("photo.jpg")
-        run("photo.jpg", "-k", 2)
-    else:
-        Image.new("L", (4, 4)).save("outputs/photo_mask.png")
-    before = written(here)
-    assert "--overwrite" in run("photo.png", "-k", 3, status=1).stderr
-    with pytest.raises(acsfcm.AcsfcmError, match="stays"):
-        acsfcm.segment("photo.png", classes=3).save("outputs")
-    assert written(here) == before
-    run("photo.png", "-k", 3, "--overwrite")
-    assert read("photo_mask.png").max() == 3
 
 
 def test_inputs_with_one_stem_do_not_share_an_output(here):
@@ -177,8 +149,9 @@ def test_an_unwritable_folder_is_named(folder):
     [
         "-k 0", "-k 2.5", "-k many", "-k 99999", "-m 1", "-m nan", "-k 3 -r 3",
         "--detail 2 --color ab", "-r 4 --detail 2", "--save nothing", "-r 3 --save model",
-        "--search none --nests 5", "--model a.json -k 3", "--deep-model x",
-        "--spatial -1", "--sample-size 9999", "--seed -1", "--deep --smooth 1",
+        "--search none --nests 5", "--model a.json -k 3", "--deep-model x --no-deep",
+        "--spatial -1", "--sample-size 9999", "--seed -1", "--deep --smooth 1", "-o dog.png",
+        "--crop", "-k 2 --background white", "--subject --background plaid",
     ],
 )  # fmt: skip
 def test_wrong_usage_exits_with_2(here, options):

@@ -1,19 +1,21 @@
 """Find the images below a folder, passing over hidden files and our own outputs."""
 
 import os
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 from acsfcm.errors import AcsfcmError
-from acsfcm.export.outputs import file_name
+from acsfcm.export.outputs import OUTPUTS
 from acsfcm.io.manifest import RECORD_FOLDER, recorded_outputs
-from acsfcm.io.read import IMAGE_SUFFIXES
+from acsfcm.io.names import IMAGE_SUFFIXES, stem_of, suffix_of, unread_kind
 from acsfcm.jobs.naming import output_stems
+from acsfcm.text import counted, some_of
 
 REPORT_FILES = "report_files"
+MARKS = "marks"  # where the editor keeps what was drawn
 _NOT_THE_USERS = {REPORT_FILES, "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
 
@@ -23,8 +25,9 @@ class Found(NamedTuple):
     stem: str
 
     @property
-    def parent(self) -> str:
-        return self.name.rpartition("/")[0]
+    def prefix(self) -> str:
+        """Its sub-folder, such as "" or "june/"."""
+        return self.name[: self.name.rfind("/") + 1]
 
 
 @dataclass
@@ -32,18 +35,23 @@ class Contents:
     images: list[Found] = field(default_factory=list)
     unreadable: list[tuple[str, str]] = field(default_factory=list)
     """Each sub-folder that could not be listed, and why."""
+    skipped: list[tuple[str, str]] = field(default_factory=list)
+    """Each file that the user may take for an image and that is passed over, and what it is."""
 
 
-def _without_namesakes(names: list[str], outputs: Collection[str]) -> list[str]:
+def _namesakes(names: list[str], outputs: Collection[str]) -> set[str]:
     """Where outputs go beside the images, `a_mask.png` beside `a.jpg` is an output, whoever wrote it."""
-    stems = {*names, *(Path(name).stem for name in names)}
-    endings = [file_name("", kind, "[1-9]*", stack=stack)[1:] for kind in outputs for stack in (False, True)]
+    stems = {*names, *map(stem_of, names)}
+    files = [file for name in outputs for file in OUTPUTS[name].files]
+    return {name for name in names if any(file.stem_of(name) in stems for file in files)}
 
-    def is_output(name: str) -> bool:
-        stem, _, ending = name.rpartition("_")
-        return stem in stems and any(fnmatchcase(ending, pattern) for pattern in endings)
 
-    return [name for name in names if not is_output(name)]
+def skipped_note(skipped: Collection[tuple[str, str]]) -> str:
+    by_reason = defaultdict(list)
+    for name, reason in skipped:
+        by_reason[reason].append(name)
+    groups = (f"{len(names):,} {reason} ({some_of(names, 3)})" for reason, names in by_reason.items())
+    return f"Skipped {counted(len(skipped), 'file')}: {'; '.join(groups)}."
 
 
 def find_images(
@@ -60,10 +68,11 @@ def find_images(
         )
 
     is_in_place = os.path.realpath(folder) == os.path.realpath(output)
-    seen = {os.path.realpath(path) for path in (folder, output, *skipped)}
+    seen = {os.path.realpath(path) for path in (folder, output, output / MARKS, *skipped)}
     for parent, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
         here, real = Path(parent), os.path.realpath(parent)
-        ours = set(recorded_outputs(here)) if RECORD_FOLDER in folders else set()
+        if RECORD_FOLDER in folders:
+            seen.update(os.path.join(real, *name.split("/")) for name in recorded_outputs(here))  # noqa: PTH118
         # A link to a folder that is reached anyway would give its images twice, or for ever.
         new = {
             os.path.realpath(here / name): name
@@ -72,17 +81,16 @@ def find_images(
         }
         folders[:] = sorted(name for target, name in new.items() if target not in seen)
         seen.update(new)
-        images = [
-            name
-            for name in sorted(names)
-            if name[0] != "."
-            and Path(name).suffix.lower() in IMAGE_SUFFIXES
-            and name not in ours
-            and f"{real}{os.sep}{name}" not in seen
-        ]
-        paths = [here / name for name in (_without_namesakes(images, outputs) if is_in_place else images)]
         prefix = "".join(part + "/" for part in here.relative_to(folder).parts)
+        names = [name for name in sorted(names) if name[0] != "." and f"{real}{os.sep}{name}" not in seen]
+        images = [name for name in names if suffix_of(name) in IMAGE_SUFFIXES]
+        namesakes = _namesakes(images, outputs) if is_in_place else set()
+        for name in names:
+            if reason := "named like an output" if name in namesakes else unread_kind(name):
+                contents.skipped.append((prefix + name, reason))
+        paths = [here / name for name in images if name not in namesakes]
         contents.images += map(Found, (prefix + path.name for path in paths), output_stems(paths))
     if not contents.images:
-        raise AcsfcmError(f"{folder} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))}).")
+        kinds = f"{folder} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))})."
+        raise AcsfcmError(f"{kinds} {skipped_note(contents.skipped)}" if contents.skipped else kinds)
     return contents

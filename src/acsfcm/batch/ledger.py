@@ -19,20 +19,26 @@ class Ledger:
 
     def __init__(self, count: int) -> None:
         self._file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
-        self._offsets = array("q", [0]) * count
+        self._offsets = array("q", [-1]) * count
         self._end = 0
 
     def put(self, position: int, row: Row) -> None:
         self._offsets[position] = self._end
         try:
+            self._file.seek(self._end)
             self._end += self._file.write(json.dumps(row).encode() + b"\n")
         except OSError as error:
             raise AcsfcmError(f"Cannot write to {tempfile.gettempdir()}: {error.strerror}.") from error
 
+    def items(self) -> Iterator[tuple[int, Row]]:
+        """The positions that have a row, with it. A row may be put again meanwhile."""
+        for position, offset in enumerate(self._offsets):
+            if offset >= 0:
+                self._file.seek(offset)
+                yield position, json.loads(self._file.readline())
+
     def __iter__(self) -> Iterator[Row]:
-        for offset in self._offsets:
-            self._file.seek(offset)
-            yield json.loads(self._file.readline())
+        return (row for _, row in self.items())
 
     def close(self) -> None:
         self._file.close()

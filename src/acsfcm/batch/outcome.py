@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from acsfcm.batch.ledger import Ledger, Row
+from acsfcm.export.outputs import Selection
 from acsfcm.settings import Settings
 
 
@@ -13,7 +14,7 @@ class Request:
     folder: Path
     output: Path
     settings: Settings
-    outputs: tuple[str, ...]
+    outputs: Selection
     overwrite: bool = False
     shared: bool = False
     truth: Path | None = None
@@ -24,13 +25,21 @@ class Request:
 @dataclass
 class Outcome:
     rows: Ledger
+    parts: Ledger
+    """What each image adds to the files that all share."""
     segmented: int = 0
     resumed: int = 0
     """Done by an earlier run, and not again."""
+    edited: int = 0
+    """Measured from a mask that someone corrected."""
     failed: int = 0
     unscored: int = 0
     """Their truth is unreadable or does not fit."""
     kinds: set[str] = field(default_factory=set)
+    skipped: list[tuple[str, str]] = field(default_factory=list)
+    """As in `Contents`."""
+    remaining: list[str] = field(default_factory=list)
+    """Files of earlier results, below the output folder."""
     overall: dict[str, Any] | None = None
     """The scores of all images together."""
     notes: list[str] = field(default_factory=list)
@@ -42,14 +51,17 @@ class Outcome:
             self.failed += 1
             return
         self.kinds.add(row["kind"])
+        self.edited += row["edited"]
         self.resumed += row["resumed"]
         self.segmented += not row["resumed"]
         self.unscored += "score_error" in row
 
     def to_json(self) -> dict[str, Any]:
-        counts = {key: getattr(self, key) for key in ("segmented", "resumed", "failed", "unscored")}
+        counts = {key: getattr(self, key) for key in ("segmented", "resumed", "edited", "failed", "unscored")}
         return counts | {
             "outputs": [str(path) for path in self.files],
+            "remaining": self.remaining,
+            "skipped": [{"name": name, "reason": reason} for name, reason in self.skipped],
             "notes": self.notes,
             "overall": self.overall,
             "images": [{key: value for key, value in row.items() if key != "record"} for row in self.rows],

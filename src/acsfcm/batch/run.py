@@ -1,27 +1,28 @@
 """Run a batch from start to end."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import replace
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Protocol
 
 from acsfcm import compiling
-from acsfcm.batch.finding import REPORT_FILES, Contents, Found, find_images
-from acsfcm.batch.ledger import Ledger, Row
+from acsfcm.batch.finding import REPORT_FILES, Found, find_images, skipped_note
+from acsfcm.batch.folder import holding
+from acsfcm.batch.ledger import Ledger
 from acsfcm.batch.outcome import Outcome, Request
 from acsfcm.batch.processes import Processes
 from acsfcm.batch.shared import MODEL, SharedModel
 from acsfcm.batch.table import write_table
-from acsfcm.batch.tasks import Task, segment_one
+from acsfcm.batch.tasks import Done, Task, segment_one
 from acsfcm.batch.workers import Failure, Workers, results_of
 from acsfcm.errors import AcsfcmError
-from acsfcm.features.backbone import require_extra
-from acsfcm.io.atomic import PARTIAL_SUFFIX
-from acsfcm.io.manifest import RECORD_FOLDER, OutputManifest
-from acsfcm.jobs.saving import file_stamp, input_files, settings_stamp
+from acsfcm.export.outputs import Part, load
+from acsfcm.io.atomic import replacing
+from acsfcm.io.manifest import OutputManifest, Writer, real_path, remaining_note
+from acsfcm.jobs.inputs import InputsAmongOutputs, file_stamp, for_image, input_files, settings_stamp
 from acsfcm.jobs.single import Job
 from acsfcm.settings import Settings
 from acsfcm.threads import usable_cores
@@ -38,24 +39,14 @@ class Progress(Protocol):
     def warn(self, message: str) -> None: ...
 
 
-def _sweep(output: Path, images: Sequence[Found]) -> None:
-    """Remove the hidden files that a killed process was writing."""
-    for folder in {"", REPORT_FILES, *(image.parent for image in images)}:
-        for place in (output / folder, output / folder / RECORD_FOLDER):
-            with suppress(OSError), os.scandir(place) as entries:
-                for entry in entries:
-                    if entry.name.endswith(PARTIAL_SUFFIX):
-                        Path(entry).unlink(missing_ok=True)
-
-
 def _absolute(request: Request) -> Request:
     """Workers on a cluster have working folders of their own."""
-    named = {name: getattr(request.settings, name) for name in ("mask", "model")}
-    paths: dict[str, Any] = {name: Path(path).absolute() for name, path in named.items() if path is not None}
+    paths: dict[str, Any] = {name: path.absolute() for name, path in request.settings.files().items()}
     return replace(
         request,
         folder=request.folder.absolute(),
         output=request.output.absolute(),
+        outputs=replace(request.outputs, is_for_folder=True),
         truth=request.truth and request.truth.absolute(),
         settings=replace(request.settings, **paths),
     )
@@ -73,100 +64,147 @@ def _start_workers(request: Request, images: int, stack: ExitStack) -> tuple[Wor
     cores = request.jobs or settings.threads or usable_cores()
     # Each process would load a vision model of its own, and that model already uses every thread.
     most = 1 if settings.deep and not request.jobs else min(cores, images)
-    compiling.load(compiling.SEGMENTING + (compiling.EVALUATING if request.truth else ()))
+    compiling.warm_up()
     processes = stack.enter_context(closing(Processes(most)))
     return processes, (request.jobs and settings.threads) or cores // processes.count
 
 
-def _tasks(
-    request: Request, images: Sequence[Found], settings: Settings, truths: "Truths | None"
-) -> Iterator[Task]:
-    for position, image in enumerate(images):
-        source, folder = request.folder / image.name, request.output / image.parent
-        job = Job(source, folder, image.stem, settings, request.outputs, request.overwrite)
-        yield Task(image.name, job, request.output, truths.of(position) if truths else None)
+class _Batch:
+    """The steps of one run. `request` has absolute paths; `shown_output` is the folder as it was given."""
 
+    def __init__(self, asked: Request, progress: Progress) -> None:
+        self.request, self.shown_output, self.progress = _absolute(asked), asked.output, progress
+        request = self.request
+        # A file that every image needs fails here, once.
+        settings_stamp(asked.settings)
+        for path in input_files(asked.settings):
+            file_stamp(path)
+        self.truths: Truths | None = None
+        if request.truth:
+            from acsfcm.batch import scoring
 
-def _row(image: Found, result: Row | Failure) -> Row:
-    if not isinstance(result, Failure):
-        return {"name": image.name, "stem": image.stem} | result
-    if result.is_disk_full:
-        raise AcsfcmError("The disk is full. Make room, and run the same command to go on.")
-    return {"name": image.name, "error": result.reason}
+            self.truths = scoring.Truths(request.truth, request.folder)
+        not_images = [*input_files(request.settings), *(self.truths.paths if self.truths else [])]
+        self.contents = find_images(asked.folder, asked.output, request.outputs.names, not_images)
+        self.inputs = not_images
+        """The files that the run reads, apart from its images."""
+        names = [image.name for image in self.contents.images]
+        for problem in self.truths.pair(names) if self.truths else []:
+            progress.warn(f"Not scored: {problem}")
 
+    def _tasks(self, settings: Settings) -> Iterator[Task]:
+        request, images = self.request, self.contents.images
+        sources = (request.folder / image.name for image in images)
+        inputs = InputsAmongOutputs(chain(sources, self.inputs), request.output)
+        for position, image in enumerate(images):
+            folder = request.output / image.prefix
+            job = Job(
+                request.folder / image.name,
+                folder,
+                image.stem,
+                for_image(settings, image.prefix, image.stem),
+                request.outputs,
+                request.overwrite,
+                inputs.named_like(folder, image.stem),
+            )
+            yield Task(image.name, job, request.output, self.truths.of(position) if self.truths else None)
 
-def _segment_all(
-    request: Request,
-    contents: Contents,
-    truths: "Truths | None",
-    model: SharedModel,
-    outcome: Outcome,
-    progress: Progress,
-) -> None:
-    images = contents.images
-    with ExitStack() as stack:
-        _sweep(request.output, images)
-        stack.callback(_sweep, request.output, images)
-        workers, threads = _start_workers(request, len(images), stack)
+    def _add(self, outcome: Outcome, position: int, result: Done | Failure) -> None:
+        image = self.contents.images[position]
+        if isinstance(result, Failure):
+            if result.is_disk_full:
+                raise AcsfcmError("The disk is full. Make room, and run the same command to go on.")
+            row = {"name": image.name, "error": result.reason}
+        else:
+            row = {"name": image.name, "stem": image.stem} | result.row
+            outcome.parts.put(position, result.parts)
+            outcome.remaining += [image.prefix + name for name in result.remaining]
+        outcome.add(position, row)
+        if problem := row.get("error") or row.get("score_error"):
+            self.progress.warn(f"Error: {image.name}: {problem}")
 
-        def run_all(title: str, work: Callable[..., Any], items: Any, count: int = 0) -> Iterator[Any]:
-            count = count or len(items)
-            return progress.track(title, results_of(workers, work, items, count), count)
+    def segment_all(self, model: SharedModel, outcome: Outcome) -> None:
+        request, images = self.request, self.contents.images
+        with ExitStack() as stack:
+            workers, threads = _start_workers(request, len(images), stack)
 
-        settings = replace(request.settings, threads=threads)
+            def run_all(title: str, work: Callable[..., Any], items: Any, count: int = 0) -> Iterator[Any]:
+                count = count or len(items)
+                return self.progress.track(title, results_of(workers, work, items, count), count)
+
+            settings = replace(request.settings, threads=threads)
+            if request.shared:
+                outcome.notes += model.fit(images, settings, partial(run_all, "Sampling"))
+                settings = settings.applying(model.path)
+            for position, result in run_all("Segmenting", segment_one, self._tasks(settings), len(images)):
+                self._add(outcome, position, result)
+        for position, (name, reason) in enumerate(self.contents.unreadable, start=len(images)):
+            outcome.add(position, {"name": name, "error": reason})
+            self.progress.warn(f"Error: {name}: {reason}")
+
+    def _writers(self, outcome: Outcome) -> dict[str, Writer]:
+        from acsfcm.batch.report import write_report
+
+        table = partial(write_table, outcome.rows, bool(self.truths))
+        writers: dict[str, Writer] = {TABLE: table, REPORT: partial(write_report, self.request, outcome)}
+        for file in self.request.outputs.folder_files:
+            parts = _Parts(self.contents.images, outcome.parts, str(file.in_folder))
+            writers[parts.file_name] = partial(load(str(file.gather)), parts)
+        return writers
+
+    def run(self, outcome: Outcome) -> None:
+        request = self.request
+        manifest = OutputManifest(
+            self.shown_output, f"batch/{REPORT}", request.folder, request.overwrite, self.inputs
+        )
+        manifest.check([TABLE, REPORT, *(str(file.in_folder) for file in request.outputs.folder_files)])
+        model = SharedModel(request.folder, request.output, request.overwrite)
         if request.shared:
-            outcome.notes = model.fit(images, settings, partial(run_all, "Sampling"))
-            settings = model.applied(settings)
-        tasks = _tasks(request, images, settings, truths)
-        for position, result in run_all("Segmenting", segment_one, tasks, len(images)):
-            row = _row(images[position], result)
-            outcome.add(position, row)
-            if problem := row.get("error") or row.get("score_error"):
-                progress.warn(f"Error: {row['name']}: {problem}")
-    for position, (name, reason) in enumerate(contents.unreadable, start=len(images)):
-        outcome.add(position, {"name": name, "error": reason})
-        progress.warn(f"Error: {name}: {reason}")
+            model.check()
+        self.segment_all(model, outcome)
+        if self.truths:
+            outcome.overall = self.truths.pooled(row["record"] for row in outcome.rows if "record" in row)
+        outcome.files = manifest.write(self._writers(outcome), threads=1)
+        with replacing(
+            request.output / REPORT_FILES / "table.csv"
+        ) as copy:  # so that the report can be moved
+            shutil.copyfile(request.output / TABLE, copy)
+        outcome.remaining = sorted(outcome.remaining + manifest.remaining)
+        if request.shared:
+            outcome.files.append(self.shown_output / MODEL)
+        elif model.path.is_file() and real_path(model.path) not in map(real_path, self.inputs):
+            outcome.remaining.insert(0, MODEL)
+        if outcome.skipped:
+            outcome.notes.append(skipped_note(outcome.skipped))
+        if note := remaining_note(outcome.remaining):
+            outcome.notes.append(note)
+
+
+@dataclass(frozen=True)
+class _Parts:
+    """Each image's part of one file, read from the disk as often as it is wanted."""
+
+    images: list[Found]
+    ledger: Ledger
+    file_name: str
+
+    def __iter__(self) -> Iterator[Part]:
+        for position, parts in self.ledger.items():
+            image = self.images[position]
+            yield Part(image.name, image.prefix, image.stem, parts[self.file_name])
 
 
 @contextmanager
-def run_batch(asked: Request, progress: Progress) -> Iterator[Outcome]:
+def run_batch(request: Request, progress: Progress) -> Iterator[Outcome]:
     """Segment every image that is not done yet, and write the table and the report.
 
     The outcome's rows can be read until the block ends.
     """
-    request, truths = _absolute(asked), None
-    # A file that every image needs fails here, once.
-    settings_stamp(asked.settings)
-    for path in input_files(asked.settings):
-        file_stamp(path)
-    if asked.settings.deep and not asked.scheduler:
-        require_extra()
-    if request.truth:
-        from acsfcm.batch.scoring import Truths
-
-        truths = Truths(request.truth, request.folder)
-    skipped = [*input_files(request.settings), *(truths.paths if truths else [])]
-    contents = find_images(asked.folder, asked.output, request.outputs, skipped)
-    manifest = OutputManifest(asked.output, f"batch/{REPORT}", request.folder, request.overwrite)
-    manifest.check([TABLE, REPORT])
-    model = SharedModel(request.folder, request.output, request.overwrite)
-    if request.shared:
-        model.check()
-    for problem in truths.pair([image.name for image in contents.images]) if truths else []:
-        progress.warn(f"Not scored: {problem}")
-
-    with closing(Ledger(len(contents.images) + len(contents.unreadable))) as rows:
-        outcome = Outcome(rows)
-        _segment_all(request, contents, truths, model, outcome, progress)
-        from acsfcm.batch.report import write_report
-
-        if truths:
-            outcome.overall = truths.pooled(row["record"] for row in rows if "record" in row)
-        writers = {
-            TABLE: partial(write_table, rows, bool(truths)),
-            REPORT: partial(write_report, request, outcome),
-        }
-        outcome.files = manifest.write(writers, threads=1) + [asked.output / MODEL] * request.shared
-        if not request.shared and outcome.kinds:
-            model.remove_if_stale(request.settings)
+    batch = _Batch(request, progress)
+    contents = batch.contents
+    count = len(contents.images) + len(contents.unreadable)
+    with closing(Ledger(count)) as rows, closing(Ledger(count)) as parts:
+        outcome = Outcome(rows, parts, skipped=contents.skipped)
+        with holding(request.output, {image.prefix for image in contents.images}):
+            batch.run(outcome)
         yield outcome

@@ -23,12 +23,18 @@ def _rounded(cell: object) -> object:
     return float(f"{cell:.9g}") if isinstance(cell, float) else cell
 
 
+def _status(row: Row) -> str:
+    if "error" in row:
+        return "failed"
+    return "edited" if row["edited"] else "ok"
+
+
 def _lines(row: Row, scores: list[str]) -> Iterator[list[object]]:
     of_image = [row.get("uncertainty"), *(row.get("scores", {}).get(key) for key in scores)]
     for label in row.get("labels", [{}]):
         yield [
             row["name"],
-            "failed" if "error" in row else "ok",
+            _status(row),
             *map(label.get, _OF_LABEL),
             *of_image,
             row.get("error") or row.get("score_error"),

@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from acsfcm.batch.ledger import Row
 from acsfcm.batch.memory import Allowance
-from acsfcm.batch.thumbnail import thumbnail_name, write_thumbnail
+from acsfcm.batch.thumbnail import has_previews, write_previews
 from acsfcm.batch.workers import Failure
 from acsfcm.errors import AcsfcmError
-from acsfcm.export.outputs import file_name
+from acsfcm.export.outputs import MASK
 from acsfcm.io.read import peek_pixels
-from acsfcm.jobs.single import Job, naming_errors, read_image, resume_job
+from acsfcm.jobs.saving import Saved
+from acsfcm.jobs.single import Job, JobRun, naming_errors, read_image
 from acsfcm.jobs.streamed import excerpts_of_file, should_stream
 from acsfcm.methods.pipeline import excerpts_of
-from acsfcm.methods.result import Segmentation
 from acsfcm.settings import Settings
 
 if TYPE_CHECKING:
@@ -28,42 +28,25 @@ if TYPE_CHECKING:
 _BYTES_A_PIXEL = 32  # decoding, labels, an overlay and a score, with room for 16 bits
 _BYTES_STREAMING = 600 << 20
 _LABELS_IF_UNKNOWN = 16
-_KEPT_OF_IMAGE = ("kind", "count", "pages", "height", "width", "uncertainty", "left_out", "notes")
+_KEPT_OF_IMAGE = ("kind", "count", "edited", "pages", "height", "width", "uncertainty", "left_out", "notes")
 _KEPT_OF_LABEL = ("label", "name", "pixels", "fraction", "color", "mask_color", "mean_membership")
 
 
 @dataclass(frozen=True)
 class Task:
-    """One image of a batch. It is also the `Notebook` of its job."""
+    """One image of a batch."""
 
     name: str
     job: Job
     output: Path
     truth: "Truth | None"
 
-    def note(self, summary: dict[str, Any], result: Segmentation) -> dict[str, Any]:
-        thumbnail = thumbnail_name(self.name)
-        write_thumbnail(result, self.output / thumbnail)
-        row = {key: summary[key] for key in _KEPT_OF_IMAGE} | {"thumbnail": thumbnail}
-        row["labels"] = [{key: label[key] for key in _KEPT_OF_LABEL} for label in summary["labels"]]
-        if not self.truth:
-            return {"row": row}
-        return {"row": row, "truth": self.truth.stamp, "scored": self._score(self.truth, summary, result)}
 
-    def _score(self, truth: "Truth", summary: dict[str, Any], result: Segmentation) -> dict[str, Any]:
-        if result.labels.shape[-2:] == (summary["height"], summary["width"]):
-            return truth.score(self.name, result.labels)
-        if "mask" not in self.job.outputs:
-            return {"score_error": "a streamed image is scored from its mask: add mask to --save"}
-        import tifffile
-
-        mask = self.job.folder / file_name(self.job.stem, "mask", tiff_mask=True)
-        return truth.score(self.name, tifffile.imread(mask))
-
-    def is_current(self, noted: dict[str, Any]) -> bool:
-        thumbnail = thumbnail_name(self.name)
-        is_scored = not self.truth or noted.get("truth") == self.truth.stamp
-        return is_scored and noted["row"]["thumbnail"] == thumbnail and (self.output / thumbnail).is_file()
+class Done(NamedTuple):
+    row: Row
+    parts: dict[str, Any]
+    """As in `Saved`."""
+    remaining: list[str]
 
 
 class Sampling(NamedTuple):
@@ -82,7 +65,7 @@ def _room(
     allowance: Allowance | None,
     image: Path,
     settings: Settings,
-    outputs: tuple[str, ...] = (),
+    outputs: Container[str] = (),
     is_scored: bool = False,
 ) -> AbstractContextManager[None]:
     if allowance is None:
@@ -90,8 +73,9 @@ def _room(
     if not is_scored and should_stream(image, settings):
         return allowance.holding(_BYTES_STREAMING)
     wanted = settings.classes or settings.regions
-    planes = (wanted if isinstance(wanted, int) else _LABELS_IF_UNKNOWN) * ("memberships" in outputs)
-    return allowance.holding(peek_pixels(image) * (_BYTES_A_PIXEL + 4 * planes))
+    labels = wanted if isinstance(wanted, int) else _LABELS_IF_UNKNOWN
+    planes = labels if "memberships" in outputs else 0
+    return allowance.holding(peek_pixels(image, settings.channel_axis) * (_BYTES_A_PIXEL + 4 * planes))
 
 
 def _is_disk_full(error: BaseException | None) -> bool:
@@ -110,13 +94,63 @@ def _failing_alone(image: Path, work: Callable[[], Any]) -> Any:
         return Failure(f"unexpected {type(error).__name__}: {error}")
 
 
-def segment_one(task: Task, allowance: Allowance | None) -> Row | Failure:
-    job = task.job
-    room = partial(_room, allowance, job.image, job.settings, job.outputs, bool(task.truth))
-    done = _failing_alone(job.image, partial(resume_job, job, task, room))
+def _score(task: Task, truth: "Truth", run: JobRun, saved: Saved) -> dict[str, Any]:
+    labels, summary = saved.result.labels, saved.summary
+    if labels.shape[-2:] != (summary["height"], summary["width"]):
+        if not (run.edited_mask or "mask" in task.job.outputs):
+            return {"score_error": "a streamed image is scored from its mask: add mask to --save"}
+        import tifffile
+
+        labels = tifffile.imread(task.job.folder / MASK.name(task.job.stem, ".tif"))
+    return truth.score(task.name, labels)
+
+
+def _asked_of(task: Task) -> dict[str, Any]:
+    """What an image's notes depend on, apart from its result."""
+    outputs = task.job.outputs
+    return {"name": task.name, "cutout": repr((outputs.background, outputs.crop))}
+
+
+def _notes(task: Task, run: JobRun, saved: Saved) -> dict[str, Any]:
+    """What is kept beside an image's outputs, so that a later run can pass over it."""
+    summary = saved.summary
+    row = {key: summary[key] for key in _KEPT_OF_IMAGE if key in summary}
+    row["labels"] = [
+        {key: label[key] for key in _KEPT_OF_LABEL if key in label} for label in summary["labels"]
+    ]
+    row |= write_previews(saved.result, task.output, task.name)
+    notes = {"asked": _asked_of(task), "outputs": task.job.outputs.names, "row": row, "parts": saved.parts}
+    if task.truth:
+        notes |= {"truth": task.truth.stamp, "scored": _score(task, task.truth, run, saved)}
+    return notes
+
+
+def _still_hold(notes: dict[str, Any], task: Task) -> bool:
+    return (
+        notes["asked"] == _asked_of(task)
+        and set(task.job.outputs.names) <= set(notes["outputs"])
+        and (not task.truth or notes.get("truth") == task.truth.stamp)
+        and has_previews(task.output, task.name)
+    )
+
+
+def _segment(task: Task, allowance: Allowance | None) -> Done:
+    job, run = task.job, JobRun(task.job, keeps_edits=True)
+    notes = run.manifest.finished(run.stamp)
+    is_resumed = bool(notes) and _still_hold(notes, task)
+    if not is_resumed:
+        with _room(allowance, job.image, job.settings, job.outputs, bool(task.truth)):
+            notes = _notes(task, run, run.run())
+        run.manifest.annotate(notes)
+    row = notes["row"] | {"resumed": is_resumed}
+    return Done(row | notes["scored"] if task.truth else row, notes["parts"], run.manifest.remaining)
+
+
+def segment_one(task: Task, allowance: Allowance | None) -> Done | Failure:
+    done = _failing_alone(task.job.image, partial(_segment, task, allowance))
     if isinstance(done, Failure):  # the reason goes into files that the user may pass on
         return done._replace(reason=done.reason.replace(f"{task.output}{os.sep}", ""))
-    return done.noted["row"] | {"resumed": done.is_resumed} | (done.noted["scored"] if task.truth else {})
+    return done
 
 
 def _sample(task: Sampling, allowance: Allowance | None) -> Sampled:

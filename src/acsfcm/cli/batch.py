@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from acsfcm.cli.common import print_json, warn
-from acsfcm.cli.options import parse_options, segmentation_options
+from acsfcm.cli.options import GroupedCommand, parse_options, segmentation_options
 from acsfcm.errors import UsageError
+from acsfcm.text import counted, printable
 
 if TYPE_CHECKING:
     from acsfcm.batch.outcome import Outcome
@@ -26,13 +27,19 @@ _PATH = click.Path(path_type=Path, readable=False)
 
 def _lines(outcome: "Outcome") -> list[str]:
     done = outcome.segmented + outcome.resumed
-    parts = [
-        f"{done} {'image' if done == 1 else 'images'} segmented into {' and '.join(sorted(outcome.kinds))}"
-    ] * bool(done)
-    parts += [f"{outcome.resumed} of them done earlier"] * bool(outcome.resumed)
-    parts += [f"{outcome.failed} failed"] * bool(outcome.failed)
+    parts = []
+    if done:
+        parts.append(f"{counted(done, 'image')} segmented into {' and '.join(sorted(outcome.kinds))}")
+    for count, words in [
+        (outcome.resumed, "of them done earlier"),
+        (outcome.edited, "measured as edited"),
+        (outcome.failed, "failed"),
+        (len(outcome.skipped), "skipped"),
+    ]:
+        if count:
+            parts.append(f"{count:,} {words}")
     written = ", ".join([str(outcome.files[0]), *(path.name for path in outcome.files[1:])])
-    lines = [click.format_filename(f"{', '.join(parts)} -> {written}")]
+    lines = [printable(f"{', '.join(parts)} -> {written}")]
     if overall := outcome.overall:
         lines.append(
             "Scored {count}: mean IoU {mean_iou:.3f}, Dice {dice:.3f}, accuracy {accuracy:.3f}, "
@@ -41,7 +48,9 @@ def _lines(outcome: "Outcome") -> list[str]:
     return lines
 
 
-@click.command(epilog=_EXAMPLES, short_help="Segment a folder, with a table and a report.")
+@click.command(
+    cls=GroupedCommand, epilog=_EXAMPLES, short_help="Segment a folder, with a table and a report."
+)
 @click.argument("folder", type=_PATH)
 @click.option("--shared", is_flag=True, help="Fit one set of classes to the whole folder; write model.json.")
 @click.option("--truth", type=_PATH, metavar="DIR", help="Score each mask against this folder or COCO file.")
@@ -57,7 +66,6 @@ def batch(
     jobs: int | None,
     scheduler: str | None,
     output: Path,
-    save: str,
     overwrite: bool,
     as_json: bool,
     **options: Any,
@@ -66,14 +74,13 @@ def batch(
 
     The same command resumes a run that was stopped, and does only new and changed images again.
     """
-    settings, outputs = parse_options(options, save)
+    settings, outputs = parse_options(**options, classes_for="--shared" if shared else None)
     if shared and settings.model is not None:
         raise UsageError("--shared fits new classes and --model applies saved ones: choose one.")
     if scheduler == "":
         raise UsageError("--scheduler needs an address, such as tcp://host:8786.")
     if scheduler and jobs:
         raise UsageError("--jobs has no effect with --scheduler: the cluster's workers set the pace.")
-    settings = settings.for_classes("--shared") if shared else settings
     # Every core gets an image, so a pool of BLAS threads in each process could only get in the way.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
@@ -82,7 +89,7 @@ def batch(
         from acsfcm.batch.run import run_batch
 
         request = Request(folder, output, settings, outputs, overwrite, shared, truth, jobs, scheduler)
-        progress = standard_error()
+        progress = click.get_current_context().obj or standard_error()  # the editor passes its own
         with run_batch(request, progress) as outcome:
             for note in [*outcome.notes, *(outcome.overall or {}).get("method", [])]:
                 progress.warn(note)

@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from acsfcm.cli.common import json_option, output_option, overwrite_option
+from acsfcm.export.outputs import OUTPUTS, Selection, listed_outputs, select_outputs
 from acsfcm.option import Option
-from acsfcm.settings import DEFAULT_OUTPUTS, OPTIONS, OUTPUTS, Settings, checked_outputs
+from acsfcm.settings import OPTIONS, Settings
 
 
 class _Value(click.ParamType):
@@ -28,7 +29,9 @@ class _Value(click.ParamType):
         return value.lower()
 
 
-def _flag(name: str, option: Option) -> Any:
+def flag_for(name: str) -> Any:
+    """The decorator that gives a command one of the options."""
+    option = OPTIONS[name]
     spellings = [option.short] if option.short else []
     if len(name) > 1:
         spellings.append(option.long or "--" + name.replace("_", "-"))
@@ -62,22 +65,32 @@ class GroupedCommand(click.Command):
                 formatter.write_dl(records)
 
 
-_save_option = click.option(
-    "--save",
-    default=",".join(DEFAULT_OUTPUTS),
-    show_default=True,
-    metavar="LIST",
-    help=f"Outputs to write, from: {', '.join(OUTPUTS)}.",
+_save_options = (
+    click.option(
+        "--save",
+        metavar="LIST",
+        help=f"Outputs to write, from: {', '.join(OUTPUTS)}. "
+        "The default is mask,overlay,summary, and cutout for the subject.",
+    ),
+    click.option("--background", metavar="COLOR", help="Fill behind the cut-out, such as white or #1e90ff."),
+    click.option("--crop", is_flag=True, help="Trim the cut-out to the subject."),
 )
 
 
 def segmentation_options(command: Callable[..., None]) -> Callable[..., None]:
-    flags = [_flag(name, option) for name, option in OPTIONS.items()]
-    for decorate in reversed([output_option(), *flags, _save_option, overwrite_option, json_option]):
+    flags = map(flag_for, OPTIONS)
+    for decorate in reversed([output_option(), *flags, *_save_options, overwrite_option, json_option]):
         command = decorate(command)
     return command
 
 
-def parse_options(options: dict[str, Any], save: str) -> tuple[Settings, tuple[str, ...]]:
-    settings, outputs = Settings(**options), checked_outputs(save)
-    return settings.for_classes("--save model") if "model" in outputs else settings, outputs
+def parse_options(
+    save: str | None, background: str | None, crop: bool, classes_for: str | None = None, **options: Any
+) -> tuple[Settings, Selection]:
+    """`classes_for` names an option of the command that asks for classes."""
+    settings = Settings(**options)
+    if save is not None and "model" in listed_outputs(save):
+        classes_for = classes_for or "--save model"
+    if classes_for:
+        settings = settings.for_classes(classes_for)
+    return settings, select_outputs(save, settings, background, crop)

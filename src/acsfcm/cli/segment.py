@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from acsfcm.cli.common import print_json, warn
-from acsfcm.cli.options import parse_options, segmentation_options
+from acsfcm.cli.options import GroupedCommand, parse_options, segmentation_options
 from acsfcm.errors import AcsfcmError, UsageError
-from acsfcm.text import printable
+from acsfcm.text import printable, some_of
 
 _EXAMPLES = """\b
 Examples:
@@ -22,43 +22,38 @@ Examples:
 
 
 def _line(image: Path, summary: dict[str, Any]) -> str:
-    kind = (
-        summary["kind"]
-        if summary["count"] != 1
-        else {"classes": "class", "regions": "region"}[summary["kind"]]
-    )
-    paths = summary["outputs"]
-    written = ", ".join([paths[0], *(Path(path).name for path in paths[1:4])])
-    more = f" and {len(paths) - 4} more" if len(paths) > 4 else ""
-    return printable(f"{image}: {summary['count']} {kind} -> {written}{more}")
+    from acsfcm.export.summary import finding_of
+
+    found = finding_of(summary)
+    first, *others = summary["outputs"]
+    return printable(f"{image}: {found} -> {some_of([first, *(Path(path).name for path in others)])}")
 
 
-@click.command(epilog=_EXAMPLES)
+@click.command(cls=GroupedCommand, epilog=_EXAMPLES)
 @click.argument(
     "images", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False), metavar="IMAGE..."
 )
 @segmentation_options
-def segment(
-    images: tuple[Path, ...], output: Path, save: str, overwrite: bool, as_json: bool, **options: Any
-) -> None:
+def segment(images: tuple[Path, ...], output: Path, overwrite: bool, as_json: bool, **options: Any) -> None:
     """Cut images into regions, or group their pixels into classes."""
-    settings, outputs = parse_options(options, save)
-    from acsfcm.jobs.naming import output_stems
-    from acsfcm.jobs.single import Job, run_job
+    settings, outputs = parse_options(**options)
+    from acsfcm.io.manifest import check_folder, remaining_note
+    from acsfcm.jobs.single import plan_jobs, run_job
 
-    distinct = list({image.resolve(): image for image in images}.values())
-    reports = []
-    for image, stem in zip(distinct, output_stems(distinct), strict=True):
+    check_folder(output)
+    jobs, reports = plan_jobs(images, output, settings, outputs, overwrite), []
+    for job in jobs:
+        image = job.image
         try:
-            summary = run_job(Job(image, output, stem, settings, outputs, overwrite))
+            summary = run_job(job)
         except AcsfcmError as error:
-            if isinstance(error, UsageError) and len(distinct) == 1:
+            if isinstance(error, UsageError) and len(jobs) == 1:
                 raise
             warn(printable(f"Error: {error}"))
             reports.append({"image": image.name, "error": str(error)})
             continue
         reports.append(summary)
-        for note in summary["notes"]:
+        for note in filter(None, [*summary["notes"], remaining_note(summary["remaining"])]):
             warn(printable(f"{image}: {note}"))
         if not as_json:
             click.echo(_line(image, summary))

@@ -1,84 +1,253 @@
-"""Which files `--save` stands for, and what writes each."""
+"""The table of outputs: what each name in `--save` stands for. It loads no NumPy, so `--help` is instant."""
 
-from collections.abc import Callable
-from functools import partial
-from pathlib import Path
-from typing import Any
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from functools import cache, partial
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from acsfcm.errors import UsageError
-from acsfcm.export import rasters
-from acsfcm.export.overlay import overlay_of, save_jpeg
-from acsfcm.export.summary import summary_of, write_summary
-from acsfcm.image import Image
-from acsfcm.io.manifest import Writer
-from acsfcm.methods.result import Segmentation
+from acsfcm.settings import Settings
 
-_ENDINGS = {
-    "mask": "mask.{raster}",
-    "overlay": "overlay.jpg",
-    "summary": "summary.json",
-    "flat": "flat.{view}",
-    "memberships": "memberships.tif",
-    "uncertainty": "uncertainty.{view}",
-    "binary": "class-{label}.{view}",
-    "cutouts": "cutout-{label}.{view}",
-    "table": "regions.csv",
-    "panel": "panel.png",
-    "model": "model.json",
-}
-_RASTERS: dict[str, Callable[..., Any]] = {
-    "mask": rasters.mask_pages,
-    "flat": rasters.flat_pages,
-    "uncertainty": rasters.uncertainty_pages,
-    "binary": rasters.binary_pages,
-    "cutouts": rasters.cutout_pages,
-}
+if TYPE_CHECKING:
+    from acsfcm.methods.result import Segmentation
+
+_ASKED_FOR_WITH = {"classes": "classes (-k)", "regions": "regions (-r)", "subject": "--subject"}
 
 
-def file_name(
-    stem: str, kind: str, label: object = None, tiff_mask: bool = False, stack: bool = False
-) -> str:
-    raster, view = ("tif" if as_tiff else "png" for as_tiff in (tiff_mask or stack, stack))
-    return f"{stem}_" + _ENDINGS[kind].format(label=label, raster=raster, view=view)
+class Streaming(Enum):
+    """How an output is made for an image that does not fit in memory."""
+
+    TILES = "tile by tile, at full size"
+    OVERVIEW = "from a reduced picture and the totals of the whole"
+    NONE = "not at all"
 
 
-def output_files(source: Image, stem: str, kinds: tuple[str, ...], labels: Any) -> dict[str, tuple[str, Any]]:
-    """Each file's name, with its kind and, if there is one a label, its label."""
-    return {
-        file_name(stem, kind, label, bool(source.geotags), len(source.pages) > 1): (kind, label)
-        for kind in kinds
-        for label in (labels if "{label}" in _ENDINGS[kind] else [None])
-    }
+class Part(NamedTuple):
+    """What one image contributes to a file of the whole folder."""
+
+    image: str
+    """Its path below the input folder, written with `/`."""
+    prefix: str
+    """The sub-folder of its outputs, such as "" or "june/"."""
+    stem: str
+    data: Any
 
 
-def _write(result: Segmentation, kind: str, label: int | None, as_tiff: bool, path: Path) -> None:
-    if kind in _RASTERS:
-        pages, palette = _RASTERS[kind](result, label) if label else _RASTERS[kind](result)
-        rasters.write_raster(path, pages, as_tiff, result.source.geotags, palette, is_mask=kind == "mask")
-    elif kind == "overlay":
-        save_jpeg(overlay_of(result), path)
-    elif kind == "summary":
-        write_summary(summary_of(result), path)
-    elif kind == "memberships":
-        rasters.write_memberships(result, path)
-    elif kind == "table":
-        from acsfcm.export.table import write_table
+@dataclass(frozen=True)
+class File:
+    """One file of an output, or a numbered series of them.
 
-        write_table(result, path)
-    elif kind == "panel":
-        from acsfcm.export.panel import write_panel
+    `function` is named as "module:function" below this package, and imported when it is needed. It takes
+    the result, and as keywords those of `label`, `summary`, `background`, `crop`, `stem` and `destination`
+    that are listed in `takes`.
+    """
 
-        write_panel(result, path)
-    elif result.model:
-        path.write_text(result.model.to_json(), encoding="utf-8")
+    pattern: str
+    """Its name. A raster's ends in `{suffix}`, which follows the kind of image; a series has `{label}`."""
+    function: str
+    """For a raster, returns a `Raster`. With `gather`, returns JSON data. Otherwise writes to a path."""
+    takes: tuple[str, ...] = ()
+    gather: str | None = None
+    """Writes every image's `Part` to a path."""
+    in_folder: str | None = None
+    """With `gather`: the name of the one file that a folder of images gets."""
+    fits_png: Callable[["Segmentation"], bool] | None = None
+    """For a raster whose values PNG cannot always hold. Where it cannot, TIFF takes its place."""
+
+    @property
+    def is_raster(self) -> bool:
+        return self.pattern.endswith("{suffix}")
+
+    @property
+    def is_series(self) -> bool:
+        return "{label}" in self.pattern
+
+    def name(self, stem: str, suffix: str = "", label: object = None) -> str:
+        return self.pattern.format(stem=stem, suffix=suffix, label=label)
+
+    def stem_of(self, name: str) -> str | None:
+        """The stem of the image that a file of this name would come from, if any."""
+        found = _name_pattern(self.pattern).fullmatch(name)
+        return found.groupdict().get("stem") if found else None
+
+    def matches(self, name: str, stem: str) -> bool:
+        return self.stem_of(name) == stem
+
+    def bound(self, **available: Any) -> Callable[..., Any]:
+        """`function`, with the keywords that it takes filled in."""
+        return partial(load(self.function), **{name: available[name] for name in self.takes})
 
 
-def writers_for(result: Segmentation, stem: str, kinds: tuple[str, ...]) -> dict[str, Writer]:
-    if "model" in kinds and not result.model:
-        raise UsageError("Only classes have a model to save, and these are regions.")
-    labels = sorted(set(result.model.labels)) if result.model else range(1, result.count + 1)
-    files = output_files(result.source, stem, kinds, labels)
-    return {
-        name: partial(_write, result, kind, label, name.endswith(".tif"))
-        for name, (kind, label) in files.items()
-    }
+@cache
+def _name_pattern(pattern: str) -> re.Pattern[str]:
+    blanks = {"{stem}": "(?P<stem>.+)", "{label}": r"[1-9]\d*", "{suffix}": r"\.(png|tif|nii\.gz)"}
+    parts = re.split(r"(\{\w+\})", pattern)
+    return re.compile("".join(blanks.get(part) or re.escape(part) for part in parts), re.DOTALL)
+
+
+def load(function: str) -> Callable[..., Any]:
+    return resolve_name(f"{__package__}.{function}")
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    help: str
+    files: tuple[File, ...]
+    streaming: Streaming = Streaming.NONE
+    kinds: tuple[str, ...] = ("classes", "regions", "subject")
+    is_default: bool = False
+    """For the kinds of result that it is for."""
+
+
+_TABLE = (
+    Output(
+        "mask",
+        "Each pixel's label.",
+        (File("{stem}_mask{suffix}", "rasters:mask"),),
+        Streaming.TILES,
+        is_default=True,
+    ),
+    Output(
+        "overlay",
+        "The picture, tinted and outlined.",
+        (File("{stem}_overlay.jpg", "overlay:write_overlay"),),
+        Streaming.OVERVIEW,
+        is_default=True,
+    ),
+    Output(
+        "summary",
+        "The settings, and each label's size and colour.",
+        (File("{stem}_summary.json", "summary:write_summary", ("summary",)),),
+        Streaming.OVERVIEW,
+        is_default=True,
+    ),
+    Output(
+        "flat",
+        "Each label in its mean colour.",
+        (File("{stem}_flat{suffix}", "rasters:flat"),),
+        Streaming.TILES,
+    ),
+    Output(
+        "memberships",
+        "Each pixel's membership of each label.",
+        (File("{stem}_memberships{suffix}", "rasters:memberships", fits_png=lambda result: False),),
+        Streaming.TILES,
+    ),
+    Output(
+        "uncertainty",
+        "Where no label is clearly ahead.",
+        (File("{stem}_uncertainty{suffix}", "rasters:uncertainty"),),
+        Streaming.TILES,
+    ),
+    Output(
+        "binary",
+        "A black and white mask for each label.",
+        (File("{stem}_class-{label}{suffix}", "rasters:binary", ("label",)),),
+        Streaming.TILES,
+    ),
+    Output(
+        "cutouts",
+        "Each label's pixels on a transparent ground.",
+        (File("{stem}_cutout-{label}{suffix}", "rasters:cutout", ("label",)),),
+        Streaming.TILES,
+    ),
+    Output(
+        "table",
+        "A row for each connected component.",
+        (File("{stem}_regions.csv", "table:write_table"),),
+    ),
+    Output(
+        "panel",
+        "One figure with the picture, overlay, uncertainty and shares.",
+        (File("{stem}_panel.png", "panel:write_panel", ("summary",)),),
+        Streaming.OVERVIEW,
+    ),
+    Output(
+        "model",
+        "The classes, to apply to other images.",
+        (File("{stem}_model.json", "summary:write_model"),),
+        Streaming.OVERVIEW,
+        kinds=("classes",),
+    ),
+)
+OUTPUTS = {output.name: output for output in _TABLE}
+[MASK], [OVERLAY], [FLAT] = (OUTPUTS[name].files for name in ("mask", "overlay", "flat"))
+ALL_FILES = [file for output in _TABLE for file in output.files]
+SUBFOLDERS = {file.pattern.rpartition("/")[0] for file in ALL_FILES}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The outputs that were asked for, and how the cut-out is finished."""
+
+    names: tuple[str, ...]
+    background: tuple[int, ...] | None = None
+    crop: bool = False
+    is_for_folder: bool = False
+    """What can be gathered goes into one file for all the images."""
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.names
+
+    @property
+    def files(self) -> list[File]:
+        """Those that each image gets."""
+        return [file for file in self._all_files if file not in self.folder_files]
+
+    @property
+    def folder_files(self) -> list[File]:
+        """Those that the images share."""
+        gathered = (file for file in self._all_files if file.gather)
+        return [file for file in gathered if self.is_for_folder or file.pattern == file.in_folder]
+
+    @property
+    def _all_files(self) -> list[File]:
+        return [file for name in self.names for file in OUTPUTS[name].files]
+
+    def without(self, *names: str) -> "Selection":
+        return replace(self, names=tuple(name for name in self.names if name not in names))
+
+
+def listed_outputs(save: str | Sequence[str]) -> list[str]:
+    """The names in a list, or in a text with commas."""
+    names = [name.strip() for name in (save.split(",") if isinstance(save, str) else save) if name.strip()]
+    unknown = [name for name in names if name not in OUTPUTS]
+    if unknown or not names:
+        raise UsageError(f"Cannot save {(unknown or ['nothing'])[0]!r}: choose among {', '.join(OUTPUTS)}.")
+    return names
+
+
+def select_outputs(
+    save: str | Sequence[str] | None, settings: Settings, background: Any = None, crop: bool = False
+) -> Selection:
+    """Check `--save` and its companions against the settings. None stands for the default outputs."""
+    if save is None:
+        names = [output.name for output in _TABLE if output.is_default and settings.kind in output.kinds]
+    else:
+        names = listed_outputs(save)
+    for name in names:
+        if settings.kind not in (kinds := OUTPUTS[name].kinds):
+            ways = " or ".join(_ASKED_FOR_WITH[kind] for kind in kinds)
+            raise UsageError(f"--save {name} is for {ways}.")
+    if (background is not None or crop) and "cutout" not in names:
+        raise UsageError("--background and --crop are for the cut-out of --subject.")
+    return Selection(tuple(name for name in OUTPUTS if name in names), _rgb(background), bool(crop))
+
+
+def _rgb(colour: Any) -> tuple[int, ...] | None:
+    if colour is None:
+        return None
+    from PIL import ImageColor
+
+    try:
+        text = colour if isinstance(colour, str) else "rgb({}, {}, {})".format(*colour)
+        parts = ImageColor.getrgb(text)
+    except (ValueError, TypeError, IndexError):
+        parts = ()
+    if len(parts) != 3 or max(parts) > 255:
+        raise UsageError(f"background must be an opaque colour, such as white or #1e90ff, not {colour!r}.")
+    return parts

@@ -9,16 +9,19 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
 
 from acsfcm.export.overlay import page_overlay
-from acsfcm.export.rasters import UNCERTAINTY_COLOURS, uncertainty_pages
-from acsfcm.export.summary import summary_of
+from acsfcm.export.rasters import UNCERTAINTY_COLOURS, uncertainty
+from acsfcm.export.summary import finding_of
 from acsfcm.features.display import to_screen
 from acsfcm.methods.result import Segmentation
 
 _SIDE = 900
 _LEGEND_ROWS = 14
+_MOST_NUMBERS = 300
 _drawing = threading.Lock()  # Matplotlib's font cache is not thread-safe
 
 
@@ -54,19 +57,34 @@ def _convergence(axes: Axes, history: list[float]) -> None:
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def write_panel(result: Segmentation, path: Path) -> None:
-    index, summary = len(result.pages) // 2, summary_of(result)
+def _number_regions(axes: Axes, labels: NDArray[Any]) -> None:
+    """Write each region's number where it is farthest from any other."""
+    from scipy import ndimage
+
+    is_inside = ndimage.minimum_filter(labels, 3) == ndimage.maximum_filter(labels, 3)
+    room = ndimage.distance_transform_edt(np.pad(is_inside, 1))[1:-1, 1:-1]
+    areas = np.bincount(labels.ravel())
+    areas[0] = 0
+    largest = [label for label in np.argsort(-areas)[:_MOST_NUMBERS] if areas[label]]
+    size, halo = 10 if len(largest) <= 40 else 6, [withStroke(linewidth=2, foreground="black")]
+    for label, (row, column) in zip(largest, ndimage.maximum_position(room, labels, largest), strict=True):
+        axes.text(
+            column, row, str(label), ha="center", va="center", color="white", size=size, path_effects=halo
+        )
+
+
+def write_panel(result: Segmentation, path: Path, summary: dict[str, Any]) -> None:
+    index = len(result.pages) // 2
     page = result.pages[index]
     height, width = page.labels.shape
     step = -(-max(height, width) // _SIDE)
+    photo = to_screen(page.picture.pixels[::step, ::step], result.levels)
+    if page.picture.alpha is not None:
+        photo = np.dstack([photo, page.picture.alpha[::step, ::step]])
     pictures = {
-        "Image" if len(result.pages) == 1 else f"Page {index + 1}": to_screen(
-            page.picture.pixels[::step, ::step], result.levels
-        ),
-        f"{summary['kind'].capitalize()}: {summary['count']}": np.asarray(page_overlay(result, index, _SIDE))[
-            ..., :3
-        ],
-        "Uncertainty": uncertainty_pages(result)[0][index][::step, ::step] / 255,
+        "Image" if len(result.pages) == 1 else f"Page {index + 1}": photo,
+        finding_of(summary).capitalize(): np.asarray(page_overlay(result, index, _SIDE))[..., :3],
+        "Uncertainty": uncertainty(result).pages[index][::step, ::step] / 255,
     }
     picture_height = 4.2 * min(max(height / width, 0.3), 1.4) + 0.4
     with _drawing, warnings.catch_warnings():
@@ -76,10 +94,13 @@ def write_panel(result: Segmentation, path: Path) -> None:
             (summary["image"] or "").encode(errors="replace").decode(), parse_math=False, fontweight="bold"
         )
         above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=(picture_height, 3)).flat
-        for axes, (title, picture) in zip(above.subplots(1, 3), pictures.items(), strict=True):
+        views = above.subplots(1, 3)
+        for axes, (title, picture) in zip(views, pictures.items(), strict=True):
             drawn = axes.imshow(picture, cmap=ListedColormap(UNCERTAINTY_COLOURS / 255), vmin=0, vmax=1)
             axes.set_title(title)
             axes.set_axis_off()
+        if summary["kind"] == "regions":
+            _number_regions(views[1], page.labels[::step, ::step])
         above.colorbar(drawn, cax=axes.inset_axes((1.02, 0, 0.03, 1)), ticks=(0, 1)).set_ticklabels(
             ["sure", "undecided"]
         )

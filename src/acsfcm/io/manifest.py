@@ -8,18 +8,21 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import IO, Any
 
-from acsfcm.errors import AcsfcmError
+from acsfcm.errors import AcsfcmError, UsageError
 from acsfcm.io.atomic import replacing, reporting_write_errors
+from acsfcm.text import some_of
 from acsfcm.threads import map_threads
 
 RECORD_FOLDER = ".acsfcm"
-RECORD_VERSION = 1
+RECORD_VERSION = 2
 SOFTWARE = "acsfcm"  # in a mask's Software tag: marks it as ours, in which 0 means "left out"
+_FILE_SUFFIXES = ".png .jpg .jpeg .webp .tif .tiff .nii .gz .svg .json .geojson .csv .html"
 
 Writer = Callable[[Path], object]
 """Writes one output to the path it is given, whose suffix says nothing of the format."""
@@ -34,110 +37,199 @@ def _text_digest(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]
 
 
+def real_path(path: Path) -> Path:
+    """`Path.resolve`, without its exception for a loop of links: reading the file reports that."""
+    return Path(os.path.realpath(path))
+
+
+def _entries(path: Path) -> set[tuple[int, int]]:
+    """What identifies a file however its name is spelt: the entry itself and, for a link, its target."""
+    found = set()
+    for status_of in (os.lstat, os.stat):
+        with suppress(OSError):
+            status = status_of(path)
+            found.add((status.st_dev, status.st_ino))
+    return found
+
+
+@dataclass(frozen=True)
+class _Record:
+    source: list[str] = field(default_factory=list)
+    files: dict[str, list[str]] = field(default_factory=dict)
+    """The digests that each file may have."""
+    corrected: list[str] = field(default_factory=list)
+    """Those of the files that hold a person's corrections."""
+    earlier: list[str] = field(default_factory=list)
+    """Those of the files that belong to an earlier result."""
+    stamp: str | None = None
+    notes: Any = None
+
+    @classmethod
+    def load(cls, path: Path) -> "_Record":
+        try:
+            stored = json.loads(path.read_bytes())
+            return cls(**{item.name: stored[item.name] for item in fields(cls) if item.name in stored})
+        except (OSError, ValueError, TypeError):
+            return cls()
+
+
 def recorded_outputs(folder: Path) -> Iterator[str]:
-    """The names of all the files that we have written in a folder."""
-    for record in (folder / RECORD_FOLDER).glob("*.json"):
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            yield from json.loads(record.read_bytes())["files"]
+    """The names, below a folder, of all the files that we have written there."""
+    for path in (folder / RECORD_FOLDER).glob("*.json"):
+        yield from _Record.load(path).files
 
 
 def scratch_file(folder: Path) -> IO[bytes]:
     """A nameless file on the disk that `folder` is, or would be, on."""
     return tempfile.TemporaryFile(
-        dir=next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        dir=next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     )
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse a folder that cannot be written to, without making it."""
+    with reporting_write_errors(folder):
+        if folder.exists() and not folder.is_dir():
+            raise AcsfcmError(f"Cannot write to {folder}: it is a file, not a folder.")
+        if not folder.exists() and folder.suffix.lower() in _FILE_SUFFIXES.split():
+            raise UsageError(
+                f"{folder} is the name of a file, and outputs go into a folder, named after their inputs. "
+                f"Give a folder, such as {folder.with_suffix('')}."
+            )
+        scratch_file(folder).close()
 
 
 class OutputManifest:
     """The outputs of one source in one folder.
 
     `key` names the set within the folder, such as a photo's stem. `source` is the file or folder
-    that the outputs come from, or a text that identifies it.
+    that the outputs come from, or a text that identifies it. Neither it nor the other `inputs` of
+    the run are ever replaced or removed, even with `overwrite`. Files that were written with a person's
+    corrections count as that person's, except in a run that `applies_corrections` anew.
     """
 
-    def __init__(self, folder: Path, key: str, source: Path | str, overwrite: bool = False) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        key: str,
+        source: Path | str,
+        overwrite: bool = False,
+        inputs: Iterable[Path] = (),
+        applies_corrections: bool = False,
+    ) -> None:
         self.folder = folder
-        self._overwrite = overwrite
+        self.overwrite, self._applies_corrections = overwrite, applies_corrections
         self._is_writable = False
+        self._inputs: set[tuple[int, int]] = set()
+        self.protect([source, *inputs] if isinstance(source, Path) else inputs)
         self._record_path = folder / RECORD_FOLDER / f"{_text_digest(key)}.json"
         self._identities = self._identify(source)
-        try:
-            record = json.loads(self._record_path.read_bytes())
-        except (OSError, ValueError):
-            record = {}
-        self._is_other_source = bool(record) and not set(self._identities) & set(record.get("source", ()))
-        self._record: dict[str, Any] = {} if self._is_other_source else record
+        record = _Record.load(self._record_path)
+        self._is_other_source = bool(record.source) and set(self._identities).isdisjoint(record.source)
+        self._record = _Record() if self._is_other_source else record
 
     def _identify(self, source: Path | str) -> list[str]:
         """Digests, so that a shared output folder does not reveal the user's paths."""
         if isinstance(source, str):
             return [_text_digest(source)]
-        names = [str(source.resolve())]
-        if source.resolve().drive == self.folder.resolve().drive:
+        source, folder = real_path(source), real_path(self.folder)
+        names = [str(source)]
+        if source.drive == folder.drive:
             # Photos and outputs that move together stay a pair.
-            names.append(os.path.relpath(source.resolve(), self.folder.resolve()))
+            names.append(os.path.relpath(source, folder))
         return [_text_digest(name) for name in names]
 
+    def protect(self, inputs: Iterable[Path]) -> None:
+        """Add to the files that the run reads."""
+        self._inputs.update(entry for path in inputs for entry in _entries(path))
+
     def _is_ours(self, name: str) -> bool:
-        path, digests = self.folder / name, self._record.get("files", {}).get(name)
+        path, digests = self.folder / name, self._record.files.get(name, [])
         return bool(digests) and not path.is_symlink() and path.is_file() and file_digest(path) in digests
+
+    def _is_input(self, name: str) -> bool:
+        return not self._inputs.isdisjoint(_entries(self.folder / name))
+
+    def _is_replaceable(self, name: str) -> bool:
+        return (self._applies_corrections or name not in self._record.corrected) and self._is_ours(name)
+
+    def is_edited(self, name: str) -> bool:
+        """Whether we wrote this file from this source, and it now holds someone's work."""
+        with reporting_write_errors(self.folder / name):
+            is_there = name in self._record.files and (self.folder / name).is_file()
+            return is_there and not self._is_replaceable(name)
 
     def check(self, names: Iterable[str]) -> None:
         """Refuse, before any work, if the folder is unwritable or a name is taken by the user's file."""
-        with reporting_write_errors(self.folder):
-            if self.folder.exists() and not self.folder.is_dir():
-                raise AcsfcmError(f"Cannot write to {self.folder}: it is a file, not a folder.")
-            if not self._is_writable:
-                scratch_file(self.folder).close()
-                self._is_writable = True
-            taken = [
-                name for name in names if os.path.lexists(self.folder / name) and not self._is_ours(name)
-            ]
-        if taken and not self._overwrite:
-            reason = (
-                "it came from another source with the same name"
-                if self._is_other_source
-                else "it was not written by acsfcm, or has been changed since"
-            )
-            more = f" (and {len(taken) - 1} more)" if len(taken) > 1 else ""
+        if not self._is_writable:
+            check_folder(self.folder)
+            self._is_writable = True
+        present = [name for name in names if os.path.lexists(self.folder / name)]
+        for name in filter(self._is_input, present):
             raise AcsfcmError(
-                f"{self.folder / taken[0]}{more} stays as it is: {reason}. "
-                "Choose another output folder, or pass --overwrite to replace it."
+                f"{self.folder / name} stays as it is: this run reads it. Choose another output folder."
             )
+        if self.overwrite:
+            return
+        with reporting_write_errors(self.folder):
+            taken = [name for name in present if not self._is_replaceable(name)]
+        if taken:
+            more = f" (and {len(taken) - 1} more)" if len(taken) > 1 else ""
+            raise AcsfcmError(f"{self.folder / taken[0]}{more} stays as it is: {self._why_not_ours(taken)}")
+
+    def _why_not_ours(self, names: list[str]) -> str:
+        if any(name in self._record.files for name in names):
+            return "it has been edited since acsfcm wrote it. Move it away, or choose another output folder."
+        if self._is_other_source:
+            reason = "it came from another source with the same name"
+        else:
+            reason = "it was not written by acsfcm"
+        return f"{reason}. Choose another output folder, or pass --overwrite to replace it."
+
+    @property
+    def notes(self) -> Any:
+        """The JSON data that was last kept with the outputs, whatever has become of them."""
+        return self._record.notes
 
     def finished(self, stamp: str) -> Any:
-        """What the last `write` was to remember, if it ended, had this stamp, and its files are ours."""
-        if self._record.get("stamp") == stamp and all(map(self._is_ours, self._record["files"])):
-            return self._record.get("remember")
-        return None
+        """The notes, if the last `write` had this stamp and its files are as it left them."""
+        record = self._record
+        current = (name for name in record.files if name not in record.earlier)
+        return record.notes if record.stamp == stamp and all(map(self._is_ours, current)) else None
+
+    @property
+    def remaining(self) -> list[str]:
+        """The files of earlier results that the last `write` left, apart from those that the run reads."""
+        present = (name for name in self._record.earlier if os.path.lexists(self.folder / name))
+        return [name for name in present if not self._is_input(name)]
+
+    def remaining_note(self) -> str | None:
+        return remaining_note(self.remaining)
 
     def write(
         self,
         writers: Mapping[str, Writer],
-        remember: Any = None,
+        notes: Any = None,
         threads: int | None = None,
         stamp: str | None = None,
-        inputs: Iterable[Path] = (),
+        leftovers: Iterable[str] = (),
+        corrected: Collection[str] = (),
     ) -> list[Path]:
-        """Write the files named, and remove our stale ones. Nothing is replaced until all are written.
+        """Write the files named. Nothing is replaced until all are written.
 
-        `remember` is JSON data, or a function that gives it once the writers have run. `stamp`
-        identifies the result: earlier files with the same stamp are not stale, nor are `inputs`.
+        Parameters
+        ----------
+        notes
+            JSON data to keep with the files.
+        stamp
+            Identifies the result. Files that were written with another stamp become `remaining`.
+        leftovers
+            Members of a numbered series that this result lacks. They are removed if they are ours.
+        corrected
+            Files that hold a person's corrections.
         """
         self.check(writers)
-        earlier: dict[str, list[str]] = self._record.get("files", {})
-        others = [
-            name
-            for name in earlier
-            if name not in writers and Path(name).name == name and self._is_ours(name)
-        ]
-        in_use = {path.resolve() for path in inputs}
-        is_same_result = stamp is not None and self._record.get("stamp") == stamp
-        kept = {
-            name: earlier[name]
-            for name in others
-            if is_same_result or (self.folder / name).resolve() in in_use
-        }
+        before, paths = self._record, [self.folder / name for name in writers]
         with ExitStack() as stack:
             partials = {name: stack.enter_context(replacing(self.folder / name)) for name in writers}
 
@@ -148,20 +240,42 @@ class OutputManifest:
 
             digests = dict(zip(writers, map_threads(write_one, list(writers), threads), strict=True))
             self.check(writers)  # the user may have saved one of them meanwhile
+            after = _Record(files=digests, corrected=list(corrected), stamp=stamp, notes=notes)
+            if not before.files:  # a first run needs no second record
+                self._save(after)
+                return paths
             # Until the renames are done, both the old and the new content count as ours.
-            self._save_record(
-                {name: earlier.get(name, []) + digests.get(name, []) for name in earlier | digests}
-            )
+            both = {name: before.files.get(name, []) + new for name, new in digests.items()}
+            self._save(replace(before, files=before.files | both, stamp=None))
         with reporting_write_errors(self.folder):
-            for name in set(others) - set(kept):
-                (self.folder / name).unlink(missing_ok=True)
-        self._save_record(
-            kept | digests, stamp=stamp, remember=remember() if callable(remember) else remember
-        )
-        return [self.folder / name for name in writers]
+            for name in leftovers:
+                if self._is_ours(name) and not self._is_input(name):
+                    (self.folder / name).unlink()
+        others = {
+            name: old
+            for name, old in before.files.items()
+            if name not in digests and os.path.lexists(self.folder / name)
+        }
+        is_same_result = stamp is not None and stamp == before.stamp
+        earlier = [name for name in others if name in before.earlier or not is_same_result]
+        corrected = [*corrected, *(name for name in before.corrected if name in others)]
+        self._save(replace(after, files=others | digests, corrected=corrected, earlier=earlier))
+        return paths
 
-    def _save_record(self, files: dict[str, list[str]], **more: Any) -> None:
-        self._record = {"version": RECORD_VERSION, "source": self._identities, "files": files, **more}
-        self._is_other_source = False
+    @property
+    def recorded(self) -> list[str]:
+        """The names of all the files that we have written from this source."""
+        return list(self._record.files)
+
+    def annotate(self, notes: Any) -> None:
+        """Keep JSON data with the files that were just written."""
+        self._save(replace(self._record, notes=notes))
+
+    def _save(self, record: _Record) -> None:
+        self._record, self._is_other_source = replace(record, source=self._identities), False
         with replacing(self._record_path) as partial:
-            partial.write_text(json.dumps(self._record), encoding="utf-8")
+            partial.write_text(json.dumps({"version": RECORD_VERSION} | vars(self._record)), encoding="utf-8")
+
+
+def remaining_note(names: Collection[str]) -> str | None:
+    return f"Left from an earlier result: {some_of(names)}." if names else None

@@ -1,88 +1,173 @@
-"""Save a segmentation's outputs, replacing only what is ours."""
+"""Turn a segmentation into the files that were asked for, replacing only what is ours."""
 
-import glob
 import hashlib
-import json
-import os
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from acsfcm import __version__
-from acsfcm.export.outputs import output_files, writers_for
-from acsfcm.image import Image
-from acsfcm.io.formats.guard import reading
-from acsfcm.io.manifest import OutputManifest, file_digest
-from acsfcm.methods.model import as_model
+from acsfcm.errors import UsageError
+from acsfcm.export.outputs import MASK, File, Part, Selection, load
+from acsfcm.export.summary import summary_of
+from acsfcm.io.manifest import OutputManifest, Writer
+from acsfcm.io.names import stem_of
+from acsfcm.io.write import raster_suffix, write_raster
+from acsfcm.jobs.inputs import file_stamp, input_files, settings_stamp  # noqa: F401
 from acsfcm.methods.result import Segmentation
 from acsfcm.settings import Settings
 
-_MOST_BYTES_HASHED = 64 << 20
+
+class Layer(NamedTuple):
+    """A file of the table and, in a series, its label."""
+
+    file: File
+    label: int | None = None
 
 
-def _as_path(option: Any) -> Path | None:
-    return Path(option) if isinstance(option, str | os.PathLike) else None
+def layers_of(files: Iterable[File], labels: Sequence[int]) -> list[Layer]:
+    numbered: Sequence[int | None] = labels
+    return [Layer(file, label) for file in files for label in (numbered if file.is_series else [None])]
 
 
-def input_files(settings: Settings) -> list[Path]:
-    return [path for path in map(_as_path, (settings.mask, settings.model)) if path]
+def labels_of(result: Segmentation) -> Sequence[int]:
+    """An edited model may skip some numbers."""
+    return sorted(set(result.model.labels)) if result.model else range(1, result.count + 1)
 
 
-def settings_stamp(settings: Settings) -> str:
-    """Changes whenever the settings, or the files that they name, could change a result."""
-    parts = settings.described() | {"version": __version__, "deep_model": str(settings.deep_model)}
-    if settings.model is not None:
-        parts["model"] = as_model(settings.model).to_json()
-    if (mask := _as_path(settings.mask)) and mask.is_file():
-        parts["mask"] = file_digest(mask)
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+class Saved(NamedTuple):
+    result: Segmentation
+    """For a streamed image, its overview."""
+    summary: dict[str, Any]
+    paths: list[Path]
+    parts: dict[str, Any]
+    """For each file that the folder's images share, by its name: this image's data."""
 
 
-def file_stamp(path: Path) -> str:
-    """Changes with the file's content. A large file is told by its size and date, to spare reading it."""
-    with reading(path):
-        status = path.stat()
-        if path.is_file() and status.st_size <= _MOST_BYTES_HASHED:
-            return file_digest(path)
-    return f"{status.st_size} {status.st_mtime_ns}"
+@dataclass(frozen=True)
+class Destination:
+    """Where one image's outputs go."""
+
+    manifest: OutputManifest
+    stem: str
+    outputs: Selection
+    image_name: str
+    """As files of annotations refer to the image."""
+
+    def check(self, suffix: str, settings: Settings) -> None:
+        """Refuse before the work is done, as far as the files' names are known by then."""
+        wanted = settings.classes or settings.regions
+        labels = range(1, wanted + 1) if isinstance(wanted, int) else [1]
+        files = (file for file in self.outputs.files if file.fits_png is None)
+        self.manifest.check(file.name(self.stem, suffix, label) for file, label in layers_of(files, labels))
+
+    def save(
+        self,
+        result: Segmentation,
+        summary: dict[str, Any],
+        stamp: str,
+        tiled: dict[Layer, Writer] | None = None,
+    ) -> Saved:
+        """`tiled` holds the writers of a streamed image's rasters."""
+        writers: dict[str, Writer] = {}
+        for layer in layers_of(self.outputs.files, labels_of(result)):
+            file, label = layer
+            fits_png = file.fits_png is None or file.fits_png(result)
+            suffix = raster_suffix(result.source, fits_png) if tiled is None else ".tif"
+            name = file.name(self.stem, suffix, label)
+            if tiled is not None and layer in tiled:
+                writers[name] = tiled[layer]
+            else:
+                function = self._bound(layer, name, result, summary)
+                writers[name] = partial(self._write, file, function, result, suffix)
+        series = [file for file in self.outputs.files if file.is_series]
+        leftovers = [
+            name
+            for name in self.manifest.recorded
+            if name not in writers and any(file.matches(name, self.stem) for file in series)
+        ]
+        findings = result.findings
+        paths = self.manifest.write(
+            writers,
+            threads=findings.settings.threads,
+            stamp=stamp,
+            leftovers=leftovers,
+            corrected=[name for name in writers if findings.is_edited and MASK.matches(name, self.stem)],
+        )
+        parts = {
+            str(file.in_folder): self._bound(Layer(file), str(file.in_folder), result, summary)()
+            for file in self.outputs.folder_files
+        }
+        if not self.outputs.is_for_folder:
+            paths += self._add_to_folder_files(parts)
+        return Saved(result, summary, paths, parts)
+
+    def _bound(
+        self, layer: Layer, name: str, result: Segmentation, summary: dict[str, Any]
+    ) -> Callable[..., Any]:
+        function = layer.file.bound(
+            label=layer.label,
+            summary=summary,
+            background=self.outputs.background,
+            crop=self.outputs.crop,
+            stem=self.stem,
+            destination=self.manifest.folder / name,
+        )
+        return partial(function, result)
+
+    def _write(
+        self, file: File, function: Callable[..., Any], result: Segmentation, suffix: str, path: Path
+    ) -> None:
+        if file.is_raster:
+            write_raster(path, suffix, function(), result.source)
+        elif file.gather:
+            load(file.gather)([Part(self.image_name, "", self.stem, function())], path)
+        else:
+            function(path)
+
+    def _add_to_folder_files(self, parts: dict[str, Any]) -> list[Path]:
+        """Outside a batch, a shared file gathers every image that has been saved to the folder."""
+        paths = []
+        for file in self.outputs.folder_files:
+            name = str(file.in_folder)
+            manifest = OutputManifest(
+                self.manifest.folder, f"folder/{name}", "folder", self.manifest.overwrite
+            )
+            gathered = (manifest.notes or {}) | {self.stem: Part(self.image_name, "", self.stem, parts[name])}
+            writer = partial(load(str(file.gather)), [Part(*part) for part in gathered.values()])
+            paths += manifest.write({name: writer}, gathered)
+        return paths
 
 
-def content_digest(arrays: list[np.ndarray]) -> str:
+def _content_digest(arrays: Sequence[np.ndarray]) -> str:
     digest = hashlib.sha256(repr(arrays[0].shape).encode())
     for array in arrays:
-        digest.update(array.data)
+        digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
 
 
-def manifest_for(source: Image, folder: Path, stem: str, overwrite: bool) -> OutputManifest:
-    origin = source.path or content_digest([page.pixels for page in source.pages])
-    return OutputManifest(folder, stem, origin, overwrite)
-
-
-def check_outputs(
-    manifest: OutputManifest, source: Image, stem: str, kinds: tuple[str, ...], settings: Settings
-) -> None:
-    """Refuse before the work is done. Where the number of labels is not known yet, any could be needed."""
-    wanted = settings.classes or settings.regions
-    if isinstance(wanted, int):
-        manifest.check(output_files(source, stem, kinds, range(1, wanted + 1)))
-    else:
-        patterns = output_files(source, glob.escape(stem), kinds, ["[1-9]*"])
-        manifest.check(
-            [path.name for pattern in patterns if "*" in pattern for path in manifest.folder.glob(pattern)]
-            + list(output_files(source, stem, kinds, []))
-        )
-
-
-def save_outputs(
-    result: Segmentation,
-    manifest: OutputManifest,
-    stem: str,
-    kinds: tuple[str, ...],
-    stamp: str,
-    remember: Any = None,
+def save_result(
+    result: Segmentation, folder: Path, outputs: Selection, name: str | None, overwrite: bool
 ) -> list[Path]:
-    settings = result.findings.settings
-    writers = writers_for(result, stem, kinds)
-    return manifest.write(writers, remember, settings.threads, stamp, input_files(settings))
+    """Write a result that Python code holds, as `Result.save` describes."""
+    source, settings = result.source, result.findings.settings
+    stem = name or (stem_of(source.path.name) if source.path else "image")
+    if Path(stem).name != stem:
+        raise UsageError(f"name must be a plain file name, not {stem!r}; give the folder first.")
+    manifest = OutputManifest(
+        folder,
+        stem,
+        source.path or _content_digest([page.pixels for page in source.pages]),
+        overwrite,
+        inputs=input_files(settings),
+        applies_corrections=settings.corrections is not None or result.findings.is_edited,
+    )
+    destination = Destination(manifest, stem, outputs, source.path.name if source.path else f"{stem}.png")
+    stamp = _content_digest([result.centers, *(page.labels for page in result.pages)])
+    paths = destination.save(result, summary_of(result), stamp).paths
+    if note := manifest.remaining_note():
+        warnings.warn(note, stacklevel=3)
+    return paths

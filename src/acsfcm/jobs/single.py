@@ -2,36 +2,34 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any
 
 from acsfcm.errors import AcsfcmError
+from acsfcm.export.outputs import MASK, Selection
 from acsfcm.image import Image
 from acsfcm.io import read
-from acsfcm.io.manifest import OutputManifest
-from acsfcm.jobs.streamed import run_streamed, should_stream
+from acsfcm.io.manifest import OutputManifest, real_path
+from acsfcm.io.names import side_files
+from acsfcm.jobs.inputs import (
+    InputsAmongOutputs,
+    file_stamp,
+    for_image,
+    input_files,
+    reading_options,
+    settings_stamp,
+)
+from acsfcm.jobs.naming import output_stems
+from acsfcm.jobs.streamed import should_stream
 from acsfcm.settings import Settings
 
 if TYPE_CHECKING:
-    from acsfcm.methods.result import Segmentation
-
-Remember = Callable[[dict[str, Any], "Segmentation"], Any]
-Saved = tuple[dict[str, Any], list[Path]]
-"""The summary, and the paths written."""
-
-
-class Notebook(Protocol):
-    """What a batch keeps of an image beside its outputs, so that a later run can pass over it."""
-
-    def note(self, summary: dict[str, Any], result: "Segmentation") -> dict[str, Any]:
-        """JSON data, asked for once the outputs are in place. A streamed image's `result` is reduced."""
-
-    def is_current(self, noted: dict[str, Any]) -> bool: ...
+    from acsfcm.jobs.saving import Destination, Saved
 
 
 @dataclass(frozen=True)
@@ -40,22 +38,39 @@ class Job:
     folder: Path
     stem: str
     settings: Settings
-    outputs: tuple[str, ...]
+    outputs: Selection
     overwrite: bool = False
+    inputs: tuple[Path, ...] = ()
+    """Files that the rest of the run reads, such as other images, and that its outputs must not replace."""
 
 
-class Done(NamedTuple):
-    noted: dict[str, Any]
-    is_resumed: bool
+def plan_jobs(
+    images: Iterable[Path], folder: Path, settings: Settings, outputs: Selection, overwrite: bool
+) -> list[Job]:
+    """A job for each distinct image, all into one folder."""
+    distinct = list({real_path(image): image for image in images}.values())
+    inputs = InputsAmongOutputs(distinct, folder)
+    return [
+        Job(
+            image,
+            folder,
+            stem,
+            for_image(settings, "", stem),
+            outputs,
+            overwrite,
+            inputs.named_like(folder, stem),
+        )
+        for image, stem in zip(distinct, output_stems(distinct), strict=True)
+    ]
 
 
-def read_image(image: Any, settings: Settings, channel_axis: Any = "auto") -> Image:
+def read_image(image: Any, settings: Settings, _: Any = None) -> Image:
     return read.read_image(
         image,
         mask=settings.mask,
-        channel_axis=channel_axis,
         max_megapixels=settings.max_megapixels,
         threads=settings.threads,
+        **reading_options(settings),
     )
 
 
@@ -82,60 +97,82 @@ def _read_while_importing(job: Job) -> Image:
         return reading.result()
 
 
-def _stamp(job: Job) -> str:
-    from acsfcm.jobs.saving import file_stamp, settings_stamp
+class JobRun:
+    """A job, together with what its output folder already holds.
 
-    return f"{settings_stamp(job.settings)} {file_stamp(job.image)}"
+    With `keeps_edits`, a mask that someone has corrected is taken as the answer: it stays, and the other
+    outputs are made from it. Otherwise such a mask stops the job.
+    """
 
+    def __init__(self, job: Job, keeps_edits: bool = False) -> None:
+        self.job = job
+        self._sources = [job.image, *side_files(job.image)]
+        self.manifest = OutputManifest(
+            job.folder,
+            job.stem,
+            job.image,
+            job.overwrite,
+            inputs=[*self._sources, *job.inputs, *input_files(job.settings)],
+            applies_corrections=job.settings.corrections is not None,
+        )
+        self.edited_mask = self._find_edited_mask() if keeps_edits and not job.overwrite else None
+        if self.edited_mask:
+            self.manifest.protect([self.edited_mask])
+            self._sources.append(self.edited_mask)
 
-def _in_memory(job: Job, manifest: OutputManifest, stamp: str | None, remember: Remember) -> Saved:
-    started = time.perf_counter()
-    source = _read_while_importing(job)
-    from acsfcm.export.summary import summary_of
-    from acsfcm.jobs.saving import check_outputs, save_outputs
-    from acsfcm.methods.pipeline import segment_source
+    def _find_edited_mask(self) -> Path | None:
+        masks = (name for name in self.manifest.recorded if MASK.matches(name, self.job.stem))
+        return next((self.job.folder / name for name in masks if self.manifest.is_edited(name)), None)
 
-    stamp = stamp or _stamp(job)
-    check_outputs(manifest, source, job.stem, job.outputs, job.settings)
-    decoded = time.perf_counter()
-    result = segment_source(source, job.settings, measure=True)
-    result.findings.seconds["read"] = decoded - started
-    summary = summary_of(result)
-    remembered = partial(remember, summary, result)
-    return summary, save_outputs(result, manifest, job.stem, job.outputs, stamp, remembered)
+    @cached_property
+    def stamp(self) -> str:
+        """Changes with anything that could change the result."""
+        return " ".join([settings_stamp(self.job.settings), *map(file_stamp, self._sources)])
 
+    def run(self) -> "Saved":
+        """Segment the image and write its outputs."""
+        job = self.job
+        if not should_stream(job.image, job.settings):
+            return self._run_in_memory()
+        from acsfcm.jobs.streamed.run import run_streamed
 
-def _segment_and_save(job: Job, manifest: OutputManifest, stamp: str | None, remember: Remember) -> Saved:
-    if not should_stream(job.image, job.settings):
-        return _in_memory(job, manifest, stamp, remember)
-    return run_streamed(
-        job.image, manifest, job.stem, job.settings, job.outputs, stamp or _stamp(job), remember
-    )
+        return run_streamed(job.image, job.settings, self._destination(), self.stamp, self.edited_mask)
+
+    def _destination(self) -> "Destination":
+        from acsfcm.jobs.saving import Destination
+
+        job = self.job
+        outputs = job.outputs.without("mask") if self.edited_mask else job.outputs
+        return Destination(self.manifest, job.stem, outputs, job.image.name)
+
+    def _run_in_memory(self) -> "Saved":
+        started, settings = time.perf_counter(), self.job.settings
+        source = _read_while_importing(self.job)
+        from acsfcm.analysis import Analysis
+        from acsfcm.export.summary import summary_of
+        from acsfcm.io.write import raster_suffix
+        from acsfcm.methods.pipeline import cut
+
+        stamp, destination = self.stamp, self._destination()
+        destination.check(raster_suffix(source), settings)
+        reading_time = time.perf_counter() - started
+        result = cut(Analysis(source, settings.threads, settings.deep_model), settings, measure=True)
+        if self.edited_mask:
+            from acsfcm.jobs.edited import with_edited_mask
+
+            result = with_edited_mask(result, self.edited_mask)
+        summary = summary_of(result)
+        summary["timings"]["read"] = round(reading_time, 4)
+        return destination.save(result, summary, stamp)
 
 
 def run_job(job: Job) -> dict[str, Any]:
-    """Segment the image and write its outputs. Returns its summary, with the paths written as `outputs`."""
+    """Segment the image and write its outputs.
+
+    Returns its summary, with the paths written as `outputs`, and those of earlier results as `remaining`.
+    """
     with naming_errors(job.image):
-        manifest = OutputManifest(job.folder, job.stem, job.image, job.overwrite)
-        summary, paths = _segment_and_save(job, manifest, None, lambda summary, result: None)
-    return summary | {"outputs": [str(path) for path in paths]}
-
-
-def resume_job(
-    job: Job, notebook: Notebook, room: Callable[[], AbstractContextManager[Any]] = nullcontext
-) -> Done:
-    """`run_job`, unless an earlier run's outputs and notes still hold. The work is done within `room`."""
-    kept: dict[str, Any] = {"outputs": job.outputs}
-
-    def remember(summary: dict[str, Any], result: "Segmentation") -> dict[str, Any]:
-        kept["noted"] = notebook.note(summary, result)
-        return kept
-
-    with naming_errors(job.image):
-        manifest, stamp = OutputManifest(job.folder, job.stem, job.image, job.overwrite), _stamp(job)
-        earlier = manifest.finished(stamp)
-        if earlier and set(job.outputs) <= set(earlier["outputs"]) and notebook.is_current(earlier["noted"]):
-            return Done(earlier["noted"], is_resumed=True)
-        with room():
-            _segment_and_save(job, manifest, stamp, remember)
-    return Done(kept["noted"], is_resumed=False)
+        run = JobRun(job)
+        saved = run.run()
+    remaining = [str(job.folder / name) for name in run.manifest.remaining]
+    return saved.summary | {"outputs": list(map(str, saved.paths)), "remaining": remaining}

@@ -3,19 +3,14 @@
 Every image is put to `should_stream`, so this file loads neither tifffile nor Numba until it must.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.io.formats.detect import format_of, open_file
-from acsfcm.io.manifest import OutputManifest
+from acsfcm.jobs.inputs import reading_options
 from acsfcm.settings import Settings
-
-if TYPE_CHECKING:
-    from acsfcm.methods.result import Segmentation
 
 STREAM_MEGAPIXELS = 64.0  # above most cameras' pictures
 STREAM_MEGABYTES = 512.0  # decoded; for images of many bands
@@ -23,7 +18,7 @@ STREAM_MEGABYTES = 512.0  # decoded; for images of many bands
 
 def should_stream(path: Path, settings: Settings) -> bool:
     """From the header. False for a file that cannot be read, which the ordinary reader reports."""
-    if settings.wants_regions or settings.deep:
+    if settings.wants_regions or settings.subject or settings.deep:
         return False
     try:
         with open_file(Path(path)) as file:
@@ -31,7 +26,7 @@ def should_stream(path: Path, settings: Settings) -> bool:
                 return False
         from acsfcm.io.tiled import TiledTiff
 
-        with TiledTiff(path) as tiff:
+        with TiledTiff(path, **reading_options(settings)) as tiff:
             megapixels = tiff.shape[0] * tiff.shape[1] / 1e6
             is_large = (
                 megapixels > min(STREAM_MEGAPIXELS, settings.max_megapixels)
@@ -48,28 +43,6 @@ def _has_deep_model(settings: Settings) -> bool:
     with suppress(AcsfcmError):  # the run reports a bad model, before it reads any pixels
         return settings.model is not None and as_model(settings.model).deep is not None
     return False
-
-
-def run_streamed(
-    path: Path,
-    manifest: OutputManifest,
-    stem: str,
-    settings: Settings,
-    outputs: tuple[str, ...],
-    stamp: str,
-    remember: "Callable[[dict[str, Any], Segmentation], Any]",
-) -> tuple[dict[str, Any], list[Path]]:
-    """Segment the file into classes and write its outputs. Returns its summary and the paths written.
-
-    `remember` gives what `manifest.write` is to remember, from the summary and the overview: a reduced
-    segmentation with the totals of the whole.
-    """
-    from acsfcm.jobs.saving import input_files
-    from acsfcm.jobs.streamed.run import segmented
-
-    with segmented(Path(path), manifest, stem, settings, outputs) as (summary, overview, writers):
-        remembered = partial(remember, summary, overview)
-        return summary, manifest.write(writers, remembered, settings.threads, stamp, input_files(settings))
 
 
 def excerpts_of_file(path: Path, settings: Settings, share: float) -> list[Any]:

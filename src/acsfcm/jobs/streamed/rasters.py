@@ -3,42 +3,31 @@
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+import imagecodecs
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from acsfcm.export import rasters
+from acsfcm.export.outputs import FLAT, MASK
+from acsfcm.export.rasters import mean_colours, painted
 from acsfcm.image import Window
+from acsfcm.io.manifest import Writer
+from acsfcm.io.write import Raster, encode_tile, tiled_options
+from acsfcm.jobs.saving import Layer
 from acsfcm.jobs.streamed.grid import Grid
 from acsfcm.methods.result import Segmentation
 
-Layer = tuple[str, int | None]
-"""A kind of output and, if there is one a label, its label."""
-
-_PAGES: dict[str, Any] = {
-    "mask": rasters.mask_pages,
-    "flat": rasters.flat_pages,
-    "uncertainty": rasters.uncertainty_pages,
-    "binary": rasters.binary_pages,
-    "cutouts": rasters.cutout_pages,
-}
-KINDS = (*_PAGES, "memberships")
 _CLASSIC_TIFF_BYTES = 4e9
+_OPACITY = "opacity"
+Key = Layer | str
 
 
-def _stored_as(layer: Layer) -> Layer:
-    """Flat colours are the mask's tiles under another palette."""
-    return ("mask", None) if layer[0] == "flat" else layer
-
-
-def _planes(result: Segmentation, layer: Layer) -> tuple[Any, NDArray[np.uint8] | None]:
-    kind, label = layer
-    if kind == "memberships":
-        return result.membership_planes()[0], None
-    return _PAGES[kind](result, label) if label else _PAGES[kind](result)
+def _raster(layer: Layer, result: Segmentation) -> Raster:
+    return layer.file.bound(label=layer.label)(result)
 
 
 class TileStore:
@@ -46,25 +35,33 @@ class TileStore:
 
     def __init__(self, file: IO[bytes], grid: Grid, layers: Iterable[Layer]) -> None:
         self._file, self._grid, self._lock = file, grid, threading.Lock()
-        self._layers = {_stored_as(layer) for layer in layers if layer[0] in KINDS}
-        self._places: dict[Layer, dict[tuple[int, int, int], tuple[int, int]]] = defaultdict(dict)
+        self._layers = list(layers)
+        # The flat colours are known only once every tile is counted, so labels are kept in their place.
+        self._stored = {Layer(MASK) if layer.file is FLAT else layer for layer in self._layers}
+        self._places: dict[Key, dict[tuple[int, int, int], tuple[int, int]]] = defaultdict(dict)
         self._size = 0
-        options = rasters.tiff_options(np.uint8, None, (), is_mask=False)
-        self._encode = tifffile.TIFF.COMPRESSORS[tifffile.COMPRESSION[options["compression"].upper()]]
-        self._encoding = options["compressionargs"]
 
     def pixel_bytes(self, count: int) -> int:
         """About what `add` holds for each pixel of a tile."""
-        return 16 + 4 * count * (("memberships", None) in self._layers)
+        return 16 + 4 * count * any(layer.file.fits_png for layer in self._layers)
 
     def add(self, tile: Window, result: Segmentation) -> None:
-        for layer in self._layers:
-            for index, plane in enumerate(_planes(result, layer)[0]):
-                data = self._encode(self._padded(plane), **self._encoding)
-                with self._lock:
-                    self._file.write(data)
-                    self._places[layer][index, tile[0].start, tile[1].start] = self._size, len(data)
-                    self._size += len(data)
+        for layer in self._stored:
+            raster = _raster(layer, result)
+            [page] = raster.pages
+            is_one_plane = page.ndim == 2 or raster.is_color
+            self._put(layer, tile, [page] if is_one_plane else np.moveaxis(page, -1, 0))
+        if result.source.alpha is not None and Layer(FLAT) in self._layers:
+            self._put(_OPACITY, tile, [result.source.alpha])
+
+    def _put(self, key: Key, tile: Window, planes: Iterable[NDArray[Any]]) -> None:
+        for index, plane in enumerate(planes):
+            data = encode_tile(self._padded(plane))
+            with self._lock:
+                self._file.seek(self._size)
+                self._file.write(data)
+                self._places[key][index, tile[0].start, tile[1].start] = self._size, len(data)
+                self._size += len(data)
 
     def _padded(self, plane: NDArray[Any]) -> NDArray[Any]:
         if plane.shape[:2] == self._grid.tile:
@@ -73,34 +70,36 @@ class TileStore:
         full[: plane.shape[0], : plane.shape[1]] = plane
         return full
 
-    def _tiles(self, places: list[tuple[int, int]]) -> Iterator[bytes]:
-        for offset, size in places:
-            with self._lock:
-                self._file.seek(offset)
-                data = self._file.read(size)
-            yield data
+    def _get(self, place: tuple[int, int]) -> bytes:
+        offset, size = place
+        with self._lock:
+            self._file.seek(offset)
+            return self._file.read(size)
 
-    def write(self, layer: Layer, overview: Segmentation, path: Path) -> None:
+    def _tiles(self, key: Key) -> Iterator[bytes]:
+        return (self._get(place) for _, place in sorted(self._places[key].items()))
+
+    def _decoded(self, place: tuple[int, int], dtype: Any) -> NDArray[Any]:
+        return np.frombuffer(imagecodecs.deflate_decode(self._get(place)), dtype).reshape(self._grid.tile)
+
+    def _painted_tiles(self, overview: Segmentation, channels: int) -> Iterator[bytes]:
+        colours, opacity = mean_colours(overview), self._places[_OPACITY]
+        for at, place in sorted(self._places[Layer(MASK)].items()):
+            alpha = self._decoded(opacity[at], np.uint8) if at in opacity else None
+            yield encode_tile(
+                painted(colours, self._decoded(place, overview.labels.dtype), alpha)[..., :channels]
+            )
+
+    def writers(self, overview: Segmentation) -> dict[Layer, Writer]:
+        return {layer: partial(self._write, layer, overview) for layer in self._layers}
+
+    def _write(self, layer: Layer, overview: Segmentation, path: Path) -> None:
         """The overview's own version of the layer shows its type, channels and palette."""
-        kind = layer[0]
-        shape: tuple[int, ...] = self._grid.shape
-        dtype: Any
-        layout: dict[str, Any] = {}
-        if kind == "memberships":
-            dtype, palette = np.float32, None
-            if overview.count > 1:
-                shape, layout = (overview.count, *shape), {"planarconfig": "separate"}
-        else:
-            (page,), palette = _planes(overview, layer)
-            dtype, shape = page.dtype, shape + page.shape[2:]
-            layout = {"photometric": "rgb"} if page.ndim == 3 else {}
-        places = [place for _, place in sorted(self._places[_stored_as(layer)].items())]
-        tifffile.imwrite(
-            path,
-            self._tiles(places),
-            shape=shape,
-            dtype=dtype,
-            tile=self._grid.tile,
-            bigtiff=sum(size + 16 for _, size in places) > _CLASSIC_TIFF_BYTES,
-            **rasters.tiff_options(dtype, palette, overview.source.geotags, kind == "mask") | layout,
-        )
+        like = _raster(layer, overview)
+        key = Layer(MASK) if layer.file is FLAT else layer
+        tiles, size = self._tiles(key), sum(size + 16 for _, size in self._places[key].values())
+        if layer.file is FLAT and like.is_color:
+            channels = like.pages[0].shape[-1]
+            tiles, size = self._painted_tiles(overview, channels), channels * np.prod(self._grid.shape)
+        options = tiled_options(like, overview.source, self._grid.shape)
+        tifffile.imwrite(path, tiles, tile=self._grid.tile, bigtiff=size > _CLASSIC_TIFF_BYTES, **options)

@@ -16,6 +16,7 @@ from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import all_of
 from acsfcm.io.read import check_mask_size, read_mask
 from acsfcm.io.tiled import TiledTiff, open_streamable
+from acsfcm.jobs.inputs import reading_options
 from acsfcm.jobs.streamed.grid import Grid
 from acsfcm.jobs.streamed.piece import halo_for
 from acsfcm.jobs.streamed.sampling import Request, Sampler
@@ -70,7 +71,7 @@ class Scan:
 @contextmanager
 def open_scan(path: Path, settings: Settings, model: Model | None = None) -> Iterator[Scan]:
     with ExitStack() as files:
-        tiff = files.enter_context(TiledTiff(path))
+        tiff = files.enter_context(TiledTiff(path, **reading_options(settings)))
         chunk, mask = tiff.chunk_shape, settings.mask
         kept: Callable[[slice, slice], NDArray[np.bool_]] | None = None
         if isinstance(mask, str | os.PathLike) and (mask_tiff := open_streamable(mask)):

@@ -1,0 +1,73 @@
+"""Take a mask that someone has corrected, in any program, as the result."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.errors import AcsfcmError
+from acsfcm.image import Window
+from acsfcm.io.tiled import TiledTiff
+from acsfcm.limits import MAX_REGIONS
+from acsfcm.methods.corrections import with_labels
+from acsfcm.methods.result import Segmentation
+
+
+@contextmanager
+def _measuring(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except AcsfcmError as error:
+        reason = str(error).removeprefix(f"{path}: ").rstrip(".")
+        raise AcsfcmError(
+            f"{path} has been edited and stays as it is, but cannot be measured: {reason}. "
+            "Repair it, or move it away to have the image segmented again."
+        ) from error
+
+
+def _check_shape(found: tuple[int, ...], wanted: tuple[int, ...]) -> None:
+    if found != wanted:
+        raise AcsfcmError("it no longer has the image's size")
+
+
+def _checked(labels: NDArray[Any], highest: int) -> NDArray[Any]:
+    if labels.min() < 0 or labels.max() > highest:
+        raise AcsfcmError(f"its values are not labels from 0 to {highest}")
+    return labels
+
+
+def with_edited_labels(result: Segmentation, labels: NDArray[Any]) -> Segmentation:
+    """Pixels that the image leaves out stay out, whatever was painted over them."""
+    valid = result.source.valid
+    return with_labels(result, labels if valid is None else np.where(valid, labels, 0))
+
+
+def with_edited_mask(result: Segmentation, path: Path) -> Segmentation:
+    from acsfcm.evaluation.keep import own_labels
+
+    with _measuring(path):
+        labels = _checked(own_labels(path), MAX_REGIONS)
+        _check_shape(labels.shape, (len(result.pages), *result.pages[0].labels.shape))
+    return with_edited_labels(result, labels)
+
+
+@contextmanager
+def edited_windows(path: Path, shape: tuple[int, int], count: int) -> Iterator[Callable[[Window], Any]]:
+    """Gives the labels in any window of a streamed image's edited mask, which may use `count` classes."""
+    with _measuring(path):
+        tiff = TiledTiff(path)
+
+    def labels_in(window: Window) -> NDArray[Any]:
+        with _measuring(path):
+            samples = tiff.frame(*window).samples
+            if samples.shape[2] > 1 or samples.dtype.kind not in "ui":
+                raise AcsfcmError("it no longer has one band of whole numbers")
+            return _checked(samples[..., 0], count)
+
+    with tiff:
+        with _measuring(path):
+            _check_shape(tiff.shape, shape)
+        yield labels_in

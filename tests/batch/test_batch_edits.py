@@ -1,0 +1,106 @@
+"""A mask that someone corrected is their answer."""
+
+import json
+
+import numpy as np
+import pytest
+import tifffile
+from batch_tools import batch, draw, invoke, leaf_mask, redone, table
+from PIL import Image
+
+from acsfcm.jobs import streamed
+from acsfcm.jobs.streamed import grid
+
+CORRECTED = (1 + leaf_mask(33)).astype(np.uint8)
+
+
+@pytest.fixture
+def out(tmp_path):
+    for name in ("a.png", "b.png"):
+        draw(tmp_path / "photos" / name)
+    batch(tmp_path / "photos", tmp_path / "out", "-k", 2)
+    return tmp_path / "out"
+
+
+def again(out, *options, status=0):
+    return batch(out.parent / "photos", out, "-k", 2, *options, status=status)
+
+
+def correct(out, labels=CORRECTED, mode="P"):
+    edited = Image.fromarray(labels)
+    if mode != "L":
+        edited.putpalette(Image.open(out / "a_mask.png").getpalette())
+    edited.convert(mode).save(out / "a_mask.png")
+    return (out / "a_mask.png").read_bytes()
+
+
+def areas(out):
+    return [(row["image"], row["status"], int(row["pixels"]) // 48) for row in table(out)]
+
+
+@pytest.mark.parametrize("mode", ["P", "L", "RGB", "RGBA"])
+def test_it_is_kept_measured_and_marked(out, mode):
+    saved, overlay = correct(out, mode=mode), (out / "a_overlay.jpg").read_bytes()
+    document = again(out)
+    assert (document["edited"], redone(document)) == (1, ["a.png"])
+    assert areas(out) == [
+        ("a.png", "edited", 31),
+        ("a.png", "edited", 33),
+        ("b.png", "ok", 44),
+        ("b.png", "ok", 20),
+    ]
+    assert json.loads((out / "a_summary.json").read_text())["edited"]
+    assert (out / "a_overlay.jpg").read_bytes() != overlay
+    assert (out / "a_mask.png").read_bytes() == saved
+    assert (redone(again(out)), again(out)["remaining"]) == ([], [])
+
+
+def test_it_outlasts_other_settings_and_follows_further_edits(out):
+    correct(out)
+    again(out, "--smooth", 1)
+    correct(out, np.where(leaf_mask(5), 3, CORRECTED).astype(np.uint8), "L")
+    again(out, "--smooth", 1)
+    assert [area for name, _, area in areas(out) if name == "a.png"] == [31, 28, 5]
+
+
+@pytest.mark.parametrize("undo", ["delete", "overwrite"])
+def test_it_is_given_up_only_on_request(out, undo):
+    correct(out)
+    again(out)
+    if undo == "delete":
+        (out / "a_mask.png").unlink()
+    again(out, *(["--overwrite"] if undo == "overwrite" else []))
+    assert areas(out)[1] == ("a.png", "ok", 20)
+
+
+def test_it_is_what_is_scored(out):
+    (out.parent / "truth").mkdir()
+    Image.fromarray(CORRECTED).save(out.parent / "truth/a.png")
+    correct(out)
+    assert again(out, "--truth", out.parent / "truth")["overall"]["mean_iou"] == 1
+
+
+@pytest.mark.parametrize("damage", ["size", "text"])
+def test_one_that_cannot_be_measured_stays(out, damage):
+    correct(out, CORRECTED[:10])
+    if damage == "text":
+        (out / "a_mask.png").write_text("not a picture")
+    saved = (out / "a_mask.png").read_bytes()
+    done = invoke("batch", out.parent / "photos", "-o", out, "-k", 2)
+    assert done.exit_code == 1
+    assert "cannot be measured" in done.stderr
+    assert "overwrite" not in done.stderr
+    assert (out / "a_mask.png").read_bytes() == saved
+
+
+@pytest.mark.parametrize("layout", [{"tile": (16, 16)}, {"rowsperstrip": 4}])
+def test_a_streamed_images_too(tmp_path, monkeypatch, layout):
+    monkeypatch.setattr(streamed, "STREAM_MEGAPIXELS", 0.001)
+    monkeypatch.setattr(grid, "TILE", 16)
+    photo, out = draw(tmp_path / "photos/a.tif"), tmp_path / "out"
+    tifffile.imwrite(photo, tifffile.imread(photo), tile=(16, 16))
+    again(out)
+    tifffile.imwrite(out / "a_mask.tif", CORRECTED, **layout)
+    again(out, "--save", "mask,binary")
+    assert areas(out) == [("a.tif", "edited", 31), ("a.tif", "edited", 33)]
+    assert np.array_equal(tifffile.imread(out / "a_class-2.tif") > 0, CORRECTED == 2)
