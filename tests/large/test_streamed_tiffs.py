@@ -92,7 +92,9 @@ def test_the_table_of_colours_changes_nothing(write, monkeypatch, options):
     monkeypatch.setattr(colour_table, "LEAST_PIXELS", 1)
     tables = []
     monkeypatch.setattr(
-        labelling, "colour_table", lambda *given: tables.append(colour_table.colour_table(*given)) or tables[0]
+        labelling,
+        "colour_table",
+        lambda *given: tables.append(colour_table.colour_table(*given)) or tables[0],
     )
     pixels = np.random.default_rng(0).integers(256, size=(150, 170, 3), dtype=np.uint8)
     path, mask = write(pixels), write(disc(pixels.shape), "keep.tif")
@@ -208,14 +210,14 @@ def test_a_small_mask_is_sampled_in_full(write, monkeypatch):
 
 
 def test_nothing_is_read_whole(write, monkeypatch):
-    sizes, frame = [], TiledTiff._frame
+    sizes, frame = [], TiledTiff.frame
 
     def measured(*arguments):
         found = frame(*arguments)
         sizes.append(found.samples[..., 0].size)
         return found
 
-    monkeypatch.setattr(TiledTiff, "_frame", measured)
+    monkeypatch.setattr(TiledTiff, "frame", measured)
     stream(write(), classes=3, mask=write(disc(blotches().shape), "keep.tif"), max_megapixels=0.001)
     assert max(sizes) == 32 * 32
 

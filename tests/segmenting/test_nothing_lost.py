@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +57,7 @@ def run(request, monkeypatch, recwarn):
                 result.save(folder, save, overwrite=overwrite)
             return str(caught.value)
         recwarn.clear()
+        warnings.simplefilter("always")
         result.save(folder, save, overwrite=overwrite)
         return " ".join(str(warning.message) for warning in recwarn)
 
