@@ -1,64 +1,43 @@
-"""The table of connected pieces."""
+"""The table of connected components."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from skimage.measure import label as connected_components
 
-from acsfcm.export.summary import value_decimals
+from acsfcm.export.objects import write_tables
+from acsfcm.export.palette import hex_code
 from acsfcm.features.display import to_screen
-from acsfcm.graph.connected import Runs
-from acsfcm.io.spreadsheet import write_csv
+from acsfcm.image import Image
+from acsfcm.measure.columns import Table, bands_of, mean_names, place_columns, size_columns, stacked
+from acsfcm.measure.properties import Totals
+from acsfcm.measure.scale import Scale, pixel_scale, scale_of
 from acsfcm.methods.result import Segmentation
 
-_HEADER = ["label", "name", "area", "centroid_x", "centroid_y", "left", "top", "width", "height", "color"]
 
-
-def _page_rows(result: Segmentation, index: int) -> Iterator[tuple[Any, ...]]:
-    page = result.pages[index]
-    width = page.labels.shape[1]
-    runs = Runs.of(page.labels)
-    piece, count = runs.pieces()
-    lengths, (rows, lefts) = runs.lengths, np.divmod(runs.starts, width)
-
-    def extreme(values: np.ndarray, pick: np.ufunc) -> np.ndarray:
-        found = np.empty(count, values.dtype)
-        found[piece] = values
-        pick.at(found, piece, values)
-        return found
-
-    area = np.bincount(piece, lengths)
-    label, left, top = extreme(runs.values, np.minimum), extreme(lefts, np.minimum), extreme(rows, np.minimum)
-    box = [left, top, extreme(lefts + lengths, np.maximum) - left, extreme(rows, np.maximum) + 1 - top]
-    centroid = [
-        (np.bincount(piece, lengths * middle) / area).round(2) for middle in (lefts + (lengths - 1) / 2, rows)
-    ]
-    with np.errstate(all="ignore"):  # left-out pixels may hold anything
-        bands = page.picture.pixels.reshape(-1, page.picture.bands).T
-        means = np.stack(
-            [
-                np.bincount(piece, np.add.reduceat(band, runs.starts, dtype=np.float64)) / area
-                for band in bands
-            ]
-        )
-        means = means.round(value_decimals(result.levels))
-    order = np.lexsort((-area, label))
-    order = order[label[order] > 0]
-    shown = to_screen(means.T[order], result.levels).tobytes().hex()
-    labels = label[order].tolist()
-    names = result.findings.names
-    columns = [labels, [names.get(number, "") for number in labels]]
-    columns += [column[order].tolist() for column in (area.astype(np.int64), *centroid, *box)]
-    columns += [
-        ["#" + shown[start : start + 6] for start in range(0, len(shown), 6)],
-        *means[:, order].tolist(),
-    ]
-    return zip(*([[index + 1] * len(order)] if len(result.pages) > 1 else []), *columns, strict=True)
+def _components(result: Segmentation, volume: Image, labels: NDArray[Any], scale: Scale | None) -> Table:
+    numbers, count = connected_components(labels, connectivity=1, return_num=True)
+    totals = Totals.of(numbers, count, bands_of(volume.pixels), scale or pixel_scale(labels.ndim))
+    label = np.zeros(count + 1, np.int64)
+    label[numbers] = labels
+    names = np.array([result.findings.names.get(number, "") for number in range(result.count + 1)], object)
+    table = {
+        "label": label[1:],
+        "name": names[label[1:]],
+        "area": totals.pixels,
+        **place_columns(totals, result.source),
+        "color": np.array([hex_code(colour) for colour in to_screen(totals.means.T, result.levels)]),
+        **dict(zip(mean_names(result.source), totals.means, strict=True)),
+        **size_columns(totals, scale),
+    }
+    order = np.lexsort((-table["area"], table["label"]))
+    return {name: column[order] for name, column in table.items()}
 
 
 def write_table(result: Segmentation, path: Path) -> None:
-    picture = result.pages[0].picture
-    bands = ["red", "green", "blue"] if picture.is_color else range(1, picture.bands + 1)
-    header = ["page"] * (len(result.pages) > 1) + _HEADER + [f"mean_{band}" for band in bands]
-    write_csv(path, header, (row for index in range(len(result.pages)) for row in _page_rows(result, index)))
+    source, scale = result.source, scale_of(result.source)
+    labels = result.labels.reshape(-1, *source.volumes[0].shape)
+    tables = [_components(result, *each, scale) for each in zip(source.volumes, labels, strict=True)]
+    write_tables([stacked(tables, source)], path)

@@ -1,0 +1,1 @@
+"""Objects, sizes and outlines, from arrays of labels."""

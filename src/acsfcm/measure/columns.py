@@ -1,0 +1,83 @@
+"""Measurements as the named columns of a table."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.image import Image
+from acsfcm.measure.properties import Totals
+from acsfcm.measure.scale import Scale, map_coordinates_of, pixel_scale
+
+Table = dict[str, NDArray[Any]]
+
+
+def dimensions_of(image: Image) -> int:
+    return 2 if image.depth == 1 else 3
+
+
+def bands_of(pixels: NDArray[Any]) -> list[NDArray[Any]]:
+    return list(np.moveaxis(pixels, -1, 0))
+
+
+def stacked(tables: list[Table], image: Image) -> Table:
+    """The tables of a stack's pages or volumes as one, with a column that tells them apart."""
+    if len(tables) == 1:
+        return tables[0]
+    places = np.repeat(np.arange(len(tables)) + 1, [len(next(iter(table.values()))) for table in tables])
+    columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    return {"page" if image.depth == 1 else "time_point": places} | columns
+
+
+def size_columns(totals: Totals, scale: Scale | None) -> Table:
+    return {"size": totals.sums["size"], "unit": np.full(len(totals), scale.unit)} if scale else {}
+
+
+def place_columns(totals: Totals, image: Image) -> Table:
+    """The centroid and the box, in pixels. For NIfTI, x, y and z are the file's own i, j and k."""
+
+    def as_stored(places: NDArray[Any]) -> NDArray[Any]:
+        if image.nifti is None:
+            return places[::-1]
+        return image.nifti.stored_index(np.pad(places, [(3 - len(places), 0), (0, 0)]).T).T
+
+    corners = [as_stored(corner) for corner in totals.boxes]
+    first, last = np.minimum(*corners), np.maximum(*corners)
+    return {
+        **dict(zip(("centroid_x", "centroid_y", "centroid_z"), as_stored(totals.centroids), strict=False)),
+        **dict(zip(("left", "top", "front"), first, strict=False)),
+        **dict(zip(("width", "height", "depth"), last - first + 1, strict=False)),
+    }
+
+
+def map_columns(totals: Totals, image: Image) -> Table:
+    """The centroid in a georeferenced image's own coordinates."""
+    if image.georeference is None:
+        return {}
+    rows, columns = totals.centroids[-2:] + 0.5
+    return dict(zip(("map_x", "map_y"), map_coordinates_of(image.georeference, columns, rows), strict=True))
+
+
+def mean_names(image: Image) -> list[str]:
+    names: Any = ("red", "green", "blue") if image.is_color else image.band_names
+    if len({*names} - {"", "membership"}) != image.bands:
+        names = range(1, image.bands + 1)
+    return [f"mean_{name}" for name in names]
+
+
+def object_columns(totals: Totals, image: Image, scale: Scale | None, shape: tuple[int, ...]) -> Table:
+    """`totals` are of the bands and then the membership; `shape` is the whole picture's or volume's."""
+    steps = (scale or pixel_scale(len(shape))).steps_at(totals.centroids)
+    axes = ("major_axis", "minor_axis") if len(shape) == 2 else ("major_axis", "middle_axis", "minor_axis")
+    first, last = totals.boxes
+    return {
+        "pixels": totals.pixels,
+        **(size_columns(totals, scale) or {"size": totals.pixels, "unit": np.full(len(totals), "px")}),
+        **place_columns(totals, image),
+        **map_columns(totals, image),
+        "perimeter" if len(shape) == 2 else "surface_area": totals.boundary(steps),
+        **dict(zip(axes, totals.axes(steps), strict=True)),
+        "solidity": totals.solidity,
+        **dict(zip([*mean_names(image), "mean_membership"], totals.means, strict=True)),
+        "touches_frame": ((first == 0) | (last + 1 == np.array(shape)[:, None])).any(axis=0),
+    }

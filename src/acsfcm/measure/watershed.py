@@ -1,0 +1,63 @@
+"""A watershed that needs no markers: a peak starts a basin, and keeps it only if it stands out.
+
+This is persistence-based clustering: Chazal, Guibas, Oudot and Skraba, Journal of the ACM 60, 2013.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.jit import F64x1, I32x1, I64x1, U16x1, exact_kernel
+
+HIGHEST = 1000.0
+_LEVELS = 64  # to a unit of height; 16-bit heights sort in linear time
+
+
+@exact_kernel
+def _flood(
+    heights: U16x1, order: I64x1, offsets: I64x1, lengths: F64x1, ratio: float, dip: float, peaks: I32x1
+) -> None:
+    """Give each pixel its basin's peak, by union-find from the highest down. 0 is "not reached"."""
+    for pixel in order:
+        own, steepest = pixel, -1.0
+        for index in range(len(offsets)):
+            near = pixel + offsets[index]
+            slope = (float(heights[near]) - heights[pixel]) / lengths[index]
+            if peaks[near] and slope > steepest:
+                own, steepest = near, slope
+        peaks[pixel] = own
+        while peaks[own] != own:
+            peaks[own] = peaks[peaks[own]]
+            own = peaks[own]
+        peaks[pixel] = own
+        for offset in offsets:
+            other = np.int64(peaks[pixel + offset])
+            while peaks[other] != other:
+                peaks[other] = peaks[peaks[other]]
+                other = peaks[other]
+            if other and other != own:
+                is_higher = heights[own] > heights[other] or (heights[own] == heights[other] and own < other)
+                higher, lower = (own, other) if is_higher else (other, own)
+                if heights[pixel] >= ratio * heights[lower] - dip:
+                    peaks[lower] = own = higher
+    for pixel in order:
+        peaks[pixel] = peaks[peaks[pixel]]
+
+
+def watershed(
+    heights: NDArray[np.float32], inside: NDArray[np.bool_], steps: Sequence[float], ratio: float, dip: float
+) -> NDArray[np.int32]:
+    """A number for the basin of each pixel that is `inside`, and 0 elsewhere. The numbers have gaps.
+
+    Two basins are one if the pass between them reaches `ratio` times the lower peak, less `dip`.
+    """
+    levels = np.pad((heights * _LEVELS + 1).astype(np.uint16) * inside, 1)
+    pixels = np.flatnonzero(levels)
+    order = pixels[np.argsort(~levels.ravel()[pixels], kind="stable")]
+    moves = np.array([move for move in itertools.product((-1, 0, 1), repeat=levels.ndim) if any(move)])
+    offsets, lengths = moves @ levels.strides // levels.itemsize, np.linalg.norm(moves * steps, axis=1)
+    peaks = np.zeros(levels.shape, np.int32)
+    _flood(levels.ravel(), order, offsets, lengths, ratio, dip * _LEVELS, peaks.ravel())
+    return peaks[(slice(1, -1),) * levels.ndim]
