@@ -62,10 +62,12 @@ def _start_workers(request: Request, images: int, stack: ExitStack) -> tuple[Wor
         cluster = Cluster(request.scheduler, inputs, request.output)
         return stack.enter_context(closing(cluster)), settings.threads or 1
     cores = request.jobs or settings.threads or usable_cores()
-    # Each process would load a vision model of its own, and that model already uses every thread.
-    most = 1 if settings.deep and not request.jobs else min(cores, images)
+    if settings.deep:  # fetched once, here, rather than by every worker
+        from acsfcm.features.backbone import load_backbone, model_name
+
+        load_backbone(model_name(settings.deep_model), 1)
     compiling.warm_up()
-    processes = stack.enter_context(closing(Processes(most)))
+    processes = stack.enter_context(closing(Processes(min(cores, images))))
     return processes, (request.jobs and settings.threads) or cores // processes.count
 
 
