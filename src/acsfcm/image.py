@@ -72,8 +72,6 @@ class Image:
     band_names: tuple[str, ...] = ()
     georeference: Georeference | None = None
     nifti: "NiftiGrid | None" = None
-    geotags: tuple[tuple[Any, ...], ...] = ()
-    """A GeoTIFF's georeferencing, as tifffile's `extratags`."""
     path: Path | None = None
     notes: tuple[str, ...] = ()
     """Sentences that the user should see, such as that only the first frame was used."""

@@ -8,6 +8,8 @@ import numpy as np
 from PIL import Image
 
 from acsfcm.io.read import read_image
+from acsfcm.io.tiled import TiledTiff
+from acsfcm.threads import map_threads
 
 GEOTAGS = (
     (33550, 12, 3, (30.0, 30.0, 0.0), True),
@@ -95,3 +97,22 @@ def with_gdal(path, samples, then=lambda dataset: None, driver="GTiff", place=UT
 
 def kept(picture):
     return np.ones(picture.shape, bool) if picture.valid is None else picture.valid
+
+
+def assert_windows_equal_crops(path, **options):
+    windows = [np.s_[:, :], np.s_[3:21, 15:35], np.s_[-1:, -1:], np.s_[16:32, 32:999], np.s_[30:, :1]] * 3
+    whole = page(path, **options)
+    with TiledTiff(path, **options) as tiff:
+        assert tiff.streamable
+        assert (tiff.shape, tiff.bands, tiff.dtype) == (whole.shape, whole.bands, whole.pixels.dtype)
+        pictures = map_threads(lambda window: tiff.window(*window), windows, 4)
+        described = tiff.described(pictures[0])
+    for field in ("spacing", "band_names", "notes"):
+        assert getattr(described, field) == getattr(whole, field)
+    assert np.array_equal(described.alpha, whole.alpha)
+    for found, window in zip(pictures, windows, strict=True):
+        crop = whole.crop(*window)
+        assert np.array_equal(found.pixels, crop.pixels)
+        assert np.array_equal(kept(found), kept(crop))
+        assert (found.is_color, found.white) == (whole.is_color, whole.white)
+        assert found.pixels.flags.c_contiguous

@@ -1,3 +1,4 @@
+import gzip
 from itertools import permutations, product
 
 import nibabel
@@ -116,3 +117,11 @@ def test_a_truncated_or_huge_volume_is_refused(tmp_path, name):
     path.write_bytes(path.read_bytes()[:-200])
     with pytest.raises(AcsfcmError, match="truncated"):
         read_image(path)
+
+
+def test_damage_inside_a_compressed_volume_is_noticed(tmp_path):
+    damaged = bytearray(gzip.compress(volume().to_bytes(), 0))
+    damaged[-50] ^= 1
+    (tmp_path / "scan.nii.gz").write_bytes(damaged)
+    with pytest.raises(AcsfcmError, match="damaged"):
+        read_image(tmp_path / "scan.nii.gz")

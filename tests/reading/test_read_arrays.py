@@ -108,7 +108,7 @@ def test_every_kind_of_mask_keeps_its_non_zero_pixels(tmp_path):
     indexed.putpalette([255, 255, 255, 0, 0, 0])
     indexed.save(tmp_path / "mask.png")
     blue = np.dstack([0 * keep, 0 * keep, keep]).astype(np.uint8)
-    white_on_clear = Image.fromarray(np.dstack([np.full_like(blue, 255), blue[..., 2]]))
+    white_on_clear = Image.fromarray(np.dstack([np.full_like(blue, 255), blue[..., 2] * 255]))
     masks = [
         keep,
         keep * -0.5,

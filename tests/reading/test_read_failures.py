@@ -1,12 +1,13 @@
+import gzip
 import logging
 import struct
 import subprocess
 import sys
 import warnings
-from importlib.util import find_spec
 
 import imagecodecs
 import numpy as np
+import pillow_heif
 import pytest
 import tifffile
 from PIL import Image, ImageFile
@@ -14,6 +15,7 @@ from reading_samples import gray_png, nodata_tag, noise, page, png_with
 
 from acsfcm import AcsfcmError
 from acsfcm.io.formats.guard import reading
+from acsfcm.io.names import stem_of, suffix_of, unread_kind
 from acsfcm.io.read import peek_pixels, read_image
 from acsfcm.threads import map_threads
 
@@ -22,13 +24,13 @@ def with_pillow(kind, **options):
     return lambda path: Image.fromarray(noise()).save(path, kind, **options)
 
 
-NO_HEIF = None if find_spec("pi_heif") else "needs pi-heif"
 HEIF_BRAND = b"\0\0\0\x10ftypheic\0\0\0\0"
 WRITERS = {
     **{kind: with_pillow(kind) for kind in ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF")},
     "AVIF": with_pillow("AVIF", speed=10),
     "progressive JPEG": with_pillow("JPEG", progressive=True),
     "TIFF with tags last": with_pillow("TIFF", compression="tiff_lzw"),
+    "HEIC": lambda path: pillow_heif.from_pillow(Image.fromarray(noise())).save(path),
     "16-bit PNG": lambda path: path.write_bytes(imagecodecs.png_encode(noise(dtype="u2"))),
     "JPEG tiles": lambda path: tifffile.imwrite(path, noise(), compression="jpeg", tile=(32, 32)),
     "stack": lambda path: tifffile.imwrite(path, noise((5, 20, 30))),
@@ -61,8 +63,8 @@ def test_a_truncated_file_is_an_error(tmp_path, monkeypatch, kind, lenient):
         (lambda path: path.mkdir(), "folder"),
         (lambda path: path.write_text("BMW is not a bitmap, whatever its first letters"), "not an image"),
         (lambda path: path.symlink_to(path), "cannot be read"),
-        (lambda path: path.write_bytes(HEIF_BRAND + bytes(40)), NO_HEIF or "damaged"),
-        (lambda path: path.write_bytes(HEIF_BRAND + b"\0\0\1\0mdat" + bytes(99)), NO_HEIF or "is truncated$"),
+        (lambda path: path.write_bytes(HEIF_BRAND + bytes(40)), "damaged"),
+        (lambda path: path.write_bytes(HEIF_BRAND + b"\0\0\1\0mdat" + bytes(99)), "is truncated$"),
     ],
 )
 def test_the_error_names_the_file_and_the_cause(tmp_path, read, make, cause):
@@ -116,4 +118,41 @@ def test_an_ordinary_photo_imports_only_pillow(tmp_path):
         Image.fromarray(np.zeros((8, 8, 3), np.uint8)).save(path)
     script = "import sys, acsfcm.io.read as r; [*map(r.read_image, sys.argv[1:])]; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, *paths], text=True).split()
-    assert not {"numba", "scipy", "skimage", "tifffile", "imagecodecs", "pi_heif", "PIL.ImageCms"} & {*loaded}
+    heavy = {"numba", "scipy", "skimage", "rasterio", "nibabel", "pillow_heif", "PIL.ImageCms"}
+    assert not (heavy | {"tifffile", "imagecodecs"}) & {*loaded}
+    tifffile.imwrite(tmp_path / "c.tif", noise())
+    loaded = subprocess.check_output([sys.executable, "-c", script, tmp_path / "c.tif"], text=True).split()
+    assert not heavy & {*loaded}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "kind", "advice"),
+    [
+        ("IM0001", bytes(128) + b"DICM", "DICOM", "dcm2niix"),
+        ("1.2.840.7", bytes(128) + b"DICM", "DICOM", "dcm2niix"),
+        ("slice.DCM", b"\x08\x00", "DICOM", "dcm2niix"),
+        ("scan.nrrd", b"NRRD0004", "medical volume", "NIfTI"),
+        ("cells.czi", b"ZISRAWFILE", "microscopy", "bfconvert"),
+        ("photo.NEF", b"II*\0\x08\0\0\0", "camera raw", "export it"),
+        ("README", b"words", None, "not an image"),
+        ("notes.txt.gz", gzip.compress(b"words"), None, "not an image"),
+    ],
+)
+def test_an_unread_format_is_named_with_a_way_out(tmp_path, name, content, kind, advice):
+    (tmp_path / name).write_bytes(content)
+    assert unread_kind(tmp_path / name) == kind
+    with pytest.raises(AcsfcmError, match=advice):
+        read_image(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "stem", "suffix"),
+    [
+        ("a/scan.1.NII.gz", "scan.1", ".nii.gz"),
+        ("a.ome.tif", "a.ome", ".tif"),
+        ("a", "a", ""),
+        ("a.gz", "a", ".gz"),
+    ],
+)
+def test_stem_and_suffix(name, stem, suffix):
+    assert (stem_of(name), suffix_of(name)) == (stem, suffix)

@@ -11,6 +11,7 @@ from reading_samples import (
     exif,
     gradient,
     gray_png,
+    kept,
     linear_profile,
     noise,
     page,
@@ -47,7 +48,7 @@ def test_the_format_is_chosen_by_content(path, kind):
     (picture,) = source.pages
     assert difference(picture.pixels, gradient()) <= loss
     assert (picture.is_color, picture.white, picture.valid) == (True, 255, None)
-    assert (source.path, source.notes, source.geotags) == (path, (), ())
+    assert (source.path, source.notes, source.georeference) == (path, (), None)
     assert peek_pixels(path) == 48 * 64
 
 
@@ -81,9 +82,10 @@ def test_16_bit_png_keeps_its_bits_alpha_and_rotation(path, bands, at_end):
     upright = np.rot90(samples, -1)
     with Image.open(path) as opened:
         for picture in page(path), page(opened):
-            assert np.array_equal(picture.pixels, upright[..., : 3 if bands > 2 else 1])
+            visible = (np.rint(upright[..., -1:] / 257) >= 32) | (bands % 2 == 1)
+            assert np.array_equal(picture.pixels, upright[..., : 3 if bands > 2 else 1] * visible)
             assert picture.white is None
-            assert np.array_equal(picture.valid, None if bands % 2 else upright[..., -1] > 0)
+            assert np.array_equal(kept(picture), visible[..., 0])
 
 
 @pytest.mark.parametrize("bits", [10, 12])
@@ -112,8 +114,9 @@ def test_hdr_is_mentioned(path):
 def test_shallow_grey_is_stretched_with_its_transparent_level(path, bits, row, key, levels):
     path.write_bytes(png_with(gray_png(len(levels), 1, bits, [row]), b"tRNS", key.to_bytes(2)))
     picture = page(path)
-    assert picture.pixels.ravel().tolist() == levels
-    assert picture.valid.ravel().tolist() == [level != key * 255 // (2**bits - 1) for level in levels]
+    visible = np.not_equal(levels, key * 255 // (2**bits - 1))
+    assert np.array_equal(picture.pixels.ravel(), levels * visible)
+    assert np.array_equal(picture.alpha.ravel(), 255 * visible)
     assert np.array_equal(page(Image.open(io.BytesIO(path.read_bytes()))).valid, picture.valid)
 
 

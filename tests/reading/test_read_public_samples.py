@@ -2,10 +2,11 @@ import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image, ImageCms
-from reading_samples import difference, page
+from reading_samples import difference, kept, page
 
 from acsfcm import AcsfcmError
-from acsfcm.io.read import IMAGE_SUFFIXES, peek_pixels, read_image
+from acsfcm.io.names import IMAGE_SUFFIXES
+from acsfcm.io.read import peek_pixels, read_image
 
 
 def test_every_sample_is_read(data):
@@ -22,9 +23,10 @@ def test_png_suite_agrees_with_libpng(data):
     for path in (data / "formats/png").glob("[bt]*.png"):
         expected = np.atleast_3d(imagecodecs.png_decode(path.read_bytes()))
         picture = page(path)
-        assert np.array_equal(picture.pixels, expected[..., : picture.bands]), path
-        has_alpha = expected.shape[2] > picture.bands
-        assert np.array_equal(picture.valid, expected[..., -1] > 0 if has_alpha else None), path
+        opacity = np.rint(expected[..., -1:] * (255 / np.iinfo(expected.dtype).max))
+        visible = (opacity >= 32) | (expected.shape[2] == picture.bands)
+        assert np.array_equal(picture.pixels, expected[..., : picture.bands] * visible), path
+        assert np.array_equal(kept(picture), visible[..., 0]), path
 
 
 @pytest.mark.parametrize(
@@ -60,4 +62,4 @@ def test_heif(data):
     deep, clear = (page(data / f"formats/modern/{name}__128x128.heif") for name in ("RGB_10", "RGBA_8"))
     assert (deep.white, deep.pixels.dtype, deep.is_color) == (1023, "u2", True)
     assert 255 < deep.pixels.max() <= 1023
-    assert (clear.bands, clear.is_color, clear.valid) == (3, True, None)  # faint in places, but never clear
+    assert (clear.bands, clear.is_color, clear.alpha.shape) == (3, True, (128, 128))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import tifffile
-from reading_samples import GEOTAGS, difference, encode_srgb, linear_profile, nodata_tag, noise, page
+from reading_samples import difference, encode_srgb, linear_profile, nodata_tag, noise, page
 
 from acsfcm import AcsfcmError
 from acsfcm.io.read import peek_pixels, read_image
@@ -75,19 +75,6 @@ def test_a_profile_keeps_the_units(write, dtype, bits, white):
     assert difference(page(path).pixels / white, encode_srgb(samples / white)) < 0.002
 
 
-@pytest.mark.parametrize("planar", [False, True])
-@pytest.mark.parametrize("extra", ["unspecified", "unassalpha"])
-def test_a_fourth_band_is_alpha_only_where_the_file_says_so(write, extra, planar):
-    samples = noise((5, 7, 4), np.uint16)
-    samples[0, :, 3] = 0
-    stored, layout = (np.moveaxis(samples, 2, 0), "separate") if planar else (samples, "contig")
-    picture = page(write(stored, photometric="rgb", extrasamples=[extra], planarconfig=layout))
-    is_alpha = extra == "unassalpha"
-    assert np.array_equal(picture.pixels, samples[..., : 4 - is_alpha])
-    assert picture.is_color == is_alpha
-    assert np.array_equal(picture.valid, samples[..., 3] > 0 if is_alpha else None)
-
-
 def test_premultiplied_alpha_is_undone(write):
     samples = np.array([[[10, 20, 40, 51], [0, 0, 0, 0]]], np.uint8)
     picture = page(write(samples, photometric="rgb", extrasamples=["assocalpha"]))
@@ -115,25 +102,6 @@ def test_no_data(write, dtype, text, stored, one_band_is_enough):
 
 def test_no_data_that_the_dtype_cannot_hold_matches_nothing(write):
     assert page(write(noise(), extratags=[nodata_tag(-9999)])).valid is None
-
-
-def test_bands_that_gdal_names_as_colours(write):
-    items = [
-        f'<Item sample="{n}" role="colorinterp">{c}</Item>' for n, c in enumerate(["Blue", "Green", "Red"])
-    ]
-    tag = (42112, "s", 0, "".join(items), True)
-    picture = page(write(noise(), photometric="minisblack", planarconfig="contig", extratags=[tag]))
-    assert picture.is_color
-    assert np.array_equal(picture.pixels, noise()[..., ::-1])
-
-
-@pytest.mark.parametrize("byteorder", "<>")
-def test_only_georeferencing_is_carried_and_rows_stay_as_stored(write, byteorder):
-    others = [nodata_tag(0), (315, "s", 0, "A. Photographer", True), (274, 3, 1, 6, True)]
-    source = read_image(write(noise(), byteorder=byteorder, extratags=[*GEOTAGS, *others]))
-    assert source.geotags == GEOTAGS
-    assert np.array_equal(source.pages[0].pixels, noise())
-    assert read_image(write(noise(), extratags=source.geotags)).geotags == GEOTAGS
 
 
 @pytest.mark.parametrize("options", [{}, {"metadata": None}, {"imagej": True, "metadata": {"axes": "ZYX"}}])

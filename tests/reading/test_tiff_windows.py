@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from reading_samples import GEOTAGS, linear_profile, nodata_tag, noise, page
+from reading_samples import GEOTAGS, assert_windows_equal_crops, linear_profile, nodata_tag, noise, page
 
 from acsfcm import AcsfcmError
 from acsfcm.io.tiled import TiledTiff, open_streamable
-from acsfcm.threads import map_threads
 
 TILES = {"tile": (16, 32), "compression": "zlib"}
 PLANAR = {"photometric": "rgb", "planarconfig": "separate"}
@@ -28,29 +27,11 @@ LAYOUTS = {
     "channels": (noise((2, 37, 53), "f4"), {"ome": True, "metadata": {"axes": "CYX"}, **TILES}),
     **{f"turned {n}": (noise(), {"extratags": [(274, 3, 1, n, True)], **TILES}) for n in range(2, 9)},
 }
-WINDOWS = [np.s_[:, :], np.s_[3:21, 15:35], np.s_[-1:, -1:], np.s_[16:32, 32:999], np.s_[30:, :1]]
 
 
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "image.tif"
-
-
-def kept(picture):
-    return np.ones(picture.shape, bool) if picture.valid is None else picture.valid
-
-
-def assert_windows_equal_crops(path):
-    whole = page(path)
-    with open_streamable(path) as tiff:
-        assert (tiff.shape, tiff.bands, tiff.dtype) == (whole.shape, whole.bands, whole.pixels.dtype)
-        windows = map_threads(lambda window: tiff.window(*window), WINDOWS * 3, 4)
-    for found, window in zip(windows, WINDOWS * 3, strict=True):
-        crop = whole.crop(*window)
-        assert np.array_equal(found.pixels, crop.pixels)
-        assert np.array_equal(kept(found), kept(crop))
-        assert (found.is_color, found.white) == (whole.is_color, whole.white)
-        assert found.pixels.flags.c_contiguous
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -79,7 +60,9 @@ def test_a_pyramid_with_a_mask_is_read_at_full_size(path):
         writer.write(noise()[::2, ::2], subfiletype=1, metadata=None, **TILES)
     assert_windows_equal_crops(path)
     with TiledTiff(path) as tiff:
-        assert (tiff.shape, tiff.chunk_shape, tiff.geotags, tiff.notes) == ((37, 53), (16, 32), GEOTAGS, ())
+        described = tiff.described(tiff.window(slice(0, 1)))
+        assert (tiff.shape, tiff.chunk_shape, described.notes) == ((37, 53), (16, 32), ())
+        assert described.georeference.transform == (30, 0, 500000, 0, -30, 4100000)
 
 
 def test_only_the_touched_tiles_are_decoded(path):

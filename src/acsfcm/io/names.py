@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path, PurePath
 
 IMAGE_SUFFIXES = frozenset(
@@ -23,7 +24,7 @@ _UNREAD = {
         "raw dng cr2 cr3 crw nef nrw arw sr2 srf orf rw2 raf pef srw rwl x3f 3fr iiq erf kdc dcr mrw mos",
         _TO_TIFF,
     ),
-    "picture": (
+    "other image": (
         "img img.gz hdr jp2 j2k jxl psd xcf exr tga ppm pgm pbm pnm pcx fits fit fts ecw sid",
         _TO_TIFF,
     ),
@@ -43,13 +44,22 @@ def stem_of(name: str | os.PathLike[str]) -> str:
     return plain[: len(plain) - len(suffix_of(plain))]
 
 
-def unread_kind(name: str | os.PathLike[str]) -> str | None:
-    """The kind of image that a name stands for, such as "camera raw", if it is one that cannot be read."""
-    return _KINDS.get(suffix_of(name))
+def unread_kind(path: str | os.PathLike[str]) -> str | None:
+    """The kind of image that a file holds, such as "camera raw", if it is one that cannot be read."""
+    suffix = suffix_of(path)
+    with suppress(OSError):
+        if not suffix.strip(".0123456789") and Path(path).is_file():  # scanners write IM0001 and 1.2.840.7
+            with Path(path).open("rb") as file:
+                return DICOM if is_dicom(file.read(132)) else None
+    return _KINDS.get(suffix)
+
+
+def is_dicom(head: bytes) -> bool:
+    return head[128:132] == b"DICM"
 
 
 def refusal(kind: str) -> str:
-    return f"this {kind} format cannot be read; {_UNREAD[kind][1]}"
+    return f"its format ({kind}) is not supported; {_UNREAD[kind][1]}"
 
 
 def side_mask(path: Path) -> Path | None:

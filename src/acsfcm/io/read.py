@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.image import Image
-from acsfcm.io.formats import settle
 from acsfcm.io.formats.arrays import as_array, decode_array
 from acsfcm.io.formats.decoded import AlphaUse, ChannelAxis, Decoded, Frame
 from acsfcm.io.formats.detect import format_of, open_file, reader_for
 from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import all_of, in_any_band, interpret, profile_notes
+from acsfcm.io.formats.settle import described, settled
 from acsfcm.io.names import IMAGE_SUFFIXES, side_mask  # noqa: F401
 from acsfcm.limits import MAX_MEGAPIXELS
 
@@ -58,7 +58,7 @@ def read_image(
         decoded = decode(
             image, channel_axis=channel_axis, alpha=alpha, max_megapixels=max_megapixels, threads=threads
         )
-        frames = _settled(decoded.frames, alpha)
+        frames = settled(decoded.frames, alpha)
         whole = Image.stacked([interpret(frame, threads) for frame in frames])
         if whole.valid is not None and not whole.valid.any():
             advice = (
@@ -66,26 +66,14 @@ def read_image(
             )
             raise AcsfcmError(f"every pixel is transparent, masked or marked as no data{advice}")
         notes = decoded.notes + profile_notes(frames[0])
-        whole = replace(
-            whole, white=whole.white or white, path=_path(image), notes=notes, geotags=decoded.geotags
-        )
-        whole = settle.described(whole, frames[0], decoded.metadata, pixel_size)
+        whole = replace(whole, white=whole.white or white, path=_path(image), notes=notes)
+        whole = described(whole, frames[0], decoded.metadata, pixel_size)
     if mask is not None:
         keep = read_mask(mask, whole.shape[-2:], len(frames), max_megapixels=max_megapixels)
         whole = replace(whole, valid=all_of([whole.valid, np.stack(keep).reshape(whole.shape)]))
         if whole.valid is not None and not whole.valid.any():
             raise AcsfcmError(f"{_name(image, 'image')}: the mask leaves no pixels to segment")
     return whole
-
-
-def _settled(frames: list[Frame], alpha: AlphaUse) -> list[Frame]:
-    """Pages share one reading of their alpha band and their bits."""
-    bands = frames[0].samples.shape[2]
-    frames = [frame._replace(meaning=settle.with_alpha_use(frame.meaning, bands, alpha)) for frame in frames]
-    if not frames[0].meaning.doubts:
-        return frames
-    meaning = settle.checked_on(frames[0].meaning, (frame.samples for frame in frames))
-    return [frame._replace(meaning=meaning) for frame in frames]
 
 
 def read_mask(

@@ -21,7 +21,6 @@ from acsfcm.io.formats.detect import format_of, open_file
 from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import all_of, in_any_band, interpret, profile_notes
 from acsfcm.io.formats.tiff import TiffReader
-from acsfcm.io.formats.tiff_tags import geographic_tags
 from acsfcm.io.formats.tiff_window import PageWindows
 from acsfcm.io.names import side_mask
 from acsfcm.io.read import check_side_mask, kept_pixels
@@ -86,8 +85,7 @@ class TiledTiff:
         sample = interpret(Frame(self._blank, self._meaning))
         self.bands, self.dtype = sample.bands, sample.pixels.dtype
         self.is_color, self.pixel_bytes = sample.is_color, sample.pixels.nbytes
-        self.geotags = tuple(geographic_tags(first))
-        self.notes = reader.notes + profile_notes(Frame(self._blank, self._meaning))
+        self._notes = reader.notes + profile_notes(Frame(self._blank, self._meaning))
 
         height, width = PageWindows(first).chunk_shape
         self.shape = reader.orientation.upright_shape(first.imagelength, first.imagewidth)
@@ -101,7 +99,7 @@ class TiledTiff:
 
     def described(self, picture: Image) -> Image:
         """A picture that stands for the whole file, such as an overview, with what the header says."""
-        picture = replace(picture, path=self.path, notes=self.notes + picture.notes)
+        picture = replace(picture, path=self.path, notes=self._notes + picture.notes)
         frame = Frame(self._blank, self._meaning)
         with reading(self.path):
             return settle.described(picture, frame, self._reader.metadata, self._pixel_size)

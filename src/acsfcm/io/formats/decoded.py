@@ -72,7 +72,6 @@ class Decoded(NamedTuple):
     lossy: bool = False
     is_partial: bool = False
     """The file holds other images, which were passed over."""
-    geotags: tuple[tuple[Any, ...], ...] = ()
 
 
 class Reader(Protocol):

@@ -7,7 +7,7 @@ from typing import IO
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.io.formats.decoded import ChannelAxis, Reader
-from acsfcm.io.names import CAMERA_RAW, DICOM, refusal, unread_kind
+from acsfcm.io.names import CAMERA_RAW, DICOM, is_dicom, refusal, unread_kind
 
 _HEAD_BYTES = 4096
 # AVIF comes before HEIF, whose general brands it also carries.
@@ -40,7 +40,7 @@ def format_of(file: IO[bytes]) -> str:
     if re.match(_SIGNATURES["NIfTI"], _decompressed(head), re.DOTALL):
         return "NIfTI"
     kind = next((kind for kind, start in _SIGNATURES.items() if re.match(start, head, re.DOTALL)), None)
-    unread = DICOM if head[128:132] == b"DICM" else unread_kind(file.name)
+    unread = DICOM if is_dicom(head) else unread_kind(file.name)
     # Most raw files are TIFFs in which only a preview is an ordinary picture.
     if unread and (kind is None or (kind, unread) == ("TIFF", CAMERA_RAW)):
         raise AcsfcmError(refusal(unread))

@@ -28,10 +28,13 @@ _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 
 @contextmanager
 def _opened(path: Path, kind: str, sees_side_files: bool) -> Iterator[Any]:
+    name = path.absolute()
+    if str(name).encode(errors="ignore").decode() != str(name):
+        raise AcsfcmError("a geographic file's path must be valid UTF-8 for GDAL; rename it")
     # "TRUE" looks for each side file by name, without listing the folder.
     with (
         rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE" if sees_side_files else "EMPTY_DIR"),
-        rasterio.open(path.absolute(), driver=DRIVERS[kind]) as dataset,
+        rasterio.open(name, driver=DRIVERS[kind]) as dataset,
     ):
         yield dataset
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from acsfcm.errors import AcsfcmError
 
-_LOGGERS = ("tifffile", "imagecodecs", "PIL.TiffImagePlugin")
+_LOGGERS = ("tifffile", "imagecodecs", "PIL.TiffImagePlugin", "nibabel.global")
 _held_back: ContextVar[list[logging.LogRecord] | None] = ContextVar("held_back", default=None)
 
 

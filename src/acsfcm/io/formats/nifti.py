@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from acsfcm.errors import AcsfcmError, UsageError
 from acsfcm.image import Spacing
 from acsfcm.io.formats.decoded import ChannelAxis, Decoded, Frame, Meaning, Metadata, check_samples
-from acsfcm.io.formats.units import SECONDS
 
 # Pages run from head to foot, rows from front to back, and columns from the subject's left to right.
 _PAGE_ORDER = orientations.axcodes2ornt("IPR")
@@ -79,8 +78,8 @@ class NiftiGrid:
 class NiftiReader:
     """Of a nibabel image. A fourth axis is time, and a fifth holds bands, unless `channel_axis` says."""
 
-    def __init__(self, image: Any, channel_axis: ChannelAxis) -> None:
-        self._image = image
+    def __init__(self, image: Any, channel_axis: ChannelAxis, stream: IO[bytes] | None = None) -> None:
+        self._image, self._stream = image, stream
         shape = image.shape
         if channel_axis == "auto":
             channel_axis = 4 if len(shape) == 5 else None
@@ -101,10 +100,14 @@ class NiftiReader:
         is_second = nibabel.Nifti2Header.may_contain_header(stream.read(nibabel.Nifti2Header.sizeof_hdr))
         kind = nibabel.Nifti2Image if is_second else nibabel.Nifti1Image
         stream.seek(0)
-        return cls(kind.from_file_map(kind.make_file_map({"image": stream}), mmap=False), channel_axis)
+        return cls(
+            kind.from_file_map(kind.make_file_map({"image": stream}), mmap=False), channel_axis, stream
+        )
 
     def decode(self, threads: int | None) -> Decoded:
         voxels, meaning = np.asarray(self._image.dataobj), Meaning()
+        while self._stream and self._stream.read(1 << 20):
+            pass  # gzip checks its sum only at the end
         if voxels.dtype.names:
             meaning = Meaning("rgb", alpha=3 if len(voxels.dtype.names) == 4 else None)
             voxels = recfunctions.structured_to_unstructured(voxels)
@@ -121,7 +124,7 @@ class NiftiReader:
 
     def _metadata(self) -> Metadata:
         header, depth = self._image.header, self._grid.volume_shape[0]
-        length, time = header.get_xyzt_units()
+        length, _ = header.get_xyzt_units()
         # The header holds float32, in which 0.8 is 0.800000012.
         sizes = [float(f"{size:.7g}") for size in nibabel.affines.voxel_sizes(self._grid.affine)]
         steps = self._grid.in_page_order(sizes)
@@ -129,7 +132,6 @@ class NiftiReader:
             depth,
             is_plain_stack=False,
             spacing=Spacing(steps if depth > 1 else steps[1:], _UNITS.get(length, "mm")),
-            frame_seconds=float(header["pixdim"][4]) * SECONDS[time] if time in SECONDS else None,
             nifti=self._grid,
         )
 

@@ -14,8 +14,8 @@ from acsfcm.io.formats.decoded import AlphaUse, Frame, Meaning, Metadata
 from acsfcm.io.formats.interpret import FAINTEST_VISIBLE
 from acsfcm.io.formats.units import parse_pixel_size
 
-_NEARLY_OPAQUE = 0.97
-_OPAQUE_SHARE = 0.25  # of the visible pixels. A cut-out has far more, and a band of measurements far fewer.
+_NEARLY_OPAQUE = 0.99
+_OPAQUE_SHARE = 0.3  # of the visible pixels. A cut-out has far more, and a band of measurements far fewer.
 _BLOCK_VALUES = 1 << 20
 _ENOUGH_BLOCKS = 16
 _MOST_BLOCKS = 128
@@ -26,7 +26,8 @@ _NO_SLICE_DISTANCE = "The file gives no distance between slices. For sizes in re
 def with_alpha_use(meaning: Meaning, bands: int, use: AlphaUse) -> Meaning:
     """Follow `--alpha`, where there is a band that it could mean."""
     if use == "band" and meaning.alpha is not None and meaning.palette is None:
-        return replace(meaning, model="bands", order=None, alpha=None, premultiplied=False)
+        doubts = meaning.doubts & {"bits"}
+        return replace(meaning, model="bands", order=None, alpha=None, premultiplied=False, doubts=doubts)
     if use == "mask" and meaning.alpha is None and meaning.model == "bands" and bands > 1:
         model = "rgb" if bands == 4 else meaning.model
         return replace(meaning, model=model, alpha=bands - 1, doubts=meaning.doubts | {"opaque"})
@@ -49,30 +50,51 @@ def checked_on(meaning: Meaning, blocks: Iterable[NDArray[Any]]) -> Meaning:
     """Resolve the meaning's doubts on blocks of samples, of which only as many are taken as it needs."""
     if not meaning.doubts:
         return meaning
-    highest, seen, level = 0, [], None
+    values = _sampled(blocks, meaning.alpha)
+    checked = replace(meaning, doubts=frozenset())
+    if not values.size:
+        return checked
+    if "bits" in meaning.doubts and values.max() > full_scale(values.dtype, meaning.bits):
+        checked = replace(checked, bits=None)
+    if "opaque" not in meaning.doubts or meaning.alpha is None:
+        return checked
+    if level := opaque_level(values, checked.bits):
+        return replace(checked, opaque=level)
+    if "alpha" not in meaning.doubts:  # the user's word makes a mask of any range of values
+        top, full = float(np.nanmax(values)), full_scale(values.dtype, checked.bits)
+        return checked if full / 2 <= top <= full else replace(checked, opaque=top)
+    if values.min() == values.max():
+        return checked
+    raise AcsfcmError(
+        f"band {meaning.alpha + 1} is marked as transparency, but its values look like data. Pass "
+        "--alpha band if it is data, --alpha mask if it is transparency, or --channel-axis none "
+        "if the bands are the pages of a stack"
+    )
+
+
+def _sampled(blocks: Iterable[NDArray[Any]], alpha: int | None) -> NDArray[Any]:
+    """Values of the alpha band, or of all bands if there is none, from blocks that are not blank."""
+    seen = []
     for block in blocks:
-        if "bits" in meaning.doubts:
-            highest = max(highest, block.max())
-        band = block[..., meaning.alpha or 0]
-        if band.any():
-            seen.append(band.flat[:: 1 + band.size // _BLOCK_VALUES])
-            if len(seen) % _ENOUGH_BLOCKS == 0 and (
-                meaning.alpha is None or len(seen) == _MOST_BLOCKS or opaque_level(np.concatenate(seen))
-            ):
-                break
-    bits = None if meaning.bits and highest >= 2**meaning.bits else meaning.bits
-    if meaning.alpha is not None and seen:
-        values = np.concatenate(seen)
-        level = opaque_level(values, bits)
-        if level is None and "alpha" in meaning.doubts and values.min() != values.max():
-            raise AcsfcmError(
-                f"band {meaning.alpha + 1} is marked as transparency, but its values look like data. Pass "
-                "--alpha band if it is data, --alpha mask if it is transparency, or --channel-axis none "
-                "if the bands are the pages of a stack"
-            )
-        if level is None and values.dtype != np.uint8:
-            level = float(np.nanmax(values))
-    return replace(meaning, bits=bits, opaque=level, doubts=frozenset())
+        values = block if alpha is None else block[..., alpha]
+        if not values.any():
+            continue
+        seen.append(values.flat[:: 1 + values.size // _BLOCK_VALUES])
+        if len(seen) % _ENOUGH_BLOCKS == 0 and (
+            alpha is None or len(seen) == _MOST_BLOCKS or opaque_level(np.concatenate(seen))
+        ):
+            break
+    return np.concatenate(seen) if seen else np.empty(0)
+
+
+def settled(frames: list[Frame], use: AlphaUse) -> list[Frame]:
+    """Whole pages, which share one reading of their alpha band and their bits."""
+    bands = frames[0].samples.shape[2]
+    frames = [frame._replace(meaning=with_alpha_use(frame.meaning, bands, use)) for frame in frames]
+    if not frames[0].meaning.doubts:
+        return frames
+    meaning = checked_on(frames[0].meaning, (frame.samples for frame in frames))
+    return [frame._replace(meaning=meaning) for frame in frames]
 
 
 def described(image: Image, frame: Frame, metadata: Metadata, pixel_size: Any) -> Image:

@@ -25,7 +25,6 @@ from acsfcm.io.formats.units import stated_spacing
 from acsfcm.io.names import side_files
 
 _TRUNCATED = "the image is truncated or damaged"
-_PART_OF_SET = "The file belongs to a set of OME files; only its own planes were read."
 # tifffile would follow these formats' own indexes into other files.
 _ONE_FILE: dict[str, Any] = {"is_mmstack": False, "is_ndtiff": False}
 
@@ -46,8 +45,9 @@ class TiffReader:
         self.bands = size_along(BAND_AXES, self._series.shape, self._axes)
         self.pixels = self._series.size // self.bands
         check_samples(self.first.dtype, self.bands)
-        self.notes = tuple(filter(None, [self._choice.note]))
-        self.notes += (_PART_OF_SET,) if self._ome and self._ome.is_part_of_set else ()
+        self.notes = self._notes()
+        if self._series.kind != "ome":
+            self._ome = None
 
         self._geography = None
         if tiff_tags.geographic_tags(self.tiff.pages.first, with_nodata=True) or side_files(self.path):
@@ -63,7 +63,8 @@ class TiffReader:
             self.metadata = self.metadata._replace(spacing=spacing._replace(steps=(*slices, width, height)))
 
     def _open(self, file: IO[bytes]) -> None:
-        self.tiff, self._ome = TiffFile(file, **_ONE_FILE), None
+        self.tiff = TiffFile(file, **_ONE_FILE)
+        self._ome: Ome | None = None
         if not self.tiff.pages:
             raise AcsfcmError(_TRUNCATED)
         if xml := self.tiff.ome_metadata:
@@ -71,9 +72,17 @@ class TiffReader:
                 self._ome = Ome(xml, self.path)
                 self.tiff = TiffFile(file, offset=0, omexml=self._ome.xml, is_shaped=False, **_ONE_FILE)
 
+    def _notes(self) -> tuple[str, ...]:
+        notes = [self._choice.note] if self._choice.note else []
+        if self._ome and self._ome.is_part_of_set:
+            notes.append("The file belongs to a set of OME files; only its own planes were read.")
+        if self.tiff.is_imagej and tiff_tags.has_own_colours(self.first):
+            notes.append("The values under ImageJ's colour table were used. For its colours, save it as RGB.")
+        return tuple(notes)
+
     def _metadata(self) -> Metadata:
         stated = Metadata()
-        if self._ome and self._series.kind == "ome":
+        if self._ome:
             stated = self._ome.metadata(self._choice.index)
         elif self.tiff.is_imagej:
             stated = imagej_metadata(self.tiff, self.first)
@@ -90,12 +99,10 @@ class TiffReader:
         if self._geography and self._keeps_pages:
             has_mask = self.mask_page is not None
             meaning = self._geography.applied_to(meaning, page.dtype, self.bands, has_mask)
-        # Programs that save arrays and maps mark a fourth band as alpha, whatever it holds.
-        if meaning.alpha is not None and not meaning.premultiplied:
-            is_painted = page.software and not page.software.startswith("tifffile") and not self._geography
-            meaning = replace(meaning, doubts=frozenset({"opaque"} if is_painted else {"opaque", "alpha"}))
-        is_ome = self._ome and self._series.kind == "ome"
-        bits = self._ome.significant_bits(self._choice.index) if self._ome and is_ome else 0
+        is_data = self._geography or tiff_tags.is_saved_array(page)
+        if meaning.alpha is not None and not meaning.premultiplied and is_data:
+            meaning = replace(meaning, doubts=frozenset({"alpha", "opaque"}))
+        bits = self._ome.significant_bits(self._choice.index) if self._ome else 0
         if 8 < (bits := bits or tiff_tags.bits_in_use(page)) < 16 == page.bitspersample:
             meaning = replace(meaning, bits=bits, doubts=meaning.doubts | {"bits"})
         return meaning
@@ -161,7 +168,6 @@ class TiffReader:
             software=self.first.software,
             lossy=self.first.compression in tiff_tags.LOSSY,
             is_partial=self._choice.note is not None,
-            geotags=tuple(tiff_tags.geographic_tags(self.first)),
         )
 
 

@@ -73,6 +73,8 @@ def _layout(page: TiffPage) -> tuple[Any, ...]:
 def axes_of(series: TiffPageSeries, channel_axis: ChannelAxis) -> str:
     """tifffile's letters for the axes of `series.shape`, after `--channel-axis`."""
     axes, shape = series.axes, series.shape
+    if channel_axis in (None, "none") and axes.endswith("S"):
+        return axes  # nobody wants a photo's three colours as the width of its pages
     if channel_axis == "auto":
         # tifffile.imwrite stores a (height, width, 40) array as many pages, 40 pixels wide.
         if series.kind != "shaped" or not axes.endswith("QYX") or not _bands_may_come_last(*shape[-3:]):

@@ -12,7 +12,7 @@ from acsfcm.io.formats.decoded import Meaning, Model
 # Pixel scale, tie points, transformation, the three GeoKey tags, GDAL's metadata, and rational polynomials.
 _GEOGRAPHIC_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112, 50844)
 GDAL_NODATA_TAG = 42113
-_CHROMA_STEP_OFFSET = 46  # of the second component's XRsiz, in a JPEG 2000 stream
+_J2K_START, _J2K_CODING_STYLE = b"\xff\x4f\xff\x51", b"\xff\x52"  # markers of ITU-T T.800, annex A
 _JPEG = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG)
 LOSSY = (*_JPEG, COMPRESSION.WEBP)
 _MODELS: dict[int, tuple[Model, int]] = {
@@ -62,7 +62,13 @@ def _alpha(page: TiffPage) -> tuple[int | None, bool]:
     for band, kind in enumerate(page.extrasamples, first_extra):
         if band > 0 and kind in (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA):
             return band, kind == EXTRASAMPLE.ASSOCALPHA
-    return None, False
+    is_unmarked = (page.photometric, page.samplesperpixel, page.extrasamples) == (PHOTOMETRIC.RGB, 4, ())
+    return 3 if is_unmarked else None, False  # as OpenCV writes RGBA
+
+
+def is_saved_array(page: TiffPage) -> bool:
+    """By tifffile, GDAL or OpenCV, which take any fourth band for alpha. The last two give no name."""
+    return page.software.startswith("tifffile") or (not page.software and "SampleFormat" in page.tags)
 
 
 def _model(page: TiffPage, bands: int) -> Model:
@@ -79,19 +85,25 @@ def _model(page: TiffPage, bands: int) -> Model:
     ):
         return "bands"  # a display table, which changes no intensity
     if needed == 3 and page.compression == COMPRESSION.APERIO_JP2000_YCBC:
-        return "rgb" if _has_subsampled_chroma(page) else "ycbcr"
+        return "ycbcr" if _decodes_to_ycbcr(page) else "rgb"
     converted_by_decoder = page.compression in _JPEG and page.planarconfig == PLANARCONFIG.CONTIG
     return "rgb" if model == "ycbcr" and converted_by_decoder else model
 
 
-def _has_subsampled_chroma(page: TiffPage) -> bool:
-    """imagecodecs takes only such a JPEG 2000 stream for YCbCr, and converts it."""
+def _decodes_to_ycbcr(page: TiffPage) -> bool:
+    """imagecodecs converts a JPEG 2000 stream itself if its chroma is subsampled or it names a transform."""
     file = page.parent.filehandle
-    file.seek(
-        next(offset for offset, size in zip(page.dataoffsets, page.databytecounts, strict=True) if size)
-    )
-    header = file.read(_CHROMA_STEP_OFFSET + 1)
-    return header.startswith(b"\xff\x4f\xff\x51") and header[-1] > 1
+    file.seek(max(page.dataoffsets))
+    header = file.read(1024)
+    if not header.startswith(_J2K_START):
+        return False
+    chroma_step, transform = header[46], header[header.index(_J2K_CODING_STYLE, 51) + 8]
+    return chroma_step == 1 and not transform
+
+
+def has_own_colours(page: TiffPage) -> bool:
+    """Whether the page's table jumps between colours, as a photo's palette does and a ramp does not."""
+    return page.colormap is not None and np.abs(np.diff(_palette(page).astype(int), axis=0)).mean() > 24
 
 
 def _palette(page: TiffPage) -> NDArray[np.uint8]:

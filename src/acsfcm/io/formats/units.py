@@ -58,12 +58,17 @@ def stated_spacing(*sizes: tuple[float, str]) -> Spacing | None:
         return None
     dpi = _INCH_MM / 1000 / (spacing.steps[-1] * METRES[spacing.unit])
     is_inch = sizes[0][1].startswith("in")
-    is_nominal = any(math.isclose(dpi, usual, rel_tol=1e-4) for usual in _NOMINAL_DPI + (1,) * is_inch)
+    is_nominal = any(math.isclose(dpi, usual, rel_tol=2e-4) for usual in _NOMINAL_DPI + (1,) * is_inch)
     return None if is_nominal else spacing
 
 
 def parse_pixel_size(text: Any) -> Spacing:
     """From "0.5um", "0.5,0.6um" or "1,1,2.5mm": x, y and z. One value is a square pixel."""
+    if re.fullmatch(r"\d+,\d+\D*", str(text).strip()):
+        raise UsageError(
+            f"--pixel-size {text} could be one number or two: write {text.replace(',', '.')} "
+            f"or {text.replace(',', 'x')}."
+        )
     parts = [_SIZE.fullmatch(part) for part in re.split("[,x×]", str(text).lower())]
     sizes = [(float(part[1]), part[2]) for part in parts if part]
     if len(sizes) == len(parts) <= 3:
