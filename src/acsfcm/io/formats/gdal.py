@@ -20,9 +20,9 @@ from acsfcm.errors import AcsfcmError
 from acsfcm.image import Georeference
 from acsfcm.io.formats.decoded import Meaning, Metadata
 from acsfcm.io.formats.interpret import may_be_a_reading
-from acsfcm.io.names import side_mask
+from acsfcm.io.names import side_files, side_mask
 
-DRIVERS = {"TIFF": "GTiff", "PNG": "PNG", "JPEG": "JPEG", "GIF": "GIF", "BMP": "BMP", "WEBP": "WEBP"}
+_DRIVERS = {"TIFF": "GTiff", "PNG": "PNG", "JPEG": "JPEG", "GIF": "GIF", "BMP": "BMP", "WEBP": "WEBP"}
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 
 
@@ -31,11 +31,14 @@ def _opened(path: Path, kind: str, sees_side_files: bool) -> Iterator[Any]:
     name = path.absolute()
     if str(name).encode(errors="ignore").decode() != str(name):
         raise AcsfcmError("a geographic file's path must be valid UTF-8 for GDAL; rename it")
-    # "TRUE" looks for each side file by name, without listing the folder.
-    with (
-        rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE" if sees_side_files else "EMPTY_DIR"),
-        rasterio.open(name, driver=DRIVERS[kind]) as dataset,
-    ):
+    options = {
+        # "TRUE" looks for each side file by name, without listing the folder.
+        "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE" if sees_side_files else "EMPTY_DIR",
+        # For want of an .aux.xml, GDAL would open an .aux file, also with any driver.
+        "GDAL_PAM_ENABLED": any(side.suffix.lower() == ".xml" for side in side_files(path)),
+        "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",
+    }
+    with rasterio.Env(**options), rasterio.open(name, driver=_DRIVERS[kind]) as dataset:
         yield dataset
 
 

@@ -34,6 +34,7 @@ class TiffReader:
 
     def __init__(self, file: IO[bytes], channel_axis: ChannelAxis = "auto") -> None:
         self.path = Path(file.name)
+        self._ome: Ome | None = None
         self._open(file)
         self._choice = choose_pages(self.tiff)
         self._series, self.mask_page = self._choice.series, self._choice.mask_page
@@ -64,7 +65,6 @@ class TiffReader:
 
     def _open(self, file: IO[bytes]) -> None:
         self.tiff = TiffFile(file, **_ONE_FILE)
-        self._ome: Ome | None = None
         if not self.tiff.pages:
             raise AcsfcmError(_TRUNCATED)
         if xml := self.tiff.ome_metadata:
@@ -83,7 +83,7 @@ class TiffReader:
     def _metadata(self) -> Metadata:
         stated = Metadata()
         if self._ome:
-            stated = self._ome.metadata(self._choice.index)
+            stated = self._ome.metadata(self._choice.image)
         elif self.tiff.is_imagej:
             stated = imagej_metadata(self.tiff, self.first)
         elif self.first.is_svs and (found := re.search(r"\|\s*MPP = (\d*\.?\d+)", self.first.description)):
@@ -102,7 +102,7 @@ class TiffReader:
         is_data = self._geography or tiff_tags.is_saved_array(page)
         if meaning.alpha is not None and not meaning.premultiplied and is_data:
             meaning = replace(meaning, doubts=frozenset({"alpha", "opaque"}))
-        bits = self._ome.significant_bits(self._choice.index) if self._ome else 0
+        bits = self._ome.significant_bits(self._choice.image) if self._ome else 0
         if 8 < (bits := bits or tiff_tags.bits_in_use(page)) < 16 == page.bitspersample:
             meaning = replace(meaning, bits=bits, doubts=meaning.doubts | {"bits"})
         return meaning

@@ -16,8 +16,8 @@ _UNDESCRIBED = ("generic", "uniform")  # tifffile's kinds of series for pages wi
 
 class Choice(NamedTuple):
     series: TiffPageSeries
-    index: int
-    """Of the image, among those that the file's metadata describes."""
+    image: int
+    """Its place among the images that the file's metadata describes."""
     pages: list[TiffPage] | None = None
     """Pages that no metadata arranges, each of which has tags of its own."""
     mask_page: TiffPage | None = None
