@@ -14,7 +14,7 @@ from skimage.measure import label, regionprops
 import acsfcm
 from acsfcm.cli import cli
 from acsfcm.export.outputs import OUTPUTS
-from acsfcm.export.palette import label_colours
+from acsfcm.io.palette import label_colours
 
 FOR_CLASSES = [name for name, output in OUTPUTS.items() if "classes" in output.kinds and name != "objects"]
 FOR_STACKS = "mask,overlay,summary,flat,memberships,uncertainty,binary,cutouts,table,panel,model"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.export.outputs import OUTPUTS
-from acsfcm.io.manifest import RECORD_FOLDER, recorded_outputs
+from acsfcm.io.manifest import RECORD_FOLDER, recorded
 from acsfcm.io.names import IMAGE_SUFFIXES, stem_of, suffix_of, unread_kind
 from acsfcm.jobs.naming import output_stems
 from acsfcm.text import counted, some_of
@@ -72,7 +72,7 @@ def find_images(
     for parent, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
         here, real = Path(parent), os.path.realpath(parent)
         if RECORD_FOLDER in folders:
-            seen.update(os.path.join(real, *name.split("/")) for name in recorded_outputs(here))  # noqa: PTH118
+            seen.update(os.path.join(real, *name.split("/")) for name in recorded(here))  # noqa: PTH118
         # A link to a folder that is reached anyway would give its images twice, or for ever.
         new = {
             os.path.realpath(here / name): name
@@ -86,7 +86,7 @@ def find_images(
         images = [name for name in names if suffix_of(name) in IMAGE_SUFFIXES]
         namesakes = _namesakes(images, outputs) if is_in_place else set()
         for name in names:
-            if reason := "named like an output" if name in namesakes else unread_kind(name):
+            if reason := "named like an output" if name in namesakes else unread_kind(here / name):
                 contents.skipped.append((prefix + name, reason))
         paths = [here / name for name in images if name not in namesakes]
         contents.images += map(Found, (prefix + path.name for path in paths), output_stems(paths))

@@ -35,6 +35,8 @@ class Outcome:
     failed: int = 0
     unscored: int = 0
     """Their truth is unreadable or does not fit."""
+    objects: int | None = None
+    """In all the images."""
     kinds: set[str] = field(default_factory=set)
     skipped: list[tuple[str, str]] = field(default_factory=list)
     """As in `Contents`."""
@@ -51,13 +53,18 @@ class Outcome:
             self.failed += 1
             return
         self.kinds.add(row["kind"])
+        if "objects" in row:
+            self.objects = (self.objects or 0) + row["objects"]
         self.edited += row["edited"]
         self.resumed += row["resumed"]
         self.segmented += not row["resumed"]
         self.unscored += "score_error" in row
 
     def to_json(self) -> dict[str, Any]:
-        counts = {key: getattr(self, key) for key in ("segmented", "resumed", "edited", "failed", "unscored")}
+        counts = {
+            key: getattr(self, key)
+            for key in ("segmented", "resumed", "edited", "failed", "unscored", "objects")
+        }
         return counts | {
             "outputs": [str(path) for path in self.files],
             "remaining": self.remaining,

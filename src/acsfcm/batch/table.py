@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from acsfcm.batch.ledger import Row
 from acsfcm.io.spreadsheet import write_csv
@@ -16,7 +17,14 @@ SHOWN_SCORES = {
     "ari": "ARI",
     "vi": "VI",
 }
-_OF_LABEL = ("label", "name", "pixels", "fraction", "color", "mask_color", "mean_membership")
+_ALWAYS = (
+    *("image", "status", "label", "name", "pixels", "fraction"),
+    *("color", "mask_color", "mean_membership", "uncertainty"),
+)
+_WHERE_PRESENT = (
+    *("object_f1", "count_error", "size", "unit", "millilitres"),
+    *("objects", "is_example", "unlike_examples"),
+)
 
 
 def _rounded(cell: object) -> object:
@@ -29,19 +37,17 @@ def _status(row: Row) -> str:
     return "edited" if row["edited"] else "ok"
 
 
-def _lines(row: Row, scores: list[str]) -> Iterator[list[object]]:
-    of_image = [row.get("uncertainty"), *(row.get("scores", {}).get(key) for key in scores)]
-    for label in row.get("labels", [{}]):
-        yield [
-            row["name"],
-            _status(row),
-            *map(label.get, _OF_LABEL),
-            *of_image,
-            row.get("error") or row.get("score_error"),
-        ]
+def _cells(row: Row) -> Iterator[dict[str, Any]]:
+    """By column, for each of the image's labels."""
+    of_image = row | row.get("scores", {}) | {"image": row["name"], "name": None, "status": _status(row)}
+    of_image["error"] = row.get("error") or row.get("score_error")
+    return (of_image | label for label in row.get("labels", [{}]))
 
 
 def write_table(rows: Iterable[Row], is_scored: bool, path: Path) -> None:
-    scores = list(SHOWN_SCORES) * is_scored
-    header = ["image", "status", *_OF_LABEL, "uncertainty", *scores, "error"]
-    write_csv(path, header, (list(map(_rounded, line)) for row in rows for line in _lines(row, scores)))
+    """`rows` is read twice."""
+    present = {column for row in rows for column in next(_cells(row))}
+    optional = [column for column in _WHERE_PRESENT if column in present]
+    header = [*_ALWAYS, *(SHOWN_SCORES if is_scored else ()), *optional, "error"]
+    lines = ([_rounded(cells.get(column)) for column in header] for row in rows for cells in _cells(row))
+    write_csv(path, header, lines)

@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 _BYTES_A_PIXEL = 32  # decoding, labels, an overlay and a score, with room for 16 bits
 _BYTES_STREAMING = 600 << 20
 _LABELS_IF_UNKNOWN = 16
-_KEPT_OF_IMAGE = ("kind", "count", "edited", "pages", "height", "width", "uncertainty", "left_out", "notes")
-_KEPT_OF_LABEL = ("label", "name", "pixels", "fraction", "color", "mask_color", "mean_membership")
+_KEPT_OF_IMAGE = "kind count edited unlike_examples pages height width unit uncertainty left_out notes"
+_KEPT_OF_LABEL = "label name pixels fraction size millilitres color mask_color mean_membership"
 
 
 @dataclass(frozen=True)
@@ -111,14 +111,22 @@ def _asked_of(task: Task) -> dict[str, Any]:
     return {"name": task.name, "cutout": repr((outputs.background, outputs.crop))}
 
 
+def _row(summary: dict[str, Any]) -> Row:
+    def kept(entries: dict[str, Any], keys: str) -> dict[str, Any]:
+        return {key: entries[key] for key in keys.split() if key in entries}
+
+    row = kept(summary, _KEPT_OF_IMAGE)
+    row["labels"] = [kept(entry, _KEPT_OF_LABEL) for entry in summary["labels"]]
+    if objects := summary.get("objects"):
+        row["objects"] = objects["count"]
+        for entry in row["labels"]:
+            entry["objects"] = objects["count"] if entry["label"] == objects["label"] else None
+    return row
+
+
 def _notes(task: Task, run: JobRun, saved: Saved) -> dict[str, Any]:
     """What is kept beside an image's outputs, so that a later run can pass over it."""
-    summary = saved.summary
-    row = {key: summary[key] for key in _KEPT_OF_IMAGE if key in summary}
-    row["labels"] = [
-        {key: label[key] for key in _KEPT_OF_LABEL if key in label} for label in summary["labels"]
-    ]
-    row |= write_previews(saved.result, task.output, task.name)
+    row = _row(saved.summary) | write_previews(saved.result, task.output, task.name)
     notes = {"asked": _asked_of(task), "outputs": task.job.outputs.names, "row": row, "parts": saved.parts}
     if task.truth:
         notes |= {"truth": task.truth.stamp, "scored": _score(task, task.truth, run, saved)}

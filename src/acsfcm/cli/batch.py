@@ -29,7 +29,10 @@ def _lines(outcome: "Outcome") -> list[str]:
     done = outcome.segmented + outcome.resumed
     parts = []
     if done:
-        parts.append(f"{counted(done, 'image')} segmented into {' and '.join(sorted(outcome.kinds))}")
+        kinds = " and ".join(sorted(outcome.kinds)).replace("subject", "subject and background")
+        parts.append(f"{counted(done, 'image')} segmented into {kinds}")
+    if outcome.objects is not None:
+        parts.append(counted(outcome.objects, "object"))
     for count, words in [
         (outcome.resumed, "of them done earlier"),
         (outcome.edited, "measured as edited"),

@@ -8,25 +8,29 @@ import click
 from acsfcm.cli.common import print_json, warn
 from acsfcm.cli.options import GroupedCommand, parse_options, segmentation_options
 from acsfcm.errors import AcsfcmError, UsageError
+from acsfcm.export.wording import finding_of, measurements_of
 from acsfcm.text import printable, some_of
 
 _EXAMPLES = """\b
 Examples:
   acsfcm segment photo.jpg                      its parts: sky, wall, dog
   acsfcm segment photo.jpg -r 12                exactly 12 connected regions
+  acsfcm segment dog.jpg --subject              the dog, cut out
   acsfcm segment photo.jpg -k 5                 5 classes of colour
-  acsfcm segment field.jpg -k 2 --color ab      plant or soil, in sun or shade
+  acsfcm segment field.jpg --examples marks.png classes like the marked ones
+  acsfcm segment cells.tif --objects 2          count the bright objects
   acsfcm segment scan.tif -k 3 --smooth auto    classes in a noisy picture
   acsfcm segment *.png --save mask,panel -o out
 """
 
 
-def _line(image: Path, summary: dict[str, Any]) -> str:
-    from acsfcm.export.summary import finding_of
-
-    found = finding_of(summary)
+def _lines(image: Path, summary: dict[str, Any]) -> list[str]:
     first, *others = summary["outputs"]
-    return printable(f"{image}: {found} -> {some_of([first, *(Path(path).name for path in others)])}")
+    written = some_of([first, *(Path(path).name for path in others)])
+    return [
+        f"{image}: {finding_of(summary)} -> {written}",
+        *(f"  {line}" for line in measurements_of(summary)),
+    ]
 
 
 @click.command(cls=GroupedCommand, epilog=_EXAMPLES)
@@ -35,7 +39,7 @@ def _line(image: Path, summary: dict[str, Any]) -> str:
 )
 @segmentation_options
 def segment(images: tuple[Path, ...], output: Path, overwrite: bool, as_json: bool, **options: Any) -> None:
-    """Cut images into regions, or group their pixels into classes."""
+    """Cut images into regions, group their pixels into classes, or cut out their subject."""
     settings, outputs = parse_options(**options)
     from acsfcm.io.manifest import check_folder, remaining_note
     from acsfcm.jobs.single import plan_jobs, run_job
@@ -56,7 +60,7 @@ def segment(images: tuple[Path, ...], output: Path, overwrite: bool, as_json: bo
         for note in filter(None, [*summary["notes"], remaining_note(summary["remaining"])]):
             warn(printable(f"{image}: {note}"))
         if not as_json:
-            click.echo(_line(image, summary))
+            click.echo("\n".join(map(printable, _lines(image, summary))))
     if as_json:
         print_json({"images": reports})
     if any("error" in report for report in reports):

@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from acsfcm.errors import UsageError
-from acsfcm.settings import Settings
+from acsfcm.settings import Settings, flag
 
 if TYPE_CHECKING:
     from acsfcm.methods.result import Segmentation
@@ -101,6 +101,21 @@ class Output:
     kinds: tuple[str, ...] = ("classes", "regions", "subject")
     is_default: bool = False
     """For the kinds of result that it is for."""
+    needs: str | None = None
+    """An option that must be given."""
+    is_for_stacks: bool = True
+
+    def obstacle(self, settings: Settings) -> str | None:
+        """Why it cannot be had with these settings, if it cannot."""
+        if settings.kind not in self.kinds:
+            return "is for " + " or ".join(_ASKED_FOR_WITH[kind] for kind in self.kinds)
+        if self.needs and not getattr(settings, self.needs):
+            return f"goes with {flag(self.needs)}"
+        return None
+
+
+def _has_16_bit_objects(result: "Segmentation") -> bool:
+    return result.objects is not None and result.objects.count < 1 << 16
 
 
 _TABLE = (
@@ -159,6 +174,15 @@ _TABLE = (
         "table",
         "A row for each connected component.",
         (File("{stem}_regions.csv", "table:write_table"),),
+    ),
+    Output(
+        "objects",
+        "The objects, numbered, and a row of measurements for each.",
+        (
+            File("{stem}_objects{suffix}", "rasters:objects", fits_png=_has_16_bit_objects),
+            File("{stem}_objects.csv", "objects:write_objects_table"),
+        ),
+        needs="objects",
     ),
     Output(
         "panel",
@@ -229,10 +253,11 @@ def select_outputs(
         names = [output.name for output in _TABLE if output.is_default and settings.kind in output.kinds]
     else:
         names = listed_outputs(save)
+    if settings.objects is not None:
+        names.append("objects")
     for name in names:
-        if settings.kind not in (kinds := OUTPUTS[name].kinds):
-            ways = " or ".join(_ASKED_FOR_WITH[kind] for kind in kinds)
-            raise UsageError(f"--save {name} is for {ways}.")
+        if obstacle := OUTPUTS[name].obstacle(settings):
+            raise UsageError(f"--save {name} {obstacle}.")
     if (background is not None or crop) and "cutout" not in names:
         raise UsageError("--background and --crop are for the cut-out of --subject.")
     return Selection(tuple(name for name in OUTPUTS if name in names), _rgb(background), bool(crop))

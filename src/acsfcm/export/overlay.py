@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from acsfcm.export.palette import label_colours
 from acsfcm.features.display import to_screen
 from acsfcm.features.levels import Levels
+from acsfcm.io.palette import label_colours
 from acsfcm.jit import ConstU8x1, U16x1, U32x1, kernel
 from acsfcm.methods.result import Segmentation
 from acsfcm.threads import map_threads, spans

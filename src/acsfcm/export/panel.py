@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from acsfcm.export.overlay import page_overlay
 from acsfcm.export.rasters import UNCERTAINTY_COLOURS, uncertainty
-from acsfcm.export.summary import finding_of
+from acsfcm.export.wording import finding_of
 from acsfcm.features.display import to_screen
 from acsfcm.methods.result import Segmentation
 

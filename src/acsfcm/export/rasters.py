@@ -6,8 +6,8 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
-from acsfcm.export.palette import label_colours
 from acsfcm.features.display import to_screen
+from acsfcm.io.palette import label_colours
 from acsfcm.io.write import Raster, raster_suffix
 from acsfcm.methods.result import Segmentation
 
@@ -79,3 +79,8 @@ def cutout(result: Segmentation, label: int) -> Raster:
             np.minimum(pixels[..., 3], page.picture.alpha, out=pixels[..., 3])
         cutouts.append(pixels)
     return Raster(cutouts, is_color=True)
+
+
+def objects(result: Segmentation) -> Raster:
+    assert result.objects
+    return Raster(result.objects.numbers.reshape(len(result.pages), *result.pages[0].labels.shape))

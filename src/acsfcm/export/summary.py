@@ -3,17 +3,21 @@
 import json
 import math
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from acsfcm import __version__
-from acsfcm.export.palette import hex_code, label_colours
 from acsfcm.features.display import to_screen
 from acsfcm.features.levels import Levels
+from acsfcm.io.palette import hex_code, label_colours
+from acsfcm.measure.scale import Scale, scale_of
 from acsfcm.methods.result import Findings, Segmentation
 from acsfcm.methods.tally import Tally
-from acsfcm.text import counted
+
+if TYPE_CHECKING:
+    from acsfcm.measure.objects import Count
 
 FORMAT, VERSION = "acsfcm-summary", 1
 
@@ -23,7 +27,32 @@ def value_decimals(levels: Levels) -> int:
     return 5 - math.floor(math.log10(levels.high - levels.low))
 
 
-def _label_entries(findings: Findings, tally: Tally, levels: Levels) -> list[dict[str, Any]]:
+class Extent(NamedTuple):
+    """The whole image's size and measurements, which a streamed image's overview cannot tell."""
+
+    shape: tuple[int, ...]
+    """Height and width."""
+    scale: Scale | None
+    sizes: NDArray[np.float64] | None
+    """By label, where the scale is not uniform."""
+    objects: "Count | None"
+
+    @classmethod
+    def of(cls, result: Segmentation) -> "Extent":
+        scale, sizes = scale_of(result.source), None
+        if scale and not scale.is_uniform:
+            sizes = np.sum([scale.sizes(page.labels, result.count) for page in result.pages], axis=0)
+        return cls(result.pages[0].labels.shape, scale, sizes, result.objects)
+
+    def size_entries(self, label: int, pixels: int) -> dict[str, float]:
+        if self.scale is None:
+            return {}
+        size = pixels * self.scale.pixel_size if self.sizes is None else self.sizes[label]
+        entries = {"size": size, "millilitres": size / 1000} if self.scale.unit == "mm3" else {"size": size}
+        return {key: float(f"{value:.9g}") for key, value in entries.items()}
+
+
+def _label_entries(findings: Findings, tally: Tally, levels: Levels, extent: Extent) -> list[dict[str, Any]]:
     palette, means = label_colours(len(findings.centers)), tally.means
     shown, labelled = to_screen(means, levels), int(tally.pixels[1:].sum())
     entries = []
@@ -38,6 +67,7 @@ def _label_entries(findings: Findings, tally: Tally, levels: Levels) -> list[dic
                 "name": findings.names.get(label),
                 "pixels": pixels,
                 "fraction": pixels / labelled,
+                **extent.size_entries(label, pixels),
                 "center": [float(f"{part:.9g}") for part in centre] if has_centre else None,
                 "mean": (means[label].round(value_decimals(levels)) + 0.0).tolist() if pixels else None,
                 "color": hex_code(shown[label]) if pixels else None,
@@ -48,11 +78,14 @@ def _label_entries(findings: Findings, tally: Tally, levels: Levels) -> list[dic
     return entries
 
 
-def summary_of(result: Segmentation, full_shape: tuple[int, int] | None = None) -> dict[str, Any]:
-    """`full_shape` is the height and width of a streamed image, whose overview `result` is."""
+def summary_of(result: Segmentation, extent: Extent | None = None) -> dict[str, Any]:
     findings, tally, path = result.findings, result.tally, result.source.path
-    height, width = full_shape or result.pages[0].labels.shape
-    entries = _label_entries(findings, tally, result.levels)
+    extent = extent or Extent.of(result)
+    height, width = extent.shape
+    entries = _label_entries(findings, tally, result.levels, extent)
+    measured: dict[str, Any] = {"unit": extent.scale.unit} if extent.scale else {}
+    if extent.objects:
+        measured["objects"] = extent.objects.summary()
     chosen = {"m": findings.m} | ({"color": findings.model.extractor.color} if findings.model else {})
     settings = findings.settings.described()
     return {
@@ -65,6 +98,7 @@ def summary_of(result: Segmentation, full_shape: tuple[int, int] | None = None) 
         "width": width,
         "kind": findings.kind,
         "count": len(entries),
+        **measured,
         "edited": findings.is_edited,
         "settings": ({} if "model" in settings else {findings.kind: "auto"}) | settings | chosen,
         "features": findings.feature_names,
@@ -76,18 +110,6 @@ def summary_of(result: Segmentation, full_shape: tuple[int, int] | None = None) 
         "timings": {step: round(seconds, 4) for step, seconds in findings.seconds.items()},
         "labels": entries,
     }
-
-
-def finding_of(summary: dict[str, Any]) -> str:
-    """What was found, in a few words."""
-    if objects := summary.get("objects"):
-        return counted(objects["count"], "object")
-    if summary["kind"] == "subject":
-        share = summary["labels"][0]["fraction"]
-        return f"subject on {share:.1%} of the picture" if share else "no subject"
-    if summary["kind"] == "classes":
-        return counted(summary["count"], "class", "classes")
-    return counted(summary["count"], "region")
 
 
 def write_summary(result: Segmentation, path: Path, summary: dict[str, Any]) -> None:

@@ -8,11 +8,11 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from acsfcm.errors import AcsfcmError, UsageError
 from acsfcm.io.atomic import replacing, reporting_write_errors
@@ -63,6 +63,7 @@ class _Record:
     """Those of the files that belong to an earlier result."""
     stamp: str | None = None
     notes: Any = None
+    about: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def load(cls, path: Path) -> "_Record":
@@ -73,10 +74,19 @@ class _Record:
             return cls()
 
 
-def recorded_outputs(folder: Path) -> Iterator[str]:
-    """The names, below a folder, of all the files that we have written there."""
-    for path in (folder / RECORD_FOLDER).glob("*.json"):
-        yield from _Record.load(path).files
+class Recorded(NamedTuple):
+    is_stale: bool
+    """It belongs to an earlier result than the latest from its source."""
+    about: dict[str, Any]
+    """Of the latest result, for a reader of its mask."""
+
+
+def recorded(folder: Path) -> dict[str, Recorded]:
+    """All the files that we have written to a folder, by their names below it."""
+    records = map(_Record.load, (folder / RECORD_FOLDER).glob("*.json"))
+    return {
+        name: Recorded(name in record.earlier, record.about) for record in records for name in record.files
+    }
 
 
 def scratch_file(folder: Path) -> IO[bytes]:
@@ -120,8 +130,9 @@ class OutputManifest:
         self.folder = folder
         self.overwrite, self._applies_corrections = overwrite, applies_corrections
         self._is_writable = False
-        self._inputs: set[tuple[int, int]] = set()
-        self.protect([source, *inputs] if isinstance(source, Path) else inputs)
+        read = [source, *inputs] if isinstance(source, Path) else inputs
+        self._inputs = {entry for path in read for entry in _entries(path)}
+        self._adopted: set[str] = set()
         self._record_path = folder / RECORD_FOLDER / f"{_text_digest(key)}.json"
         self._identities = self._identify(source)
         record = _Record.load(self._record_path)
@@ -139,9 +150,10 @@ class OutputManifest:
             names.append(os.path.relpath(source, folder))
         return [_text_digest(name) for name in names]
 
-    def protect(self, inputs: Iterable[Path]) -> None:
-        """Add to the files that the run reads."""
-        self._inputs.update(entry for path in inputs for entry in _entries(path))
+    def adopt(self, name: str) -> None:
+        """Take an edited file as it is: the run reads it, and it belongs to the result."""
+        self._inputs |= _entries(self.folder / name)
+        self._adopted.add(name)
 
     def _is_ours(self, name: str) -> bool:
         path, digests = self.folder / name, self._record.files.get(name, [])
@@ -194,7 +206,7 @@ class OutputManifest:
     def finished(self, stamp: str) -> Any:
         """The notes, if the last `write` had this stamp and its files are as it left them."""
         record = self._record
-        current = (name for name in record.files if name not in record.earlier)
+        current = record.files.keys() - record.earlier - self._adopted
         return record.notes if record.stamp == stamp and all(map(self._is_ours, current)) else None
 
     @property
@@ -214,6 +226,7 @@ class OutputManifest:
         stamp: str | None = None,
         leftovers: Iterable[str] = (),
         corrected: Collection[str] = (),
+        about: dict[str, Any] | None = None,
     ) -> list[Path]:
         """Write the files named. Nothing is replaced until all are written.
 
@@ -227,6 +240,8 @@ class OutputManifest:
             Members of a numbered series that this result lacks. They are removed if they are ours.
         corrected
             Files that hold a person's corrections.
+        about
+            As in `Recorded`.
         """
         self.check(writers)
         before, paths = self._record, [self.folder / name for name in writers]
@@ -240,7 +255,9 @@ class OutputManifest:
 
             digests = dict(zip(writers, map_threads(write_one, list(writers), threads), strict=True))
             self.check(writers)  # the user may have saved one of them meanwhile
-            after = _Record(files=digests, corrected=list(corrected), stamp=stamp, notes=notes)
+            after = _Record(
+                files=digests, corrected=list(corrected), stamp=stamp, notes=notes, about=about or {}
+            )
             if not before.files:  # a first run needs no second record
                 self._save(after)
                 return paths
@@ -257,13 +274,15 @@ class OutputManifest:
             if name not in digests and os.path.lexists(self.folder / name)
         }
         is_same_result = stamp is not None and stamp == before.stamp
-        earlier = [name for name in others if name in before.earlier or not is_same_result]
+        earlier = sorted(
+            (others.keys() & before.earlier if is_same_result else others.keys()) - self._adopted
+        )
         corrected = [*corrected, *(name for name in before.corrected if name in others)]
         self._save(replace(after, files=others | digests, corrected=corrected, earlier=earlier))
         return paths
 
     @property
-    def recorded(self) -> list[str]:
+    def names(self) -> list[str]:
         """The names of all the files that we have written from this source."""
         return list(self._record.files)
 

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from acsfcm.errors import UsageError
-from acsfcm.export.outputs import MASK, File, Part, Selection, load
+from acsfcm.export.outputs import MASK, OUTPUTS, File, Part, Selection, load
 from acsfcm.export.summary import summary_of
+from acsfcm.image import Image
 from acsfcm.io.manifest import OutputManifest, Writer
 from acsfcm.io.names import stem_of
 from acsfcm.io.write import raster_suffix, write_raster
@@ -57,6 +58,11 @@ class Destination:
     image_name: str
     """As files of annotations refer to the image."""
 
+    def check_stack(self, source: Image) -> None:
+        for name in self.outputs.names if source.is_stack else ():
+            if not OUTPUTS[name].is_for_stacks:
+                raise UsageError(f"--save {name} is for single pictures, and this is a stack or volume.")
+
     def check(self, suffix: str, settings: Settings) -> None:
         """Refuse before the work is done, as far as the files' names are known by then."""
         wanted = settings.classes or settings.regions
@@ -86,7 +92,7 @@ class Destination:
         series = [file for file in self.outputs.files if file.is_series]
         leftovers = [
             name
-            for name in self.manifest.recorded
+            for name in self.manifest.names
             if name not in writers and any(file.matches(name, self.stem) for file in series)
         ]
         findings = result.findings
@@ -95,6 +101,7 @@ class Destination:
             threads=findings.settings.threads,
             stamp=stamp,
             leftovers=leftovers,
+            about={"names": findings.names, "shared": findings.settings.model is not None},
             corrected=[name for name in writers if findings.is_edited and MASK.matches(name, self.stem)],
         )
         parts = {
@@ -166,6 +173,7 @@ def save_result(
         applies_corrections=settings.corrections is not None or result.findings.is_edited,
     )
     destination = Destination(manifest, stem, outputs, source.path.name if source.path else f"{stem}.png")
+    destination.check_stack(source)
     stamp = _content_digest([result.centers, *(page.labels for page in result.pages)])
     paths = destination.save(result, summary_of(result), stamp).paths
     if note := manifest.remaining_note():

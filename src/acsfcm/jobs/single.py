@@ -117,11 +117,11 @@ class JobRun:
         )
         self.edited_mask = self._find_edited_mask() if keeps_edits and not job.overwrite else None
         if self.edited_mask:
-            self.manifest.protect([self.edited_mask])
+            self.manifest.adopt(self.edited_mask.name)
             self._sources.append(self.edited_mask)
 
     def _find_edited_mask(self) -> Path | None:
-        masks = (name for name in self.manifest.recorded if MASK.matches(name, self.job.stem))
+        masks = (name for name in self.manifest.names if MASK.matches(name, self.job.stem))
         return next((self.job.folder / name for name in masks if self.manifest.is_edited(name)), None)
 
     @cached_property
@@ -154,6 +154,7 @@ class JobRun:
         from acsfcm.methods.pipeline import cut
 
         stamp, destination = self.stamp, self._destination()
+        destination.check_stack(source)
         destination.check(raster_suffix(source), settings)
         reading_time = time.perf_counter() - started
         result = cut(Analysis(source, settings.threads, settings.deep_model), settings, measure=True)

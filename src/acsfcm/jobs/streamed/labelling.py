@@ -7,9 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from acsfcm.export.outputs import Selection
+from acsfcm.export.summary import Extent
 from acsfcm.features.levels import Levels
-from acsfcm.image import Window
+from acsfcm.image import Image, Window
 from acsfcm.jobs.edited import edited_windows, with_edited_labels
 from acsfcm.jobs.saving import layers_of
 from acsfcm.jobs.streamed.grid import shifted
@@ -17,6 +21,7 @@ from acsfcm.jobs.streamed.overview import Overview
 from acsfcm.jobs.streamed.piece import WindowLabeller
 from acsfcm.jobs.streamed.rasters import TileStore
 from acsfcm.jobs.streamed.scan import Scan
+from acsfcm.measure.scale import scale_of
 from acsfcm.methods.classes import Fitted
 from acsfcm.methods.colour_table import TableLabeller, colour_table, is_worth_a_table
 from acsfcm.methods.labelling import label_page
@@ -25,17 +30,17 @@ from acsfcm.methods.result import Findings, Segmentation
 from acsfcm.methods.tally import Tally, total
 
 
-def _labeller_for(scan: Scan, model: Model) -> Callable[..., PixelLabeller]:
-    corner = scan.tiff.window(slice(0, 1), slice(0, 1))
+def _labeller_for(scan: Scan, model: Model, corner: Image) -> Callable[..., PixelLabeller]:
     if is_worth_a_table(model, corner, scan.tiff.shape):
         return partial(TableLabeller, model, table=colour_table(model, corner, scan.settings.threads))
     return partial(PixelLabeller, model)
 
 
 class Labelling:
-    """After `run`, it has the whole image's `tally`, its `overview`, and its rasters' tiles in `store`."""
+    """After `run`, it has the image's `tally`, `extent` and `overview`, and its rasters in `store`."""
 
     tally: Tally
+    extent: Extent
 
     def __init__(
         self, scan: Scan, fitted: Fitted, levels: Levels, outputs: Selection, spool: IO[bytes]
@@ -43,7 +48,11 @@ class Labelling:
         self._scan, self._model, self.levels = scan, fitted.model, levels
         self.findings = Findings.of_classes(fitted, scan.settings)
         self._tile_findings = replace(self.findings, settings=replace(scan.settings, threads=1))
-        self._labeller = _labeller_for(scan, fitted.model)
+        corner = scan.tiff.described(scan.tiff.window(slice(0, 1), slice(0, 1)))
+        self._labeller = _labeller_for(scan, fitted.model, corner)
+        self._scale = scale_of(corner, scan.tiff.shape)
+        self._true_sizes: dict[tuple[int, int], NDArray[np.float64]] = {}
+        """By tile, where pixels differ in size on the ground."""
         rasters = (file for file in outputs.files if file.is_raster)
         self.store = TileStore(spool, scan.grid, layers_of(rasters, sorted(set(fitted.model.labels))))
         self.overview = Overview(scan.tiff, fitted.model, shows_uncertainty="panel" in outputs)
@@ -57,6 +66,8 @@ class Labelling:
                 partial(self._label, edits), scan.grid.windows(), self.store.pixel_bytes(count)
             )
         self.tally = total(tallies)
+        sizes = [self._true_sizes[corner] for corner in sorted(self._true_sizes)]
+        self.extent = Extent(scan.tiff.shape, self._scale, np.sum(sizes, axis=0) if sizes else None, None)
         return tallies
 
     def _label(self, edits: Callable[[Window], Any] | None, window: Window) -> Tally:
@@ -70,4 +81,7 @@ class Labelling:
             self.store.add(tile, result)
             self.overview.add(tile, result)
             tallies.append(result.tally)
+            if self._scale and not self._scale.is_uniform:
+                corner = tile[0].start, tile[1].start
+                self._true_sizes[corner] = self._scale.sizes(result.pages[0].labels, result.count, *corner)
         return total(tallies)

@@ -99,5 +99,5 @@ def run_streamed(
             findings, notes=notes + findings.notes, seconds=seconds, is_edited=edited_mask is not None
         )
         overview = Segmentation(scan.tiff.described(page.picture), (page,), findings, labelling.levels)
-        summary = summary_of(overview, scan.tiff.shape) | {"overlay_step": labelling.overview.step}
+        summary = summary_of(overview, labelling.extent) | {"overlay_step": labelling.overview.step}
         return destination.save(overview, summary, stamp, labelling.store.writers(overview))

@@ -1,0 +1,45 @@
+"""What a summary says, in words."""
+
+from typing import Any
+
+from acsfcm.measure.units import friendly
+from acsfcm.text import counted, some_of
+
+_MOST_SIZES = 6
+
+
+def finding_of(summary: dict[str, Any]) -> str:
+    if objects := summary.get("objects"):
+        return counted(objects["count"], "object")
+    if summary["kind"] == "subject":
+        share = summary["labels"][0]["fraction"]
+        return f"subject on {share:.1%} of the picture" if share else "no subject"
+    if summary["kind"] == "classes":
+        return counted(summary["count"], "class", "classes")
+    return counted(summary["count"], "region")
+
+
+def _objects_line(objects: dict[str, Any], unit: str | None) -> str:
+    parts = []
+    if objects["count"]:
+        median = friendly(objects["median_size"], unit) if unit else f"{objects['median_pixels']:,.0f} pixels"
+        parts.append(f"median size {median}")
+    if objects["dropped"]:
+        parts.append(f"{objects['dropped']:,} smaller than {objects['min_size']:,} pixels dropped")
+    return "; ".join(parts)
+
+
+def measurements_of(summary: dict[str, Any]) -> list[str]:
+    """Lines for the objects, and for the labels whose real size or name is known."""
+    unit, lines = summary.get("unit"), []
+    if objects := summary.get("objects"):
+        lines.append(_objects_line(objects, unit))
+    is_named = summary["kind"] != "subject" and any(entry["name"] for entry in summary["labels"])
+    if unit or is_named:
+        amounts = []
+        for entry in summary["labels"]:
+            share = f"{entry['fraction']:.1%}"
+            amount = f"{friendly(entry['size'], unit)} ({share})" if unit else share
+            amounts.append(f"{entry['name'] or entry['label']}: {amount}")
+        lines.append(some_of(amounts, _MOST_SIZES))
+    return [line for line in lines if line]
