@@ -14,7 +14,7 @@ from acsfcm.errors import UsageError
 from acsfcm.export.outputs import MASK, OUTPUTS, File, Part, Selection, load
 from acsfcm.export.summary import summary_of
 from acsfcm.image import Image
-from acsfcm.io.manifest import OutputManifest, Writer
+from acsfcm.io.manifest import OutputManifest, Writer, real_path
 from acsfcm.io.names import stem_of
 from acsfcm.io.write import raster_suffix, write_raster
 from acsfcm.jobs.inputs import file_stamp, input_files, settings_stamp  # noqa: F401
@@ -101,7 +101,7 @@ class Destination:
             threads=findings.settings.threads,
             stamp=stamp,
             leftovers=leftovers,
-            about={"names": findings.names, "shared": findings.settings.model is not None},
+            about=self._about(result),
             corrected=[name for name in writers if findings.is_edited and MASK.matches(name, self.stem)],
         )
         parts = {
@@ -111,6 +111,16 @@ class Destination:
         if not self.outputs.is_for_folder:
             paths += self._add_to_folder_files(parts)
         return Saved(result, summary, paths, parts)
+
+    def _about(self, result: Segmentation) -> dict[str, Any]:
+        """What `evaluate` should know of the mask."""
+        settings, path = result.findings.settings, result.source.path
+        is_beside = path and real_path(path.parent) == real_path(self.manifest.folder) and path.is_file()
+        return {
+            "names": result.findings.names,
+            "shared": settings.model is not None or settings.examples is not None,
+            "inputs": {path.name: file_stamp(path)} if path and is_beside else {},
+        }
 
     def _bound(
         self, layer: Layer, name: str, result: Segmentation, summary: dict[str, Any]
