@@ -2,7 +2,7 @@
 
 python benchmarks/formats.py [--data FOLDER] [--megapixels 12] [--rounds 5]
 
-HEIC is timed on the data folder's iPhone photo, since pi-heif cannot write one.
+HEIC is timed on the data folder's iPhone photo.
 """
 
 import argparse
@@ -11,8 +11,10 @@ from functools import partial
 from pathlib import Path
 
 import imagecodecs
+import nibabel
 import numpy as np
-import pi_heif
+import pillow_heif
+import rasterio
 import skimage.data
 import tifffile
 from PIL import Image
@@ -40,7 +42,23 @@ def libpng(path):
 
 
 def libheif(path):
-    pi_heif.read_heif(path)
+    pillow_heif.read_heif(path)
+
+
+def gdal(path):
+    with rasterio.open(path) as dataset:
+        return dataset.read(), dataset.dataset_mask()
+
+
+def nibabel_array(path):
+    return np.asarray(nibabel.load(path).dataobj)
+
+
+def write_geotiff(pixels, path):
+    place = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 500000, 0, -10, 4000000)}
+    layout = {"dtype": pixels.dtype, "tiled": True, "compress": "deflate", "nodata": 0}
+    with rasterio.open(path, "w", "GTiff", *pixels.shape[1::-1], 3, **place, **layout) as dataset:
+        dataset.write(np.moveaxis(pixels, 2, 0) * np.tri(*pixels.shape[:2], dtype=bool))
 
 
 def make_photo(megapixels):
@@ -81,6 +99,7 @@ def cases(pixels):
         "TIFF, 16 bits": tiff(deep, compression="zlib"),
         "TIFF, 16 bits, Display P3": tiff(deep, compression="zlib", iccprofile=nclx_profile(DISPLAY_P3)),
         "TIFF, float": tiff(pixels / np.float32(255), photometric="rgb"),
+        "GeoTIFF, no-data": (partial(write_geotiff, pixels), gdal),
         "TIFF, 6 planar bands": tiff(
             np.tile(np.moveaxis(deep, 2, 0), (2, 1, 1)), planarconfig="separate", compression="zlib"
         ),
@@ -101,6 +120,9 @@ def rows(options, path):
         yield measure(name, path, decoder, options.rounds)
     if options.data:
         yield measure("HEIC, Display P3", options.data / "formats/modern/arrow.heic", libheif, options.rounds)
+        yield measure(
+            "NIfTI, 4.5 megavoxels", options.data / "volume/t1.nii.gz", nibabel_array, options.rounds
+        )
 
 
 def main():
