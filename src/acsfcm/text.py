@@ -19,5 +19,6 @@ def counted(count: int, one: str, many: str | None = None) -> str:
 
 def some_of(names: Collection[str], most: int = 4) -> str:
     """Such as "a, b, c, d and 3 more"."""
-    shown = ", ".join(islice(names, most))
-    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+    if len(names) <= most + 1:
+        return ", ".join(names)
+    return f"{', '.join(islice(names, most))} and {len(names) - most:,} more"
