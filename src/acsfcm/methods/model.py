@@ -18,6 +18,10 @@ from acsfcm.image import Image, Window
 from acsfcm.io.manifest import OutputManifest
 from acsfcm.methods import model_file
 from acsfcm.methods.labelling import Memberships
+from acsfcm.methods.tally import Tally
+from acsfcm.methods.teaching import Teaching
+
+_UNFAMILIAR = "This image is unlike any example, so its labels are guesses. Mark it too, and learn again."
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +30,7 @@ class Model:
 
     extractor: FeatureExtractor
     centers: Floats
-    """(centres, features), in the colour space's own units."""
+    """(centres, features), in the colour space's own units; for taught classes, on their learned axes."""
     labels: tuple[int, ...]
     """The label that each centre gives. Centres with the same label are one class."""
     names: dict[int, str]
@@ -34,15 +38,17 @@ class Model:
     scales: Floats
     """What the adaptive distance multiplies each feature by; otherwise ones."""
     deep: DeepBasis | None = None
+    shading: bool = False
+    """Whether each image's light is evened before it is classified."""
+    taught: Teaching | None = None
+    """For classes that were learned from examples."""
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":
         return cls(**model_file.read(Path(path)))
 
     def to_json(self) -> str:
-        return model_file.text(
-            self.extractor, self.centers, self.labels, self.names, self.m, self.scales, self.deep
-        )
+        return model_file.text(self)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write readable JSON. Without `overwrite`, a file that was edited, or is not ours, stays."""
@@ -56,6 +62,9 @@ class Model:
 
     @property
     def feature_names(self) -> list[str]:
+        """What the centres' numbers stand for."""
+        if self.taught:
+            return [f"axis {number}" for number in range(1, len(self.scales) + 1)]
         return self.extractor.names + (self.deep.names if self.deep else [])
 
     @property
@@ -75,7 +84,9 @@ class Model:
         return None if is_plain else np.array([0, *self.labels], np.uint16)
 
     def assign(self, points: Planes, memberships: Memberships) -> Assignment:
-        """Label (features, count) points, which are used up."""
+        """Label (features, count) points, which are used up unless the classes were taught."""
+        if self.taught:
+            return self.taught.assign(points, self.centers, self.labels, self.m, memberships)
         if (self.scales != 1).any():
             points *= self.scales.astype(np.float32)[:, None]
         wants_costs = memberships == "largest"
@@ -94,6 +105,15 @@ class Model:
         return Assignment(
             self._label_of[found.labels], found.costs, shares.max(axis=0)[None] if wants_costs else shares
         )
+
+    def is_unfamiliar(self, tally: Tally) -> bool:
+        """Whether the picture with these totals is unlike any example."""
+        least = self.taught.least_certainty if self.taught else 0.0
+        return bool(tally.certainty[1:].sum() < least * tally.pixels[1:].sum())
+
+    def notes_on(self, tally: Tally) -> tuple[str, ...]:
+        """What the user should know about the picture with these totals."""
+        return (_UNFAMILIAR,) if self.is_unfamiliar(tally) else ()
 
 
 def as_model(model: object) -> Model:

@@ -1,0 +1,185 @@
+"""Colour, edges and roughness at doubling scales, in two or three dimensions, for classes that are taught.
+
+Each scale blurs the one before with the taps (1, 2, 1), spread twice as far apart: the à trous algorithm
+(Holschneider et al., 1989). Left-out pixels and the outside of the picture have no weight (normalised
+convolution: Knutsson and Westin, 1993). No grid is thinned, so a pixel's features are the same in any window.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.features.colour import colour_names
+from acsfcm.features.extractor import FeatureExtractor
+from acsfcm.features.levels import Planes, full_scale, measure_levels
+from acsfcm.features.sampling import Frame, valid_values
+from acsfcm.image import Image
+from acsfcm.jit import F32x1, F32x2, exact_kernel
+from acsfcm.threads import spans
+
+Block = tuple[slice, ...]
+"""A window of a picture or of a volume."""
+
+MAX_OCTAVES = 6
+_VOLUME_OCTAVES = 3  # a halo costs far more in three dimensions
+_MOST_FEATURES = 256  # with many bands, fewer scales are taken
+_BLOCK_VALUES = 3 << 20  # pixels × features
+_f32 = np.float32
+
+
+@exact_kernel
+def _blur(lines: F32x2, offset: int, out: F32x2) -> None:
+    """Twice each value plus those `offset` before and after it. Nothing lies beyond a line's ends."""
+    size = lines.shape[1]
+    for index in range(len(lines)):
+        line, blurred = lines[index], out[index]
+        later, second, last = line[offset:], blurred[offset:], line[2 * offset :]
+        for i in range(min(offset, len(later))):
+            blurred[i] = _f32(2) * line[i] + later[i]
+        for i in range(len(last)):
+            second[i] = _f32(2) * later[i] + (line[i] + last[i])
+        for i in range(max(offset, size - offset), size):
+            blurred[i] = _f32(2) * line[i] + line[i - offset]
+        for i in range(len(later), min(offset, size)):
+            blurred[i] = _f32(2) * line[i]
+
+
+@exact_kernel
+def _add_squared_slopes(plane: F32x2, valid: F32x2, offset: int, spare: F32x1, total: F32x2) -> None:
+    """Central differences along the lines. A pixel stands in for a neighbour that is missing."""
+    for index in range(len(plane)):
+        line, seen, squares = plane[index], valid[index], total[index]
+        later, later_seen, rises = line[offset:], seen[offset:], spare[offset:]
+        # `spare` starts and ends with `offset` zeros, and holds each pair's rise between them.
+        for i in range(len(later)):
+            rises[i] = (later[i] - line[i]) * (later_seen[i] * seen[i])
+        for i in range(len(line)):
+            slope = spare[i] + rises[i]
+            squares[i] += slope * slope
+
+
+def _blurred(sums: Planes, steps: Sequence[int], spare: Planes) -> tuple[Planes, Planes]:
+    """Blur (planes, ...) sums along each axis. Returns the array with the result, and the other."""
+    for axis, step in enumerate(steps, start=1):
+        if step:
+            length, offset = math.prod(sums.shape[axis:]), step * math.prod(sums.shape[axis + 1 :])
+            _blur(sums.reshape(-1, length), offset, spare.reshape(-1, length))
+            sums, spare = spare, sums
+    return sums, spare
+
+
+def _edges(colours: Planes, valid: Planes, steps: Sequence[int]) -> Planes:
+    """The square root of the gradient's size, which keeps a few strong edges from outweighing the rest."""
+    total = np.zeros_like(valid)
+    for axis, step in enumerate(steps):
+        if step:
+            length, offset = math.prod(valid.shape[axis:]), step * math.prod(valid.shape[axis + 1 :])
+            spare = np.zeros(length + offset, np.float32)
+            for plane in colours:
+                _add_squared_slopes(
+                    plane.reshape(-1, length),
+                    valid.reshape(-1, length),
+                    offset,
+                    spare,
+                    total.reshape(-1, length),
+                )
+    return np.sqrt(np.sqrt(total, out=total), out=total)
+
+
+def _steps(picture: Image, octave: int) -> list[int]:
+    """Pixels between taps along each axis, for about the same distance along all. 0 leaves an axis out."""
+    if not (picture.is_stack and picture.spacing and len(picture.spacing.steps) == 3):
+        return [2**octave] * len(picture.shape)
+    finest = min(picture.spacing.steps)
+    return [round(2**octave * finest / step) for step in picture.spacing.steps]
+
+
+@dataclass(frozen=True)
+class FilterBank(FeatureExtractor):
+    """The features of a bank with fewer `octaves` are the first of those of a bank with more."""
+
+    octaves: int = MAX_OCTAVES
+    dimensions: int = 2
+
+    @classmethod
+    def for_images(cls, images: Sequence[Image]) -> "FilterBank":
+        """The fullest bank that suits these images. A colour picture leads, if there is one."""
+        lead = next((image for image in images if image.is_color), images[0])
+        color = "rgb" if lead.is_color else "bands"
+        values = np.concatenate([valid_values(page).ravel() for page in lead.pages])
+        octaves = MAX_OCTAVES if lead.depth == 1 else _VOLUME_OCTAVES
+        return cls(
+            color,
+            lead.bands,
+            full_scale(lead),
+            measure_levels(lead, values, as_colour=lead.is_color),
+            dimensions=2 if lead.depth == 1 else 3,
+            octaves=max(min(octaves, (_MOST_FEATURES - lead.bands) // (lead.bands + 2)), 1),
+        )
+
+    @property
+    def halo(self) -> int:
+        return 2**self.octaves
+
+    @property
+    def names(self) -> list[str]:
+        """The number in a name is how many pixels away the feature reaches."""
+        colours = colour_names(self.color, self.bands)
+        names = list(colours)
+        for octave in range(self.octaves):
+            names += [f"{name} within {2 ** (octave + 1)}" for name in ("edges", *colours, "roughness")]
+        return names
+
+    @property
+    def bands_of_features(self) -> NDArray[np.intp]:
+        """The band that each feature is a mean of; -1 for edges and roughness."""
+        bands = list(range(self.colour_count))
+        return np.array(bands + [-1, *bands, -1] * self.octaves)
+
+    @property
+    def unit(self) -> float:
+        return 1.0
+
+    def origin(self, features: int) -> NDArray[np.float64]:
+        return np.zeros(features)
+
+    def windows(self, picture: Image, results: int = 1) -> list[Block]:  # type: ignore[override]
+        """Blocks of about equal sides, which have the least halo for their size."""
+        pixels = _BLOCK_VALUES // max(len(self.names), 2 * results, 32)
+        axes = []
+        for index, length in enumerate(picture.shape):
+            side = max(pixels ** (1 / (len(picture.shape) - index)), 2 * self.halo)
+            step = math.ceil(length / math.ceil(length / side))
+            axes.append(spans(length, step))
+            pixels //= step
+        return list(product(*axes))
+
+    def features(self, picture: Image, window: Block, frame: Frame | None = None) -> Planes:
+        """(features, pixels) for a window of a picture or of a volume."""
+        wide = tuple(slice(max(axis.start - self.halo, 0), axis.stop + self.halo) for axis in window)
+        within = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(window, wide, strict=True))
+        inside, values, count = (..., *within), picture.pixels[wide], self.colour_count
+        shape = values.shape[:-1]
+        valid = (
+            np.ones(shape, np.float32) if picture.valid is None else picture.valid[wide].astype(np.float32)
+        )
+        means = np.empty((count + 1, *shape), np.float32)  # the colours, and roughness
+        means[:count] = self.colours(values, picture).reshape(count, *shape)
+        means[count] = edges = _edges(means[:count], valid, _steps(picture, 0))
+        sums, spare = np.empty((2, count + 2, *shape), np.float32)
+        np.multiply(means, valid, out=sums[:-1])
+        sums[-1] = valid
+
+        features = np.empty((len(self.names), *valid[inside].shape), np.float32)
+        features[:count] = means[:count][inside]
+        for octave, rows in enumerate(np.split(features[count:], self.octaves)):
+            if octave:
+                edges = _edges(means[:count], valid, _steps(picture, octave - 1))
+            sums, spare = _blurred(sums, _steps(picture, octave), spare)
+            np.divide(sums[:-1], sums[-1] if picture.valid is None else sums[-1].clip(1), out=means)
+            rows[0], rows[1:] = edges[inside], means[inside]
+        return features.reshape(len(features), -1)

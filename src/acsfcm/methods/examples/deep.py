@@ -1,0 +1,147 @@
+"""Deep features for taught classes: a linear read-out of the patches, which gives each pixel a score for
+each class. The scores join the filter bank's features, so outlines are still decided pixel by pixel.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.analysis import Analysis
+from acsfcm.engine.fcm import Assignment
+from acsfcm.features.backbone import model_name
+from acsfcm.features.deep import DeepBasis
+from acsfcm.features.levels import Planes
+from acsfcm.image import Image, Window
+from acsfcm.methods.labelling import Labeller, Memberships
+from acsfcm.methods.model import Model
+
+_RIDGE = 5e-4
+_BALANCE = 0.8  # 1 would give all classes the same weight
+
+
+class MarkedPatches(NamedTuple):
+    model: str
+    vectors: NDArray[np.float16]
+    """(rows, columns, features)."""
+    places: NDArray[np.float64]
+    """(2, count): where on that grid the pixels drawn lie. Whole numbers are the patches' centres."""
+
+
+def patch_vectors(page: Analysis) -> NDArray[np.float16]:
+    return np.concatenate(page.patches, axis=2, dtype=np.float16)
+
+
+def _on_grid(pixels: NDArray[np.intp], length: int, patches: int) -> NDArray[np.float64]:
+    return ((pixels + 0.5) * patches / length - 0.5).clip(0, patches - 1)
+
+
+def marked_patches(page: Analysis, places: NDArray[np.intp]) -> MarkedPatches:
+    vectors = patch_vectors(page)
+    on_grid = np.array(list(map(_on_grid, places, page.image.shape, vectors.shape)))
+    return MarkedPatches(model_name(page.deep_model), vectors, on_grid)
+
+
+def _score_grid(readout: DeepBasis, vectors: NDArray[np.float16]) -> Planes:
+    return readout.planes(vectors.reshape(-1, vectors.shape[2])).reshape(-1, *vectors.shape[:2])
+
+
+def _neighbours(
+    places: NDArray[np.float64], length: int
+) -> tuple[NDArray[np.intp], NDArray[np.intp], Planes]:
+    """The patches before and after each place, and the weight of the second."""
+    before = places.astype(np.intp)
+    return before, np.minimum(before + 1, length - 1), (places - before).astype(np.float32)
+
+
+def scores_at(readout: DeepBasis, pages: Sequence[MarkedPatches]) -> Planes:
+    """(classes, count) scores of the pixels drawn."""
+    from scipy.ndimage import map_coordinates
+
+    return np.hstack(
+        [
+            [
+                map_coordinates(plane, page.places, order=1, mode="nearest")
+                for plane in _score_grid(readout, page.vectors)
+            ]
+            for page in pages
+        ]
+    )
+
+
+def fit_readout(
+    pages: Sequence[MarkedPatches], classes: NDArray[np.intp], weights: NDArray[np.float64], count: int
+) -> DeepBasis:
+    """Ridge regression of the share of each class among a patch's marks. Pixels of weight 0 are left out."""
+    from scipy.linalg import solve
+
+    vectors, shares, start = [], [], 0
+    for page in pages:
+        rows, columns, _ = page.vectors.shape
+        own = np.s_[start : (start := start + page.places.shape[1])]
+        patch = np.ravel_multi_index(tuple(page.places.round().astype(np.intp)), (rows, columns))
+        marked = np.bincount(patch * count + classes[own].clip(0), weights[own], rows * columns * count)
+        marked = marked.reshape(-1, count)
+        used = marked.any(axis=1)
+        vectors.append(page.vectors.reshape(len(used), -1)[used])
+        shares.append(marked[used] / marked[used].sum(axis=1, keepdims=True))
+    points, targets = np.vstack(vectors, dtype=np.float32), np.vstack(shares, dtype=np.float32)
+    importance = targets @ (targets.sum(axis=0) + 1) ** -_BALANCE
+    importance /= importance.sum()
+    mean, roots = importance @ points, np.sqrt(importance)[:, None]
+    points = (points - mean) * roots
+    gram = points.T @ points
+    gram[np.diag_indices_from(gram)] += _RIDGE
+    axes = solve(gram, points.T @ (targets * roots), assume_a="pos").T
+    # Rounded, so that the saved model is short and is exactly what was used.
+    return DeepBasis(pages[0].model, mean.astype(np.float64).round(6), axes.astype(np.float64).round(5), 1.0)
+
+
+@dataclass(frozen=True)
+class DeepLabeller:
+    """Gives each pixel the class of its own features and of the scores of the patches around it."""
+
+    model: Model
+    picture: Image
+    scores: Planes
+    """(classes, rows, columns)."""
+
+    @classmethod
+    def of(cls, page: Analysis, model: Model) -> "DeepLabeller":
+        assert model.deep
+        if page.image.valid is not None and not page.image.valid.any():
+            return cls(model, page.image, np.zeros((len(model.deep.axes), 1, 1), np.float32))
+        return cls(model, page.image, _score_grid(model.deep, patch_vectors(page.using(model.deep.model))))
+
+    @property
+    def count(self) -> int:
+        return self.model.count
+
+    @property
+    def m(self) -> float:
+        return self.model.m
+
+    def windows(self, memberships: Memberships) -> list[Window]:
+        return self.model.extractor.windows(self.picture, len(self.model.labels))
+
+    def scores_in(self, window: Window) -> Planes:
+        """(classes, pixels), interpolated between the patches' centres."""
+        scores = self.scores
+        for axis in (2, 1):
+            length, patches = self.picture.shape[axis - 1], scores.shape[axis]
+            places = _on_grid(np.arange(length)[window[axis - 1]], length, patches)
+            before, after, weight = _neighbours(places, patches)
+            first = scores.take(before, axis)
+            scores = first + (scores.take(after, axis) - first) * (weight if axis == 2 else weight[:, None])
+        return scores.reshape(len(scores), -1)
+
+    def assign(self, window: Window, memberships: Memberships) -> Assignment:
+        features = self.model.extractor.features(self.picture, window)
+        return self.model.assign(np.vstack([features, self.scores_in(window)]), memberships)
+
+
+def taught_labellers(analysis: Analysis, model: Model) -> list[Labeller]:
+    """For a taught model with deep features."""
+    return [DeepLabeller.of(page, model) for page in analysis.pages]

@@ -1,0 +1,60 @@
+"""Tell strokes on a blank sheet from a whole mask with a large background.
+
+A mask's outlines lie where the picture changes. A stroke's outline crosses even ground.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.features.filter_bank import FilterBank
+from acsfcm.features.sampling import scattered
+from acsfcm.image import Image
+
+_LEAST_BLANK = 0.5  # strokes leave more than this share of a sheet blank
+_STEPS = np.array([-1, 2, 5])  # from an outline: just inside it, just outside, and as far again
+_MOST_CROSSINGS, _LEAST_CROSSINGS = 2000, 12
+_EDGE_RATIO, _EDGE_SHIFT = 1.6, 0.5
+
+
+def _crossings(
+    image: Image, marks: NDArray[Any], filler: int, bank: FilterBank
+) -> tuple[NDArray[Any], NDArray[np.float32]]:
+    """Steps from a mark into the blank: the class marked, and (bands, steps, count) colours on the way."""
+    numbers, colours = [], []
+    for axis, flip in ((-1, 1), (-1, -1), (-2, 1), (-2, -1)):
+        lines = np.moveaxis(marks, axis, -1)[..., ::flip]
+        values = np.moveaxis(image.pixels, axis - 1, -2)[..., ::flip, :]
+        is_blank = lines == filler
+        found = np.flatnonzero(~is_blank[..., :-1] & is_blank[..., 1:])
+        *line, last = np.unravel_index(found[scattered(len(found), _MOST_CROSSINGS)], is_blank[..., 1:].shape)
+        numbers.append(lines[(*line, last)])
+        steps = (last + _STEPS[:, None]).clip(0, lines.shape[-1] - 1)
+        colours.append(bank.colours(values[(*line, steps)], image).reshape(bank.colour_count, *steps.shape))
+    return np.concatenate(numbers), np.concatenate(colours, axis=2)
+
+
+def _follows_edges(colours: NDArray[np.float32]) -> bool:
+    across, beyond = np.moveaxis(np.diff(colours, axis=1), 1, 0)
+    usual = np.linalg.norm(beyond, axis=0).mean()
+    # In noise the steps across an edge are hardly larger than others, but they all go the same way.
+    shift = np.linalg.norm(across.mean(axis=1))
+    return bool(np.linalg.norm(across, axis=0).mean() > _EDGE_RATIO * usual or shift > _EDGE_SHIFT * usual)
+
+
+def may_be_strokes(
+    images: Sequence[Image], marks: Sequence[NDArray[Any]], filler: int, bank: FilterBank
+) -> bool:
+    """Whether `filler` may mean "not marked" rather than a class."""
+    if sum(np.count_nonzero(part == filler) for part in marks) <= _LEAST_BLANK * sum(
+        part.size for part in marks
+    ):
+        return False
+    crossings = [_crossings(image, part, filler, bank) for image, part in zip(images, marks, strict=True)]
+    numbers, colours = (np.concatenate(parts, axis=-1) for parts in zip(*crossings, strict=True))
+    classes, counts = np.unique(numbers[numbers >= 0], return_counts=True)
+    return not all(
+        _follows_edges(colours[..., numbers == number]) for number in classes[counts >= _LEAST_CROSSINGS]
+    )

@@ -1,0 +1,97 @@
+"""From the pixels drawn from marks to a model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, replace
+
+import numpy as np
+
+from acsfcm.engine.fcm import Floats, Sample
+from acsfcm.engine.seeding import spread_starts
+from acsfcm.errors import AcsfcmError
+from acsfcm.features.filter_bank import FilterBank
+from acsfcm.features.levels import Planes
+from acsfcm.methods.examples.prototypes import M
+from acsfcm.methods.examples.sampling import MarkSample
+from acsfcm.methods.examples.training import FULL_STEPS, TRIAL_STEPS, TrainingSet
+from acsfcm.methods.examples.validation import CrossValidation, first_guess
+from acsfcm.methods.model import Model
+from acsfcm.methods.teaching import Appearances, Projection, Recipe, Teaching
+from acsfcm.settings import Settings
+
+MAX_TAUGHT_CLASSES = 255
+_APPEARANCES = 12
+_APPEARANCE_OCTAVE = 2
+_JUDGED_POINTS = 2048
+_UNFAMILIAR_DOUBT = 0.25  # of the way from the examples' certainty to none
+
+
+def check_classes(numbers: Sequence[int], names: Mapping[int, str | None]) -> None:
+    if len(numbers) < 2:
+        found = f"only one class ({names.get(numbers[0]) or numbers[0]})" if numbers else "no marked pixel"
+        raise AcsfcmError(
+            f"The examples have {found}. Mark at least two classes: what you want, and the background."
+        )
+    if len(numbers) > MAX_TAUGHT_CLASSES:
+        raise AcsfcmError(
+            f"The examples have {len(numbers)} classes, and at most {MAX_TAUGHT_CLASSES} can be learned. "
+            "If each object has a number of its own, give all objects of one kind the same number."
+        )
+
+
+def _short(values: Floats) -> Floats:
+    """To six digits, so that the saved model is short and is exactly what was used."""
+    return np.reshape([float(f"{value:.6g}") for value in values.flat], values.shape)
+
+
+def _appearances(points: Planes, bank: FilterBank, rng: np.random.Generator) -> Appearances:
+    """Typical colours and textures, at a scale at which noise is gone and small things are not."""
+    stop = len(replace(bank, octaves=min(bank.octaves, _APPEARANCE_OCTAVE)).names)
+    features = list(range(stop - bank.colour_count - 1, stop))
+    points = points[features]
+    variances = points.var(axis=1, dtype=np.float64)
+    variances[:-1] = variances[:-1].mean() if bank.color == "rgb" else variances[:-1]
+    scales = 1 / np.sqrt(variances * len(features) + 1e-4 * variances.max() + 1e-12)
+    scaled = Sample.of(points * scales[:, None])
+    centres = spread_starts(scaled, _APPEARANCES, 1, rng)[0]
+    return Appearances(tuple(features), _short(scales), _short(centres / scales))
+
+
+def fit_examples(
+    samples: Sequence[MarkSample],
+    names: Mapping[int, str | None],
+    settings: Settings,
+    quick: bool = False,
+    recipe: Recipe | None = None,
+) -> Model:
+    """`names` are by the examples' own numbers.
+
+    A `quick` fit is rougher and has no scores. It takes the `recipe` of an earlier model, or else a guess.
+    """
+    marks, rng = TrainingSet.of(samples), np.random.default_rng(settings.seed)
+    check_classes(marks.ids, names)
+    notes: tuple[str, ...] = ()
+    if not quick:
+        validation = CrossValidation(marks, settings.seed)
+        recipe = validation.best_recipe()
+        notes = validation.report(recipe, [names.get(number) or f"class {number}" for number in marks.ids])
+    recipe = recipe or first_guess(marks.bank)
+    marks, bank = marks.prepared(rng), replace(marks.bank, octaves=recipe.octaves)
+    found = marks.fit(recipe, TRIAL_STEPS if quick else FULL_STEPS, not quick, rng)
+    projection = Projection(*map(_short, astuple(found.projection)))
+    centres, ids = _short(found.centres), dict(enumerate(marks.ids, start=1))
+
+    points, labels = marks.points(recipe, marks.draw(_JUDGED_POINTS, rng)), tuple((found.owners + 1).tolist())
+    taught = Teaching(ids, projection, _appearances(points, bank, rng), recipe, 0.0, notes)
+    certainty = float(taught.assign(points, centres, labels, M, "largest").memberships.mean())
+    least_certainty = certainty - _UNFAMILIAR_DOUBT * (certainty - 1 / len(marks.ids))
+    return Model(
+        bank,
+        centres,
+        labels,
+        {label: name for label, number in ids.items() if (name := names.get(number))},
+        M,
+        np.ones(centres.shape[1]),
+        marks.readout,
+        bool(settings.shading),
+        replace(taught, least_certainty=round(least_certainty, 4)),
+    )

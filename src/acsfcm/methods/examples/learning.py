@@ -1,0 +1,57 @@
+"""Read the marks of some images, and learn their classes."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from acsfcm.analysis import Analysis
+from acsfcm.errors import AcsfcmError
+from acsfcm.features.filter_bank import FilterBank
+from acsfcm.methods.classes import Fitted
+from acsfcm.methods.examples.filler import may_be_strokes
+from acsfcm.methods.examples.fitting import check_classes, fit_examples
+from acsfcm.methods.examples.sampling import sample_marks
+from acsfcm.settings import Settings
+
+
+def learn_classes(analyses: Sequence[Analysis], examples: Sequence[Any], settings: Settings) -> Fitted:
+    """`examples` holds each image's marks, in any form that `read_marks` takes."""
+    from acsfcm.evaluation.marks import read_marks
+
+    images = [analysis.image for analysis in analyses]
+    marks, bank = read_marks(examples, images, settings.unmarked), FilterBank.for_images(images)
+    if settings.deep:
+        bank = replace(bank, dimensions=2)  # the pretrained model sees one page at a time
+    check_classes(list(marks.names), marks.names)
+    if marks.filler is not None and may_be_strokes(images, marks.labels, marks.filler, bank):
+        raise AcsfcmError(
+            f"The marks look like strokes, so the rest ({marks.filler}) could be either unmarked or a class. "
+            f"Add --unmarked {marks.filler} if it is unmarked, or --unmarked none if it is a class."
+        )
+    samples = [
+        sample_marks(analysis, labels, bank, settings)
+        for analysis, labels in zip(analyses, marks.labels, strict=True)
+    ]
+    model = fit_examples(samples, marks.names, settings)
+    assert model.taught
+    share = sum(sample.weights.sum() for sample in samples) / sum(labels.size for labels in marks.labels)
+    classes = ", ".join(
+        f"{label} is {model.names.get(label) or 'class'} ({number} in the marks)"
+        for label, number in model.taught.ids.items()
+    )
+    sources = "1 image" if len(images) == 1 else f"{len(images)} images"
+    learned = f"Learned from {sources}, {share:.1%} marked. Label {classes}."
+    notes = (*marks.notes, learned, *model.taught.notes)
+    return Fitted(replace(model, taught=replace(model.taught, notes=notes)), notes)
+
+
+def learn_for_image(analysis: Analysis, settings: Settings) -> Fitted:
+    """From the image's own marks, which `settings.examples` gives."""
+    from acsfcm.evaluation.marks import find_marks
+
+    examples, path = settings.examples, analysis.image.path
+    if isinstance(examples, str | os.PathLike):
+        (examples,) = find_marks([path.name if path else "image"], Path(examples)).values()
+    return learn_classes([analysis], [examples], settings)

@@ -1,0 +1,137 @@
+"""Draw some of an image's marked pixels, with their features. Only blocks with marks are filtered."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.analysis import Analysis
+from acsfcm.features.filter_bank import Block, FilterBank
+from acsfcm.features.levels import Planes
+from acsfcm.image import Image
+from acsfcm.methods.examples.deep import MarkedPatches, marked_patches
+from acsfcm.settings import Settings
+from acsfcm.threads import map_threads
+
+UNMARKED = -1
+PIXELS_OF_A_CLASS = 2500  # pixels drawn from one image
+_STROKES_BELOW = 0.25  # where less than this share is marked, unmarked pixels are drawn too
+
+Indices = NDArray[np.intp]
+
+
+class Draw(NamedTuple):
+    """Pixels of one page or volume, in the order that they are stored."""
+
+    places: Indices
+    """(axes, count)."""
+    numbers: NDArray[np.int64]
+    """The class number marked there, or UNMARKED."""
+    weights: NDArray[np.float64]
+    """How many marked pixels each stands for."""
+
+
+@dataclass(frozen=True)
+class MarkSample:
+    """All that learning needs of one image."""
+
+    bank: FilterBank
+    features: Planes
+    numbers: NDArray[np.int64]
+    weights: NDArray[np.float64]
+    patches: tuple[MarkedPatches, ...] = ()
+    """With deep features, one for each page drawn from."""
+
+
+def draw_marks(
+    marks: NDArray[Any],
+    unmarked: int,
+    valid: NDArray[np.bool_] | None,
+    blocks: list[Block],
+    most: int,
+    seed: int,
+) -> Draw:
+    """Up to `most` pixels of each class and, between strokes, as many unmarked ones from `blocks`."""
+    rng = np.random.default_rng(seed)
+    marked = np.flatnonzero(marks != unmarked if valid is None else (marks != unmarked) & valid)
+    values = marks.ravel()[marked]
+    chosen, weights = [marked[:0]], [np.zeros(0)]
+    for number in np.unique(values):
+        members = marked[values == number]
+        chosen.append(rng.choice(members, min(most, len(members)), replace=False))
+        weights.append(np.full(len(chosen[-1]), len(members) / len(chosen[-1])))
+    if 0 < len(marked) < _STROKES_BELOW * (marks.size if valid is None else np.count_nonzero(valid)):
+        corners = np.array([[(axis.start, axis.stop) for axis in block] for block in blocks])
+        low, high = corners[rng.integers(len(blocks), size=most)].T
+        near = np.unique(np.ravel_multi_index(tuple(rng.integers(low, high)), marks.shape))
+        chosen.append(near[(marks.ravel()[near] == unmarked) & (valid is None or valid.ravel()[near])])
+        weights.append(np.zeros(len(chosen[-1])))
+    order = np.argsort(flat := np.concatenate(chosen))
+    numbers = marks.ravel()[flat[order]].astype(np.int64)
+    places = np.array(np.unravel_index(flat[order], marks.shape))
+    return Draw(places, np.where(numbers == unmarked, UNMARKED, numbers), np.concatenate(weights)[order])
+
+
+def _in_own_orientation(volume: Image, marks: NDArray[Any], unmarked: int) -> tuple[Image, NDArray[Any]]:
+    """Order and flip the axes by where the marks lie, so that how a volume is stored changes nothing."""
+    numbers = np.where(marks != unmarked, marks.astype(np.int64) + 1, 0)
+    keys, flipped = [], []
+    for axis, length in enumerate(marks.shape):
+        profile = numbers.sum(axis=tuple(other for other in range(3) if other != axis)).tolist()
+        keys.append((length, min(profile, profile[::-1])))
+        flipped += [axis] if profile[::-1] < profile else []
+    order = sorted(range(3), key=keys.__getitem__)
+
+    def turned(values: NDArray[Any]) -> NDArray[Any]:
+        return np.ascontiguousarray(np.flip(values, flipped).transpose(*order, *range(3, values.ndim)))
+
+    spacing = volume.spacing
+    if spacing and len(spacing.steps) == 3:
+        spacing = spacing._replace(steps=tuple(spacing.steps[axis] for axis in order))
+    valid = None if volume.valid is None else turned(volume.valid)
+    pixels = turned(volume.pixels)
+    return replace(
+        volume, pixels=pixels, valid=valid, alpha=None, depth=len(pixels), spacing=spacing
+    ), turned(marks)
+
+
+def features_at(
+    picture: Image, bank: FilterBank, places: Indices, blocks: list[Block], threads: int | None
+) -> Planes:
+    """(features, count) at places that lie in these blocks."""
+    features = np.empty((len(bank.names), places.shape[1]), np.float32)
+
+    def fill(block: Block) -> None:
+        start, stop = np.array([(axis.start, axis.stop) for axis in block]).T[..., None]
+        here = ((start <= places) & (places < stop)).all(axis=0)
+        within = np.ravel_multi_index(tuple(places[:, here] - start), tuple((stop - start).ravel()))
+        features[:, here] = bank.features(picture, block).take(within, axis=1)
+
+    map_threads(fill, blocks, threads)
+    return features
+
+
+def sample_marks(
+    analysis: Analysis, marks: NDArray[Any], bank: FilterBank, settings: Settings, unmarked: int = UNMARKED
+) -> MarkSample:
+    """`marks` holds a class number for each of the image's pixels."""
+    parts = analysis.image.volumes if bank.dimensions == 3 else analysis.image.pages
+    by_part = marks.reshape(len(parts), *parts[0].shape)
+    used = [index for index, part in enumerate(by_part) if (part != unmarked).any()] or [0]
+    draws, features, patches = [], [], []
+    for index in used:
+        picture, own_marks = parts[index], by_part[index]
+        if picture.is_stack:
+            picture, own_marks = _in_own_orientation(picture, own_marks, unmarked)
+        blocks = [block for block in bank.windows(picture) if (own_marks[block] != unmarked).any()]
+        most = -(-PIXELS_OF_A_CLASS // len(used))
+        draws.append(draw := draw_marks(own_marks, unmarked, picture.valid, blocks, most, settings.seed))
+        features.append(features_at(picture, bank, draw.places, blocks, settings.threads))
+        if settings.deep:
+            patches.append(marked_patches(analysis.pages[index], draw.places))
+    numbers, weights = (
+        np.concatenate([draw.numbers for draw in draws]),
+        np.concatenate([draw.weights for draw in draws]),
+    )
+    return MarkSample(bank, np.hstack(features), numbers, weights, tuple(patches))

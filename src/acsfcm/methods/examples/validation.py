@@ -1,0 +1,95 @@
+"""Choose the settings, and score the classes, on marks that are left out of the fit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.features.filter_bank import FilterBank
+from acsfcm.methods.examples.training import TRIAL_STEPS, TrainingSet
+from acsfcm.methods.teaching import Recipe
+
+Confusion = NDArray[np.float64]
+"""Marked pixels, by the class marked (rows) and the class found (columns)."""
+
+_FOLDS = 3
+_STRONG, _MILD = 0.2, 0.04
+_FEW_OCTAVES = 2
+
+
+def first_guess(bank: FilterBank) -> Recipe:
+    return Recipe(min(_FEW_OCTAVES, bank.octaves), _MILD)
+
+
+def _folds(marks: TrainingSet) -> tuple[NDArray[np.intp], bool]:
+    """The fold of each pixel, or -1; and whether whole images are left out for every class."""
+    folds, by_image = np.full(len(marks.classes), -1), True
+    for index in range(len(marks.ids)):
+        members = np.flatnonzero(marks.classes == index)
+        folds[members] = marks.images[members] % _FOLDS
+        if np.ptp(folds[members]) == 0:
+            # Pixels are in the order of the image's rows, so these are three stretches of the marks.
+            folds[members], by_image = np.arange(len(members)) * _FOLDS // len(members), False
+    return folds, by_image
+
+
+def class_ious(confusion: Confusion) -> NDArray[np.float64]:
+    hits = confusion.diagonal()
+    return hits / (confusion.sum(axis=0) + confusion.sum(axis=1) - hits).clip(1e-9)
+
+
+class CrossValidation:
+    def __init__(self, marks: TrainingSet, seed: int) -> None:
+        folds, self.is_by_image = _folds(marks)
+        self._marks, self._seed = marks, seed
+        self._splits = []
+        self._confusions: dict[Recipe, Confusion] = {}
+        for fold in range(_FOLDS):
+            tested, weights = np.flatnonzero(folds == fold), marks.weights * (folds != fold)
+            if len(tested) and weights.any():
+                rest = replace(marks, weights=weights).prepared(np.random.default_rng([seed, fold]))
+                self._splits.append((rest, tested))
+
+    def confusion(self, recipe: Recipe) -> Confusion:
+        if recipe not in self._confusions:
+            count = len(self._marks.ids)
+            cells = np.zeros(count * count)
+            for rest, tested in self._splits:
+                # Every recipe gets the same draws, so that luck does not choose between them.
+                prototypes = rest.fit(recipe, TRIAL_STEPS, False, np.random.default_rng(self._seed))
+                pairs = self._marks.classes[tested] * count + rest.classify(prototypes, recipe, tested)
+                cells += np.bincount(pairs, self._marks.weights[tested], count * count)
+            self._confusions[recipe] = cells.reshape(count, count)
+        return self._confusions[recipe]
+
+    def score(self, recipe: Recipe) -> float:
+        return float(class_ious(self.confusion(recipe)).mean())
+
+    def best_recipe(self) -> Recipe:
+        bank = self._marks.bank
+        plain = first_guess(bank)
+        if self.score(plain) > 0.93:
+            return plain
+        robust = Recipe(bank.octaves, _STRONG)
+        return max([robust, plain], key=lambda recipe: self.score(recipe) + 0.03 * (recipe == robust))
+
+    def report(self, recipe: Recipe, names: Sequence[str]) -> tuple[str, ...]:
+        """Sentences on how well each class is recognised, and on the pair most often confused."""
+        confusion = self.confusion(recipe)
+        if not confusion.any():
+            return ()
+        scores = ", ".join(
+            f"{name} {iou:.2f}" for name, iou in zip(names, class_ious(confusion), strict=True)
+        )
+        left_out = "images" if self.is_by_image else "marks"
+        notes = [f"IoU on {left_out} left out of the fit, where 1 is perfect: {scores}."]
+        marked = confusion.sum(axis=1)
+        swapped = np.triu(confusion + confusion.T, 1) / (marked + marked[:, None]).clip(1e-9)
+        first, second = np.unravel_index(swapped.argmax(), swapped.shape)
+        if swapped.any():
+            notes.append(
+                f"Most often confused: {names[first]} and {names[second]}, "
+                f"in {swapped.max():.1%} of their marked pixels."
+            )
+        return tuple(notes)
