@@ -165,6 +165,8 @@ def test_a_photo_among_stacks_stays_a_photo(write):
         ({"ome": True, "metadata": SCALE, "extratags": [(274, 3, 1, 6, True)]}, ((0.25, 0.5), "um")),
         ({"ome": True, "metadata": dict.fromkeys(SCALE, 352.7778)}, None),
         ({"ome": True}, None),
+        ({"ome": True, "metadata": SCALE | {"TimeIncrement": "n/a"}}, ((0.5, 0.25), "um")),
+        ({"imagej": True, "metadata": {"unit": "um", "spacing": "n/a", "finterval": "NaN"}}, ((1, 1), "um")),
         ({"imagej": True, "resolution": (4, 2), "metadata": {"unit": "micron"}}, ((0.5, 0.25), "um")),
         ({"imagej": True, "resolution": (4, 2), "metadata": {"unit": r"\u00B5m"}}, ((0.5, 0.25), "um")),
         ({"imagej": True, "resolution": (254, 254), "metadata": {"unit": "inch"}}, ((0.1, 0.1), "mm")),

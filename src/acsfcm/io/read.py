@@ -18,6 +18,7 @@ from acsfcm.io.formats.detect import format_of, open_file, reader_for
 from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import all_of, in_any_band, interpret, profile_notes
 from acsfcm.io.formats.settle import described, settled
+from acsfcm.io.formats.units import parse_pixel_size
 from acsfcm.io.names import IMAGE_SUFFIXES, side_mask  # noqa: F401
 from acsfcm.limits import MAX_MEGAPIXELS
 
@@ -54,6 +55,7 @@ def read_image(
     threads : int, optional
         For TIFF decoding and colour conversion; one a core by default.
     """
+    spacing = parse_pixel_size(pixel_size)
     with reading(_name(image, "image")):
         decoded = decode(
             image, channel_axis=channel_axis, alpha=alpha, max_megapixels=max_megapixels, threads=threads
@@ -67,7 +69,7 @@ def read_image(
             raise AcsfcmError(f"every pixel is transparent, masked or marked as no data{advice}")
         notes = decoded.notes + profile_notes(frames[0])
         whole = replace(whole, white=whole.white or white, path=_path(image), notes=notes)
-        whole = described(whole, frames[0], decoded.metadata, pixel_size)
+        whole = described(whole, frames[0], decoded.metadata, spacing)
     if mask is not None:
         keep = read_mask(mask, whole.shape[-2:], len(frames), max_megapixels=max_megapixels)
         whole = replace(whole, valid=all_of([whole.valid, np.stack(keep).reshape(whole.shape)]))

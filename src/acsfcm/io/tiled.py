@@ -22,6 +22,7 @@ from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import all_of, in_any_band, interpret, profile_notes
 from acsfcm.io.formats.tiff import TiffReader
 from acsfcm.io.formats.tiff_window import PageWindows
+from acsfcm.io.formats.units import parse_pixel_size
 from acsfcm.io.names import side_mask
 from acsfcm.io.read import check_side_mask, kept_pixels
 
@@ -57,7 +58,7 @@ class TiledTiff:
         pixel_size: Any = None,
         white: float | None = None,
     ) -> None:
-        self.path, self._pixel_size, self._white = Path(path), pixel_size, white
+        self.path, self._spacing, self._white = Path(path), parse_pixel_size(pixel_size), white
         self._settling = threading.Lock()
         with reading(self.path), ExitStack() as cleanup:
             file = cleanup.enter_context(open_file(self.path))
@@ -102,7 +103,7 @@ class TiledTiff:
         picture = replace(picture, path=self.path, notes=self._notes + picture.notes)
         frame = Frame(self._blank, self._meaning)
         with reading(self.path):
-            return settle.described(picture, frame, self._reader.metadata, self._pixel_size)
+            return settle.described(picture, frame, self._reader.metadata, self._spacing)
 
     def window(self, rows: slice, columns: slice = slice(None)) -> Image:
         """The same as that crop of the whole picture. Safe to call from several threads at once."""

@@ -7,7 +7,7 @@ from tifffile import TiffFile, TiffPage, imagej_metadata_tag
 
 from acsfcm.image import Image
 from acsfcm.io.formats.decoded import Metadata
-from acsfcm.io.formats.units import SECONDS, stated_spacing
+from acsfcm.io.formats.units import SECONDS, stated_number, stated_spacing
 
 
 def imagej_metadata(tiff: TiffFile, page: TiffPage) -> Metadata:
@@ -17,9 +17,9 @@ def imagej_metadata(tiff: TiffFile, page: TiffPage) -> Metadata:
     spacing = stated_spacing(
         (width, unit),
         (height, str(stated.get("yunit", unit))),
-        (abs(float(stated.get("spacing", 1))), str(stated.get("zunit", unit))),  # ImageJ leaves out a 1
+        (stated_number(stated.get("spacing", 1)), str(stated.get("zunit", unit))),  # ImageJ leaves out a 1
     )
-    seconds = float(stated.get("finterval", 0)) * SECONDS.get(stated.get("tunit", "sec"), 0)
+    seconds = stated_number(stated.get("finterval")) * SECONDS.get(stated.get("tunit", "sec"), 0)
     labels = stated.get("Labels", ())
     labels = [labels] if isinstance(labels, str) else labels
     # There is a label for each plane. They name the channels if they repeat with them.

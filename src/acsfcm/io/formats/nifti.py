@@ -17,7 +17,7 @@ from acsfcm.io.formats.decoded import ChannelAxis, Decoded, Frame, Meaning, Meta
 
 # Pages run from head to foot, rows from front to back, and columns from the subject's left to right.
 _PAGE_ORDER = orientations.axcodes2ornt("IPR")
-_UNITS = {"meter": "m", "micron": "um"}  # files that name no unit are in millimetres, by convention
+_UNITS = {1: "m", 3: "um"}  # by the low bits of xyzt_units. Files that name none are in millimetres.
 _GEOMETRY = (
     "pixdim xyzt_units dim_info toffset qform_code quatern_b quatern_c quatern_d "
     "qoffset_x qoffset_y qoffset_z sform_code srow_x srow_y srow_z"
@@ -124,14 +124,15 @@ class NiftiReader:
 
     def _metadata(self) -> Metadata:
         header, depth = self._image.header, self._grid.volume_shape[0]
-        length, _ = header.get_xyzt_units()
         # The header holds float32, in which 0.8 is 0.800000012.
         sizes = [float(f"{size:.7g}") for size in nibabel.affines.voxel_sizes(self._grid.affine)]
         steps = self._grid.in_page_order(sizes)
         return Metadata(
             depth,
             is_plain_stack=False,
-            spacing=Spacing(steps if depth > 1 else steps[1:], _UNITS.get(length, "mm")),
+            spacing=Spacing(
+                steps if depth > 1 else steps[1:], _UNITS.get(int(header["xyzt_units"]) % 8, "mm")
+            ),
             nifti=self._grid,
         )
 

@@ -8,7 +8,7 @@ import numpy as np
 from tifffile import TiffFile
 
 from acsfcm.io.formats.decoded import Metadata
-from acsfcm.io.formats.units import SECONDS, stated_spacing
+from acsfcm.io.formats.units import SECONDS, stated_number, stated_spacing
 
 
 class Ome:
@@ -37,15 +37,16 @@ class Ome:
         return ElementTree.tostring(self._root, "unicode", short_empty_elements=False)
 
     def significant_bits(self, image: int) -> int:
-        return int(self._pixels[image].get("SignificantBits", 0))
+        return int(stated_number(self._pixels[image].get("SignificantBits")))
 
     def metadata(self, image: int) -> Metadata:
         pixels = self._pixels[image]
         sizes = (
-            (float(pixels.get(f"PhysicalSize{axis}", 0)), pixels.get(f"PhysicalSize{axis}Unit", "um"))
+            (stated_number(pixels.get(f"PhysicalSize{axis}")), pixels.get(f"PhysicalSize{axis}Unit", "um"))
             for axis in "XYZ"
         )
-        seconds = float(pixels.get("TimeIncrement", 0)) * SECONDS.get(pixels.get("TimeIncrementUnit", "s"), 0)
+        seconds = stated_number(pixels.get("TimeIncrement"))
+        seconds *= SECONDS.get(pixels.get("TimeIncrementUnit", "s"), 0)
         names = tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
         return Metadata(spacing=stated_spacing(*sizes), frame_seconds=seconds or None, band_names=names)
 

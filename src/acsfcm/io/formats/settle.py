@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError, UsageError
-from acsfcm.image import Image
+from acsfcm.image import Image, Spacing
 from acsfcm.io.formats.colors import full_scale
 from acsfcm.io.formats.decoded import AlphaUse, Frame, Meaning, Metadata
 from acsfcm.io.formats.interpret import FAINTEST_VISIBLE
-from acsfcm.io.formats.units import parse_pixel_size
 
 _NEARLY_OPAQUE = 0.99
 _OPAQUE_SHARE = 0.3  # of the visible pixels. A cut-out has far more, and a band of measurements far fewer.
@@ -97,11 +96,11 @@ def settled(frames: list[Frame], use: AlphaUse) -> list[Frame]:
     return [frame._replace(meaning=meaning) for frame in frames]
 
 
-def described(image: Image, frame: Frame, metadata: Metadata, pixel_size: Any) -> Image:
+def described(image: Image, frame: Frame, metadata: Metadata, given: Spacing | None) -> Image:
     """The image with what its header says, and with `--pixel-size`, which may make a stack a volume."""
     depth, spacing, notes = metadata.depth, metadata.spacing, image.notes
-    if pixel_size is not None:
-        spacing = parse_pixel_size(pixel_size)
+    if given:
+        spacing = given
         if len(spacing.steps) == 3 and metadata.nifti:
             spacing = spacing._replace(steps=metadata.nifti.in_page_order(spacing.steps[::-1]))
         elif len(spacing.steps) == 3 and metadata.is_plain_stack:

@@ -51,6 +51,15 @@ def _spacing(sizes: Sequence[tuple[float, str]]) -> Spacing | None:
     return Spacing(tuple(steps[::-1]), units[0]) if all(0 < step < math.inf for step in steps) else None
 
 
+def stated_number(value: Any) -> float:
+    """0 for what is missing or garbled, which should not make the pixels unreadable."""
+    try:
+        number = abs(float(value))
+    except (TypeError, ValueError):
+        return 0
+    return number if math.isfinite(number) else 0
+
+
 def stated_spacing(*sizes: tuple[float, str]) -> Spacing | None:
     """A file's (size, unit) for x, y and perhaps z. What was meant for printing a photo is no scale."""
     spacing = _spacing(sizes) or _spacing(sizes[:2])
@@ -62,8 +71,10 @@ def stated_spacing(*sizes: tuple[float, str]) -> Spacing | None:
     return None if is_nominal else spacing
 
 
-def parse_pixel_size(text: Any) -> Spacing:
+def parse_pixel_size(text: Any) -> Spacing | None:
     """From "0.5um", "0.5,0.6um" or "1,1,2.5mm": x, y and z. One value is a square pixel."""
+    if text is None:
+        return None
     if re.fullmatch(r"\d+,\d+\D*", str(text).strip()):
         raise UsageError(
             f"--pixel-size {text} could be one number or two: write {text.replace(',', '.')} "
