@@ -21,11 +21,11 @@ Mask = NDArray[np.bool_]
 Field = NDArray[np.float32]
 
 # In radii.
-_GRAIN = 0.12
-_PEAK_REACH, _BACKGROUND_REACH, _THRESHOLD_BLUR = 0.7, 1.5, 0.4
+_GRAIN = 0.14
+_PEAK_REACH, _BACKGROUND_REACH, _THRESHOLD_BLUR = 0.5, 1.5, 0.4
 _LEAST_DIP = 0.06
 # In typical objects.
-_SPECK, _PINHOLE, _HOLE, _BLOTCH = 0.1, 0.01, 0.15, 0.5
+_SPECK, _PINHOLE, _HOLE, _BLOTCH = 0.12, 0.02, 0.4, 0.5
 # In contrast: 0 is the background and 1 is the class.
 _FAINTEST, _BARE, _SHALLOWEST_SEAM = 0.25, 0.15, 0.015
 

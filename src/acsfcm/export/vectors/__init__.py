@@ -1,0 +1,1 @@
+"""Labels and objects as polygons, in other tools' formats."""

@@ -1,0 +1,56 @@
+"""COCO's format for instance segmentation: https://cocodataset.org/#format-data."""
+
+import json
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from acsfcm.export.outputs import Part
+from acsfcm.export.vectors.shapes import Shapes
+from acsfcm.methods.result import Segmentation
+
+
+def part(result: Segmentation) -> dict[str, Any]:
+    """Polygons throughout, since many training tools take run-length masks only for crowds."""
+    shapes = Shapes.of(result)
+    areas, annotations = np.bincount(shapes.numbers.ravel()), []
+    for number, polygons in shapes.simple_polygons(for_painting=False).items():
+        points = np.concatenate(polygons)
+        first, last = np.floor(points.min(axis=0)), np.ceil(points.max(axis=0))
+        annotations.append(
+            {
+                "category_id": shapes.label_of(number),
+                "iscrowd": 0,
+                "area": int(areas[number]),
+                "bbox": [*first.tolist(), *(last - first).tolist()],
+                "segmentation": [polygon.round(4).ravel().tolist() for polygon in polygons],
+            }
+        )
+    height, width = shapes.numbers.shape
+    return {"height": height, "width": width, "names": list(shapes.names.items()), "annotations": annotations}
+
+
+def gather(parts: Iterable[Part], path: Path) -> None:
+    """One image's annotations are in memory at a time. A category's id is its label, where that is free."""
+    images: list[dict[str, Any]] = []
+    categories: dict[str, int] = {}
+    written = count(1)
+    with path.open("w", encoding="ascii") as file:
+        file.write('{"info": {"description": "Segmented by acsfcm"}, "licenses": [], "annotations": [')
+        for image_id, (image, _, _, data) in enumerate(parts, start=1):
+            images.append(
+                {"id": image_id, "file_name": image, "height": data["height"], "width": data["width"]}
+            )
+            for label, name in data["names"]:
+                if name not in categories:
+                    categories[name] = max(label, max(categories.values(), default=0) + 1)
+            ids = {label: categories[name] for label, name in data["names"]}
+            for annotation in data["annotations"]:
+                entry = {"id": next(written), "image_id": image_id} | annotation
+                entry["category_id"] = ids[entry["category_id"]]
+                file.write(("\n" if entry["id"] == 1 else ",\n") + json.dumps(entry, separators=(",", ":")))
+        listed = [{"id": number, "name": name, "supercategory": name} for name, number in categories.items()]
+        file.write(f'\n],\n"images": {json.dumps(images)},\n"categories": {json.dumps(listed)}}}\n')

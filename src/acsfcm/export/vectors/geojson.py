@@ -1,0 +1,116 @@
+"""GeoJSON: by RFC 7946 for an image with a place on the earth, and otherwise in pixels, as QuPath reads it."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from acsfcm.errors import AcsfcmError
+from acsfcm.export.objects import cells
+from acsfcm.export.palette import label_colours
+from acsfcm.export.vectors.shapes import Shapes
+from acsfcm.image import Georeference
+from acsfcm.measure.columns import Table
+from acsfcm.measure.scale import map_coordinates_of, scale_of
+from acsfcm.methods.result import Segmentation
+
+Features = tuple[NDArray[Any], list[dict[str, Any]]]
+"""Geometries in pixels, and the properties of each."""
+
+_LONGEST_EDGE = 64  # pixels; an edge that is straight in the image is curved in degrees
+_FINEST = 1e-4  # pixels
+
+
+def _on_earth(geometries: NDArray[Any], place: Georeference) -> NDArray[Any]:
+    """In longitude and latitude on WGS 84, cut at the antimeridian."""
+    from rasterio._err import CPLE_BaseError  # rasterio.errors has no name for what PROJ raises
+    from rasterio.warp import transform, transform_geom
+
+    def in_degrees(points: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.transpose(transform(place.crs, "EPSG:4326", *map_coordinates_of(place, *points.T)))
+
+    geometries = shapely.segmentize(geometries, _LONGEST_EDGE)
+    try:
+        pixel = np.hypot(*np.diff(in_degrees(np.array([[0.0, 0], [1, 1]])), axis=0)[0])
+        decimals = -math.floor(math.log10(pixel * _FINEST))
+        placed = shapely.transform(geometries, lambda points: in_degrees(points).round(decimals))
+        west, _, east, _ = shapely.bounds(placed).T
+        for index in np.flatnonzero((east - west > 180) | (east > 180) | (west < -180)):
+            mapped = shapely.transform(
+                geometries[index], lambda points: map_coordinates_of(place, *points.T).T
+            )
+            placed[index] = shapely.geometry.shape(
+                transform_geom(place.crs, "EPSG:4326", mapped, precision=decimals)
+            )
+    except (CPLE_BaseError, OverflowError) as error:
+        raise AcsfcmError(
+            "GeoJSON is in longitude and latitude, which this image's coordinates do not give."
+        ) from error
+    return placed
+
+
+def write_features(batches: Iterable[Features], place: Georeference | None, path: Path) -> None:
+    def lines() -> Iterator[str]:
+        for geometries, properties in batches:
+            if place and place.crs and len(geometries):
+                geometries = _on_earth(geometries, place)
+            for geometry, own in zip(
+                shapely.to_geojson(shapely.orient_polygons(geometries)), properties, strict=True
+            ):
+                yield f'{{"type": "Feature", "properties": {json.dumps(own)}, "geometry": {geometry}}}'
+
+    with path.open("w", encoding="ascii") as file:
+        file.write('{"type": "FeatureCollection", "features": [')
+        for index, line in enumerate(lines()):
+            file.write((",\n" if index else "\n") + line)
+        file.write("\n]}\n")
+
+
+def _classified(label: int, name: str, kind: str) -> dict[str, Any]:
+    """The last two properties are QuPath's."""
+    colour = label_colours(label)[label].tolist()
+    return {
+        "label": label,
+        "name": name,
+        "objectType": kind,
+        "classification": {"name": name, "color": colour},
+    }
+
+
+def object_properties(table: Table, label: int, name: str) -> list[dict[str, Any]]:
+    """Each measurement is a field of its own for a GIS, and is among the `measurements` for QuPath."""
+    shared = _classified(label, name, "detection")
+    rows = (
+        dict(zip(table, row, strict=True))
+        for row in zip(*(cells(*column) for column in table.items()), strict=True)
+    )
+    if "map_x" in table:
+        return [shared | row for row in rows]
+    numeric = [name for name, column in table.items() if column.dtype.kind in "iuf"]
+    return [shared | row | {"measurements": {name: row[name] for name in numeric}} for row in rows]
+
+
+def _label_properties(result: Segmentation, shapes: Shapes, labels: list[int]) -> list[dict[str, Any]]:
+    scale = scale_of(result.source)
+    sizes = cells("size", scale.sizes(shapes.numbers, result.count)) if scale else []
+    return [
+        _classified(label, shapes.names[label], "annotation")
+        | {"pixels": int(result.tally.pixels[label])}
+        | ({"size": sizes[label], "unit": scale.unit} if scale else {})
+        for label in labels
+    ]
+
+
+def write_geojson(result: Segmentation, path: Path) -> None:
+    shapes, objects = Shapes.of(result), result.objects
+    numbers, geometries = shapes.geometries()
+    if objects:
+        properties = object_properties(objects.table, objects.label, shapes.names[objects.label])
+    else:
+        properties = _label_properties(result, shapes, numbers)
+    write_features([(geometries, properties)], result.source.georeference, path)

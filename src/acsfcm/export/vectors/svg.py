@@ -1,0 +1,61 @@
+"""SVG: a path of smooth curves for each shape, filled with its label's colour."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+
+from acsfcm.export.palette import hex_code
+from acsfcm.export.rasters import mean_colours
+from acsfcm.export.vectors.shapes import Shapes
+from acsfcm.measure.outlines import Outlines
+from acsfcm.measure.tracing import neighbours_in_rings
+from acsfcm.methods.result import Segmentation
+
+_MOST_BULGE = 0.7  # pixels from an edge to its curve's handle; a bend that needs more is a corner
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def _segments(outlines: Outlines) -> list[str]:
+    """From each point to the next, as a Catmull-Rom spline, which is the same curve in either direction."""
+    points, (before, after) = outlines.points, neighbours_in_rings(outlines.starts)
+    edges = points[after] - points
+    lengths = np.hypot(*edges.T)[:, None]
+    tangents = edges + edges[before]
+    tangents /= np.hypot(*tangents.T)[:, None]
+    bulges = np.abs(tangents[:, 0] * edges[:, 1] - tangents[:, 1] * edges[:, 0]) / 3
+    is_corner = outlines.is_corner | (bulges.round(6) > _MOST_BULGE)
+    tangents[is_corner] = 0
+    handles = np.hstack([tangents * lengths / 3, edges - tangents[after] * lengths / 3, edges]).round(2) + 0.0
+    return [
+        "l{4:g} {5:g}".format(*own) if is_straight else "c{:g} {:g} {:g} {:g} {:g} {:g}".format(*own)
+        for own, is_straight in zip(handles.tolist(), (is_corner & is_corner[after]).tolist(), strict=True)
+    ]
+
+
+def _paths(outlines: Outlines) -> dict[int, str]:
+    segments, starts, rings = _segments(outlines), outlines.starts.tolist(), defaultdict(list)
+    for number, start, end in zip(outlines.ring_labels.tolist(), starts, starts[1:], strict=False):
+        rings[number].append("M{:g} {:g}{}z".format(*outlines.points[start], "".join(segments[start:end])))
+    return {number: "".join(own) for number, own in sorted(rings.items())}
+
+
+def write_svg(result: Segmentation, path: Path) -> None:
+    shapes, colours = Shapes.of(result), mean_colours(result)
+    height, width = shapes.numbers.shape
+    frame = {"width": str(width), "height": str(height), "viewBox": f"0 0 {width} {height}"}
+    root = ElementTree.Element("svg", frame, xmlns="http://www.w3.org/2000/svg")
+    # Adding up the fills' coverage leaves no hairline between them. Programs that cannot, ignore this.
+    group = ElementTree.SubElement(root, "g", style="isolation:isolate")
+    for number, outline in _paths(shapes.outlines).items():
+        label = shapes.label_of(number)
+        kind, blend = (
+            ("object", {}) if shapes.object_label else ("label", {"style": "mix-blend-mode:plus-lighter"})
+        )
+        element = ElementTree.SubElement(group, "path", id=f"{kind}-{number}", fill=hex_code(colours[label]))
+        element.attrib |= blend | {"d": outline}
+        ElementTree.SubElement(element, "title").text = _NOT_IN_XML.sub("\ufffd", shapes.names[label])
+    ElementTree.indent(root)
+    ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)

@@ -1,0 +1,169 @@
+"""Simplified outlines that lose no pixel.
+
+A staircase of cracks is replaced by straight edges that leave every pixel's centre on its own side, found
+by narrowing a cone of directions (Sklansky and Gonzalez, Pattern Recognition 12, 1980). So the polygons
+give back the mask exactly, stay within a pixel of it, and cannot cross. A border between two labels is
+simplified in the same direction for both, so they share it exactly.
+
+Coordinates are in half pixels until the end, which keeps the arithmetic exact.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from acsfcm.jit import I32x1, I64x1, U8x1, exact_kernel
+from acsfcm.measure.tracing import Rings, neighbours_in_rings, trace_rings
+
+# What a point on a ring is. The last two are always kept, and cut the ring into arcs.
+_CANDIDATE, _STAIR, _SEAM, _CORNER = range(4)
+_MOST_DRIFT = 0.12  # an edge's mean distance to one side of its cracks, so that areas keep
+_HAIR = 0.02  # pixels; enough to survive being divided by the width, in 32 bits
+_FLAT_RUN = 5  # times the run before it: on a circle no run is longer, so the rest of this one is straight
+
+
+@dataclass(frozen=True)
+class Outlines:
+    """A polygon for each 4-connected component of each label. Pixels' corners are whole numbers."""
+
+    points: NDArray[np.float64]
+    """(points, 2): x and y, ring after ring."""
+    is_corner: NDArray[np.bool_]
+    """Whether a point is a square corner or a junction of labels, rather than part of a curve."""
+    starts: NDArray[np.int64]
+    """Each ring's first point, and then the number of points. A ring has its label on the right."""
+    ring_polygons: NDArray[np.int32]
+    """The polygon that each ring bounds. A polygon's first ring is its outside, and any others are holes."""
+    ring_labels: NDArray[Any]
+    tops: NDArray[np.int32]
+    """(rings, 2): the column and row of the first pixel within each ring."""
+
+    @cached_property
+    def labels(self) -> NDArray[Any]:
+        """Each polygon's."""
+        return self.ring_labels[np.unique(self.ring_polygons, return_index=True)[1]]
+
+    def polygons(self) -> NDArray[Any]:
+        """As shapely's."""
+        lengths, order = np.diff(self.starts), np.argsort(self.ring_polygons, kind="stable")
+        if not len(lengths):
+            return np.empty(0, object)
+        rings = shapely.linearrings(self.points, indices=np.repeat(np.arange(len(lengths)), lengths))
+        return shapely.polygons(rings[order], indices=self.ring_polygons[order])
+
+
+@exact_kernel
+def _choose(xs: I32x1, ys: I32x1, kinds: U8x1, following: I64x1, arcs: I64x1, is_kept: U8x1) -> None:
+    """Go along each arc from its first point, every time to the farthest point in sight."""
+    for start in arcs:
+        while True:
+            x = y = left_x = left_y = right_x = right_y = area = 0
+            point, reached = start, -1
+            while reached < 0 or kinds[point] < _SEAM:
+                point, last_x, last_y = following[point], x, y
+                x, y = xs[point] - xs[start], ys[point] - ys[start]
+                area += last_x * y - last_y * x
+                # Of a straight run, only the cracks at its ends can hide anything.
+                along_x, along_y = np.sign(x - last_x), np.sign(y - last_y)
+                if kinds[point] in (_STAIR, _CORNER):
+                    crack_x, crack_y = x - along_x, y - along_y
+                else:
+                    crack_x, crack_y = last_x + along_x, last_y + along_y
+                if crack_x or crack_y:
+                    if (crack_x + along_y) * left_y <= (crack_y - along_x) * left_x:
+                        left_x, left_y = crack_x + along_y, crack_y - along_x
+                    if (crack_x - along_y) * right_y >= (crack_y + along_x) * right_x:
+                        right_x, right_y = crack_x - along_y, crack_y + along_x
+                    if left_x * right_y <= left_y * right_x:
+                        break
+                is_in_sight = left_x * y > left_y * x and x * right_y > y * right_x
+                is_balanced = area**2 <= (4 * _MOST_DRIFT) ** 2 * (x * x + y * y)
+                if kinds[point] != _STAIR and (reached < 0 or (is_in_sight and is_balanced)):
+                    reached = point
+            start = reached
+            is_kept[start] = 1
+            if kinds[start] >= _SEAM:
+                break
+
+
+def _points_on(
+    rings: Rings, shape: tuple[int, ...]
+) -> tuple[NDArray[np.int32], NDArray[np.uint8], NDArray[Any]]:
+    """Each corner, then one or two candidates on the run that follows it: (points, kinds, their corners).
+
+    The middle of a run lies on the slope or curve that the stairs stand for.
+    """
+    corners, is_junction = rings.corners, rings.is_junction
+    before, after = neighbours_in_rings(rings.starts)
+    sides = corners[after] - corners
+    lengths, along = np.abs(sides).sum(axis=1), np.sign(sides)
+    is_riser = (lengths == 1) & (
+        is_junction | is_junction[after] | (along[before] == along[after]).all(axis=1)
+    )
+    is_sharp = is_junction | ~(is_riser | is_riser[before]) | (corners % shape[::-1] == 0).all(axis=1)
+
+    def inset(end: NDArray[np.int64], beyond: NDArray[np.int64], tread: NDArray[np.int64]) -> NDArray[Any]:
+        return np.minimum(lengths, _FLAT_RUN * np.where(is_sharp[end] | is_sharp[beyond], 1, lengths[tread]))
+
+    first = inset(np.arange(len(corners)), before, before[before])
+    second = 2 * lengths - inset(after, after[after], after[after])
+    owner, rank = np.nonzero(np.stack(np.broadcast_arrays(True, True, first < second), axis=1))
+    distances = np.stack(np.broadcast_arrays(0, first, second), axis=1, dtype=np.int32)[owner, rank]
+    kinds = np.where(rank > 0, _CANDIDATE, np.where(is_sharp[owner], _CORNER, _STAIR)).astype(np.uint8)
+    return 2 * corners[owner] + distances[:, None] * along[owner], kinds, owner
+
+
+def _reading_order(points: NDArray[np.int32]) -> NDArray[np.int64]:
+    return points[:, 1].astype(np.int64) << 32 | points[:, 0]
+
+
+def _outlines(
+    rings: Rings, points: NDArray[Any], is_corner: NDArray[np.bool_], owner: NDArray[Any]
+) -> Outlines:
+    """`owner` is the corner of the rings that each point is on or after."""
+    rows, columns = np.divmod(np.minimum.reduceat(_reading_order(rings.corners), rings.starts[:-1]), 1 << 32)
+    starts = np.searchsorted(owner, rings.starts)
+    return Outlines(
+        points, is_corner, starts, rings.components, rings.labels, np.stack([columns, rows], axis=1)
+    )
+
+
+def trace_outlines(labels: NDArray[Any]) -> Outlines:
+    """Of every label but 0 in a picture."""
+    rings = trace_rings(labels)
+    points, kinds, owner = _points_on(rings, labels.shape)
+    starts, (xs, ys) = np.searchsorted(owner, rings.starts), np.ascontiguousarray(points.T)
+    # A ring without a corner is cut at its topmost candidate, on which both of its sides agree.
+    order = np.where(kinds == _CANDIDATE, _reading_order(points), np.iinfo(np.int64).max)
+    order[kinds == _CORNER] = -1
+    is_first = order == np.repeat(np.minimum.reduceat(order, starts[:-1]), np.diff(starts))
+    kinds[is_first & (kinds == _CANDIDATE)] = _SEAM
+    before, after = neighbours_in_rings(starts)
+    is_kept, is_leading = kinds >= _SEAM, rings.is_leading[owner]
+    ends = np.flatnonzero(is_kept)
+    _choose(xs, ys, kinds, after, ends[is_leading[ends]], is_kept.view(np.uint8))
+    _choose(xs, ys, kinds, before, ends[~is_leading[before[ends]]], is_kept.view(np.uint8))
+    return _outlines(rings, points[is_kept] / 2, kinds[is_kept] == _CORNER, owner[is_kept])
+
+
+def trace_for_painting(labels: NDArray[Any]) -> Outlines:
+    """Outlines for readers that cut coordinates down to whole numbers, and paint the edges as well.
+
+    Those readers get the mask back only if every point lies in a pixel of its own label and every edge is
+    level, upright or diagonal. So these pass a hair inside the middle of every crack.
+    """
+    rings = trace_rings(labels)
+    after = neighbours_in_rings(rings.starts)[1]
+    sides = rings.corners[after] - rings.corners
+    along = np.sign(sides)
+    owner, is_last = np.nonzero(np.stack([np.ones(len(sides), bool), (sides != along).any(axis=1)], axis=1))
+    points = (rings.corners + along / 2)[owner] + (sides - along)[owner] * is_last[:, None]
+    before, after = neighbours_in_rings(np.searchsorted(owner, rings.starts))
+    headings = np.sign(points[after] - points)
+    is_bend = (headings != headings[before]).any(axis=1)
+    points += along[owner, ::-1] * (-_HAIR, _HAIR)
+    return _outlines(rings, points[is_bend], np.ones(is_bend.sum(), bool), owner[is_bend])
