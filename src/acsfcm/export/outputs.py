@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache, partial
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -41,7 +42,7 @@ class File:
     """One file of an output, or a numbered series of them.
 
     `function` is named as "module:function" below this package, and imported when it is needed. It takes
-    the result, and as keywords those of `label`, `summary`, `background`, `crop`, `stem` and `destination`
+    the result, and as keywords those of `label`, `summary`, `background`, `crop` and `destination`
     that are listed in `takes`.
     """
 
@@ -56,6 +57,8 @@ class File:
     """With `gather`: the name of the one file that a folder of images gets."""
     fits_png: Callable[["Segmentation"], bool] | None = None
     """For a raster whose values PNG cannot always hold. Where it cannot, TIFF takes its place."""
+    when: Callable[["Segmentation", Path], bool] | None = None
+    """For a file that not every result has, in every output folder."""
 
     @property
     def is_raster(self) -> bool:
@@ -101,21 +104,37 @@ class Output:
     kinds: tuple[str, ...] = ("classes", "regions", "subject")
     is_default: bool = False
     """For the kinds of result that it is for."""
-    needs: str | None = None
-    """An option that must be given."""
+    needs: tuple[str, ...] = ()
+    """Options of which one must be given."""
     is_for_stacks: bool = True
 
     def obstacle(self, settings: Settings) -> str | None:
         """Why it cannot be had with these settings, if it cannot."""
         if settings.kind not in self.kinds:
             return "is for " + " or ".join(_ASKED_FOR_WITH[kind] for kind in self.kinds)
-        if self.needs and not getattr(settings, self.needs):
-            return f"goes with {flag(self.needs)}"
+        if self.needs and settings.described().keys().isdisjoint(self.needs):
+            return "goes with " + " or ".join(map(flag, self.needs))
         return None
 
 
 def _has_16_bit_objects(result: "Segmentation") -> bool:
     return result.objects is not None and result.objects.count < 1 << 16
+
+
+def _has_16_bit_ids(result: "Segmentation") -> bool:
+    return not (result.model and result.model.taught) or max(result.model.taught.ids.values()) < 1 << 16
+
+
+def _needs_picture(result: "Segmentation", folder: Path, as_jpeg: bool) -> bool:
+    """YOLO looks for the picture in `images`, unless it is there already. A JPEG stays one."""
+    path = result.source.path
+    if path and path.parent.resolve() == (folder / "images").resolve():
+        return False
+    return as_jpeg == (path is not None and path.suffix.lower() in (".jpg", ".jpeg"))
+
+
+def _outlines(name: str, help: str, *files: File) -> Output:
+    return Output(name, help, files, is_for_stacks=False)
 
 
 _TABLE = (
@@ -171,6 +190,14 @@ _TABLE = (
         Streaming.TILES,
     ),
     Output(
+        "ids",
+        "The mask in the examples' own class numbers.",
+        (File("{stem}_ids{suffix}", "rasters:ids", fits_png=_has_16_bit_ids),),
+        Streaming.TILES,
+        kinds=("classes",),
+        needs=("examples", "model"),
+    ),
+    Output(
         "table",
         "A row for each connected component.",
         (File("{stem}_regions.csv", "table:write_table"),),
@@ -182,7 +209,41 @@ _TABLE = (
             File("{stem}_objects{suffix}", "rasters:objects", fits_png=_has_16_bit_objects),
             File("{stem}_objects.csv", "objects:write_objects_table"),
         ),
-        needs="objects",
+        needs=("objects",),
+    ),
+    _outlines(
+        "coco",
+        "Polygons as a COCO annotation file.",
+        File("{stem}_coco.json", "vectors.coco:part", gather="vectors.coco:gather", in_folder="coco.json"),
+    ),
+    _outlines(
+        "yolo",
+        "Polygons and pictures as a YOLO data set.",
+        File("labels/{stem}.txt", "vectors.yolo:write_labels"),
+        File(
+            "images/{stem}.jpg",
+            "vectors.yolo:write_image",
+            ("destination",),
+            when=partial(_needs_picture, as_jpeg=True),
+        ),
+        File(
+            "images/{stem}.png",
+            "vectors.yolo:write_image",
+            ("destination",),
+            when=partial(_needs_picture, as_jpeg=False),
+        ),
+        File("data.yaml", "vectors.yolo:part", gather="vectors.yolo:gather", in_folder="data.yaml"),
+    ),
+    _outlines(
+        "labelme",
+        "Polygons to edit in labelme.",
+        File("{stem}.json", "vectors.labelme:write_labelme", ("destination",)),
+    ),
+    _outlines(
+        "geojson", "Polygons for a GIS or QuPath.", File("{stem}.geojson", "vectors.geojson:write_geojson")
+    ),
+    _outlines(
+        "svg", "Smooth shapes, with a fill for each label.", File("{stem}.svg", "vectors.svg:write_svg")
     ),
     Output(
         "panel",

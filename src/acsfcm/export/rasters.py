@@ -6,6 +6,7 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
+from acsfcm.errors import UsageError
 from acsfcm.features.display import to_screen
 from acsfcm.io.palette import label_colours
 from acsfcm.io.write import Raster, raster_suffix
@@ -84,3 +85,16 @@ def cutout(result: Segmentation, label: int) -> Raster:
 def objects(result: Segmentation) -> Raster:
     assert result.objects
     return Raster(result.objects.numbers.reshape(len(result.pages), *result.pages[0].labels.shape))
+
+
+def ids(result: Segmentation) -> Raster:
+    """Plain grey. Left-out pixels are void: 255, or the highest value that is no class's number."""
+    if not (result.model and result.model.taught):
+        raise UsageError(
+            "--save ids writes the examples' own numbers: add --examples, or a --model made with it."
+        )
+    numbers = result.model.taught.ids
+    dtype = np.min_scalar_type(max(*numbers.values(), len(numbers)))
+    void = next(value for value in range(np.iinfo(dtype).max, -1, -1) if value not in numbers.values())
+    table = np.array([numbers.get(label, void) for label in range(result.count + 1)], dtype)
+    return Raster([table[page.labels] for page in result.pages])

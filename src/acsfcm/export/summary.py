@@ -55,6 +55,7 @@ class Extent(NamedTuple):
 def _label_entries(findings: Findings, tally: Tally, levels: Levels, extent: Extent) -> list[dict[str, Any]]:
     palette, means = label_colours(len(findings.centers)), tally.means
     shown, labelled = to_screen(means, levels), int(tally.pixels[1:].sum())
+    ids = findings.model.taught.ids if findings.model and findings.model.taught else {}
     entries = []
     for label, centre in enumerate(findings.centers, start=1):
         pixels = int(tally.pixels[label])
@@ -65,6 +66,7 @@ def _label_entries(findings: Findings, tally: Tally, levels: Levels, extent: Ext
             {
                 "label": label,
                 "name": findings.names.get(label),
+                **({"id": ids[label]} if label in ids else {}),
                 "pixels": pixels,
                 "fraction": pixels / labelled,
                 **extent.size_entries(label, pixels),
@@ -86,6 +88,8 @@ def summary_of(result: Segmentation, extent: Extent | None = None) -> dict[str, 
     measured: dict[str, Any] = {"unit": extent.scale.unit} if extent.scale else {}
     if extent.objects:
         measured["objects"] = extent.objects.summary()
+    if findings.model and findings.model.taught:
+        measured["unlike_examples"] = findings.model.is_unfamiliar(tally) and not findings.is_edited
     chosen = {"m": findings.m} | ({"color": findings.model.extractor.color} if findings.model else {})
     settings = findings.settings.described()
     return {

@@ -67,7 +67,7 @@ class Destination:
         """Refuse before the work is done, as far as the files' names are known by then."""
         wanted = settings.classes or settings.regions
         labels = range(1, wanted + 1) if isinstance(wanted, int) else [1]
-        files = (file for file in self.outputs.files if file.fits_png is None)
+        files = (file for file in self.outputs.files if not (file.fits_png or file.when))
         self.manifest.check(file.name(self.stem, suffix, label) for file, label in layers_of(files, labels))
 
     def save(
@@ -81,6 +81,8 @@ class Destination:
         writers: dict[str, Writer] = {}
         for layer in layers_of(self.outputs.files, labels_of(result)):
             file, label = layer
+            if file.when and not file.when(result, self.manifest.folder):
+                continue
             fits_png = file.fits_png is None or file.fits_png(result)
             suffix = raster_suffix(result.source, fits_png) if tiled is None else ".tif"
             name = file.name(self.stem, suffix, label)
@@ -118,6 +120,7 @@ class Destination:
         is_beside = path and real_path(path.parent) == real_path(self.manifest.folder) and path.is_file()
         return {
             "names": result.findings.names,
+            "ids": result.model.taught.ids if result.model and result.model.taught else {},
             "shared": settings.model is not None or settings.examples is not None,
             "inputs": {path.name: file_stamp(path)} if path and is_beside else {},
         }
@@ -130,7 +133,6 @@ class Destination:
             summary=summary,
             background=self.outputs.background,
             crop=self.outputs.crop,
-            stem=self.stem,
             destination=self.manifest.folder / name,
         )
         return partial(function, result)
