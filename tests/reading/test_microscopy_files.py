@@ -124,7 +124,7 @@ def test_a_picture_that_lies_below_its_preview(tmp_path):
     assert np.array_equal(page(tmp_path / "a.tif").pixels, noise())
 
 
-@pytest.mark.parametrize("shape", [(60, 70, 40), (30, 30, 50), (2, 60, 70, 20)])
+@pytest.mark.parametrize("shape", [(60, 70, 40), (48, 64, 40), (300, 50, 25), (30, 30, 50), (2, 60, 70, 20)])
 def test_many_bands_last_need_the_users_word(write, shape):
     path = write(noise(shape))
     with pytest.raises(AcsfcmError, match=r"--channel-axis -1 .* --channel-axis none"):
@@ -135,7 +135,9 @@ def test_many_bands_last_need_the_users_word(write, shape):
     )
 
 
-@pytest.mark.parametrize("shape", [(40, 60, 70), (200, 30, 30), (100, 40, 30), (30, 30, 30)])
+@pytest.mark.parametrize(
+    "shape", [(40, 60, 70), (200, 30, 30), (100, 40, 30), (30, 30, 30), (200, 48, 32), (32, 37, 30)]
+)
 def test_an_ordinary_stack_needs_none(write, shape):
     assert read_image(write(noise(shape))).shape == shape
 

@@ -14,10 +14,11 @@ from acsfcm.errors import AcsfcmError
 from acsfcm.image import Image
 from acsfcm.io.formats.arrays import as_array, decode_array
 from acsfcm.io.formats.decoded import AlphaUse, ChannelAxis, Decoded, Frame
+from acsfcm.io.formats.describe import described
 from acsfcm.io.formats.detect import format_of, open_file, reader_for
 from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import all_of, in_any_band, interpret, profile_notes
-from acsfcm.io.formats.settle import described, settled
+from acsfcm.io.formats.settle import settled
 from acsfcm.io.formats.units import parse_pixel_size
 from acsfcm.io.names import IMAGE_SUFFIXES, side_mask  # noqa: F401
 from acsfcm.limits import MAX_MEGAPIXELS

@@ -17,6 +17,7 @@ from acsfcm.errors import AcsfcmError
 from acsfcm.image import Image
 from acsfcm.io.formats import settle
 from acsfcm.io.formats.decoded import AlphaUse, ChannelAxis, Frame, Meaning
+from acsfcm.io.formats.describe import described
 from acsfcm.io.formats.detect import format_of, open_file
 from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import all_of, in_any_band, interpret, profile_notes
@@ -103,7 +104,7 @@ class TiledTiff:
         picture = replace(picture, path=self.path, notes=self._notes + picture.notes)
         frame = Frame(self._blank, self._meaning)
         with reading(self.path):
-            return settle.described(picture, frame, self._reader.metadata, self._spacing)
+            return described(picture, frame, self._reader.metadata, self._spacing)
 
     def window(self, rows: slice, columns: slice = slice(None)) -> Image:
         """The same as that crop of the whole picture. Safe to call from several threads at once."""

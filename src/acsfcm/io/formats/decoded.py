@@ -38,6 +38,8 @@ class Meaning:
     """The one stored value, or colour, that stands for full transparency."""
     nodata: float | None = None
     profile: bytes | None = None
+    from_booleans: bool = False
+    """Saved from an array of booleans, which tifffile marks as min-is-white although True was meant."""
     doubts: frozenset[str] = frozenset()
     """The fields, among `alpha`, `opaque` and `bits`, on which the header alone cannot be trusted."""
 

@@ -96,7 +96,11 @@ def axes_of(series: TiffPageSeries, channel_axis: ChannelAxis) -> str:
 
 
 def _bands_may_come_last(first: int, middle: int, last: int) -> bool:
-    return last <= MAX_BANDS and (3 * last <= 2 * min(first, middle) or first == middle != last)
+    """If the last axis is much the shortest, or the other two make a squarer picture than the pages are."""
+    shortest, longest = sorted((first, middle))
+    is_squarer = middle / last > 1.1 * longest / shortest
+    is_short = 2 * last <= shortest or (last < shortest and is_squarer)
+    return last <= MAX_BANDS and (is_short or first == middle != last)
 
 
 def size_along(letters: str, shape: tuple[int, ...], axes: str) -> int:

@@ -38,6 +38,7 @@ def meaning_of(page: TiffPage, bands: int) -> Meaning:
         premultiplied=premultiplied,
         palette=_palette(page) if model == "palette" else None,
         profile=page.iccprofile,
+        from_booleans=page.bitspersample == 1 and page.software.startswith("tifffile"),
     )
 
 
