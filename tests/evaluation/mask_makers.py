@@ -5,9 +5,12 @@ from types import SimpleNamespace
 
 import numpy as np
 from PIL import Image, PngImagePlugin
+from pycocotools import mask as coco_mask
 from scipy import ndimage
 
 COLORS = np.array([(0, 0, 0), (250, 50, 83), (51, 221, 255), (255, 255, 255), (90, 200, 20)], np.uint8)
+VOC_COLORS = np.zeros((256, 3), np.uint8)
+VOC_COLORS[[1, 2, 3, 4, 255]] = (128, 0, 0), (0, 128, 0), (128, 128, 0), (0, 0, 128), (224, 224, 192)
 
 
 def blobs(seed, labels=4, shape=(48, 64), smoothness=4):
@@ -50,6 +53,11 @@ def labelme(*shapes, size=(20, 30)):
     keys = "label", "shape_type", "points", "group_id"
     listed = [dict(zip(keys, shape, strict=False)) for shape in shapes]
     return {"shapes": listed, "imagePath": "a.png", "imageHeight": size[0], "imageWidth": size[1]}
+
+
+def rle(flags):
+    encoded = coco_mask.encode(np.asfortranarray(flags, np.uint8))
+    return {"size": encoded["size"], "counts": encoded["counts"].decode()}
 
 
 def coco(annotations, categories, size=(48, 64), names=("a.jpg",)):

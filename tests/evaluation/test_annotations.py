@@ -3,18 +3,12 @@ import io
 
 import numpy as np
 import pytest
-from mask_makers import PERFECT, blobs, coco, headline, labelme, save, save_json
+from mask_makers import PERFECT, blobs, coco, headline, labelme, rle, save, save_json
 from PIL import Image
-from pycocotools import mask as coco_mask
 
 from acsfcm import AcsfcmError, evaluate
 
 CATEGORIES = {1: "cat", 2: "dog", 3: "ant"}
-
-
-def rle(flags):
-    encoded = coco_mask.encode(np.asfortranarray(flags, np.uint8))
-    return {"size": encoded["size"], "counts": encoded["counts"].decode()}
 
 
 def plain_runs(flags):
@@ -132,7 +126,7 @@ def test_categories_are_matched_by_name_across_files_and_formats(tmp_path):
     ("document", "message"),
     [
         ({"shapes": []}, "imageHeight"),
-        (labelme(("a", "cuboid", [])), "cuboid"),
+        (labelme(("a", "cuboid", [[0, 0], [5, 5]])), "cuboid"),
         (labelme(("a", "point", [[np.nan, 1]])), "not a number"),
         (labelme((None, "point", [[1, 1]])), "no name"),
         ([], "neither labelme"),

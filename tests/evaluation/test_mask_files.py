@@ -3,13 +3,10 @@ import numpy as np
 import pytest
 import scipy.io
 import tifffile
-from mask_makers import COLORS, PERFECT, blobs, cell, headline, result, save
+from mask_makers import COLORS, PERFECT, VOC_COLORS, blobs, cell, headline, result, save
 from PIL import Image
 
 from acsfcm import AcsfcmError, evaluate
-
-VOC_COLORS = np.zeros((256, 3), np.uint8)
-VOC_COLORS[[1, 2, 3, 255]] = (128, 0, 0), (0, 128, 0), (128, 128, 0), (224, 224, 192)
 
 
 def bsds(labels):
@@ -33,7 +30,7 @@ ENCODINGS = {
     "deep.tif": lambda path, labels: tifffile.imwrite(path, labels.astype(">u2") * 300, compression="zlib"),
     "float.tif": lambda path, labels: tifffile.imwrite(path, labels.astype("f4")),
     "palette.tif": lambda path, labels: save(path, labels, COLORS),
-    "plain.npy": lambda path, labels: np.save(path, labels.astype(int) - 1),
+    "plain.npy": lambda path, labels: np.save(path, labels.astype(int) - 5),
     "scaled.npy": lambda path, labels: np.save(path, labels.astype("f4") / 255),
     "one-hot.npy": lambda path, labels: np.save(path, np.eye(4)[labels]),
     "bsds.mat": lambda path, labels: scipy.io.savemat(path, bsds(labels)),
@@ -52,7 +49,7 @@ def test_every_encoding_gives_the_same_scores(tmp_path, name):
 
 def test_two_class_masks_agree_on_white(tmp_path):
     white = blobs(0, 2) == 1
-    tifffile.imwrite(tmp_path / "inverted.tif", ~white, photometric="miniswhite")
+    tifffile.imwrite(tmp_path / "inverted.tif", ~white, photometric="miniswhite", software="scanner")
     masks = [
         white,
         white * 255,
@@ -76,7 +73,7 @@ def names(scores):
 
 
 def striped(*values):
-    return np.repeat(np.array([values], np.uint8), 4, axis=0)
+    return np.kron([values], np.ones((2, 2))).astype(np.uint8)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +85,7 @@ def striped(*values):
         ([range(256)], False),
         ([(0, 1, 255)], True),
         ([(*range(150), 255)], True),
-        ([(0, 255), (0, 12)], True),
+        ([(0, 255), (0, 1, 2, 255)], True),
         ([(0, 255), (0, 128)], False),
     ],
 )
@@ -193,7 +190,7 @@ def test_classes_are_recovered_from_jpeg(tmp_path, values, quality, resaved):
     scores = evaluate(clean, path)
     assert len(scores.classes) == len(np.unique(values, axis=0))
     assert scores.accuracy > 0.995
-    assert "JPEG or smooth resizing" in " ".join(scores.reading["truth"])
+    assert "soft or JPEG edges" in " ".join(scores.reading["truth"])
 
 
 def test_recovered_classes_are_spelled_like_the_clean_ones(tmp_path):
@@ -204,7 +201,7 @@ def test_recovered_classes_are_spelled_like_the_clean_ones(tmp_path):
 def test_what_cannot_be_recovered_is_refused(tmp_path):
     photo = np.random.default_rng(0).integers(0, 256, (96, 112, 3), np.uint8)
     for path in save(tmp_path / "a.jpg", cell()), save(tmp_path / "a.png", photo):
-        with pytest.raises(AcsfcmError, match=r"JPEG.*cannot be recovered"):
+        with pytest.raises(AcsfcmError, match=r"JPEG.*--as-stored"):
             evaluate(cell(), path)
         assert evaluate(path, path, as_stored=True).pri == 1
 
@@ -214,15 +211,15 @@ def test_what_cannot_be_recovered_is_refused(tmp_path):
 def test_class_numbers_that_went_through_jpeg_are_refused_as_png_too(tmp_path, classes, quality):
     clean = blobs(0, classes, (200, 300), smoothness=12)
     spoilt = np.array(Image.open(save(tmp_path / "a.jpg", clean, quality=quality)))
-    with pytest.raises(AcsfcmError, match=r"JPEG.*cannot be recovered"):
+    with pytest.raises(AcsfcmError, match=r"JPEG.*--as-stored"):
         evaluate(clean, save(tmp_path / "a.png", spoilt))
 
 
 @pytest.mark.parametrize("width", [1, 2, 3, 4, 5, 6, 7, 9, 12])
 def test_ramps_that_jpeg_would_leave_alone_are_not_noise(width):
     y, x = np.indices((100, 100))
-    for labels in x // width % 9, (x + y) // width % 40, (y // width * 9 + x // width) % 256:
-        assert len(evaluate(labels, labels, boundaries=False).classes) == len(np.unique(labels))
+    for labels in x // width % 9, (x + y) // width % 40, (y // width * 9 + x // width) % 100:
+        assert len(evaluate(labels, x, match="many-to-one").images[0].matches) == len(np.unique(labels))
 
 
 @pytest.mark.parametrize("step", [1, 3])

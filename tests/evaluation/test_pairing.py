@@ -3,7 +3,7 @@ import pytest
 from mask_makers import blobs, labelme, save, save_json
 
 from acsfcm import AcsfcmError, evaluate
-from acsfcm.evaluation.pairing import pair_names
+from acsfcm.evaluation.pairing.pairs import pair_names
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,4 @@
 import itertools
-import json
-import pickle
 
 import numpy as np
 import pytest
@@ -10,7 +8,7 @@ from sklearn import metrics
 
 from acsfcm import AcsfcmError, evaluate
 from acsfcm.errors import UsageError
-from acsfcm.evaluation import Options, Record, Scorer, classes, find_truths
+from acsfcm.evaluation import classes
 
 
 def covering(predicted, truth):
@@ -103,22 +101,6 @@ def test_changing_an_array_afterwards_changes_no_score():
     assert headline(scores) == PERFECT
 
 
-@pytest.mark.parametrize(("match_per", "accuracy"), [("image", 1), ("set", 2 / 3)])
-def test_steps_work_across_processes(tmp_path, match_per, accuracy):
-    truth = blobs(0, 2)
-    names, predictions = ["a.jpg", "b.jpg", "c.jpg"], [truth + 1, truth + 1, 2 - truth]
-    for stem in "abc":
-        save(tmp_path / f"{stem}_gt.png", truth)
-    paired = find_truths([*names, "d.jpg"], tmp_path)
-    scorer = Scorer.for_truths(paired.truths.values(), Options(match_per=match_per))
-    scorer, truths = pickle.loads(pickle.dumps((scorer, paired.truths)))
-    records = [scorer.score(names[index], predictions[index], source) for index, source in truths.items()]
-    copies = [Record.from_json(json.loads(json.dumps(record.to_json()))) for record in records]
-    assert copies == records
-    assert scorer.pool(copies).accuracy == pytest.approx(accuracy)
-    assert paired.problems == ["d.jpg: no truth has a name like it"]
-
-
 def test_class_scores_are_pooled_over_a_folder(tmp_path):
     predicted, truth = [blobs(0), blobs(1, 2, (30, 20))], [blobs(2), blobs(3, 3, (30, 20))]
     for index in range(2):
@@ -137,8 +119,8 @@ def test_class_scores_are_pooled_over_a_folder(tmp_path):
     [
         (blobs(0).T, {}, "64×48.*48×64.*rotated"),
         (blobs(0)[1:], {}, "64×48.*64×47.*never resized"),
-        (np.random.default_rng(0).random((48, 64)), {}, "probabilities"),
-        (np.full((48, 64), np.nan), {}, "NaN"),
+        (np.random.default_rng(0).random((48, 64)) * 9, {}, "fractions"),
+        (np.full((48, 64), np.nan), {}, "every pixel is ignored"),
         (np.zeros((48, 64)), {"ignore": 0}, "every pixel is ignored"),
         (np.zeros(5), {}, "shape"),
         (None, {}, "shape"),

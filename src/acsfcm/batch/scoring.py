@@ -1,18 +1,37 @@
 """Score each image against its truth as it is segmented, with the steps of `evaluate`."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from acsfcm.errors import AcsfcmError
-from acsfcm.evaluation import SCORES, MaskSource, Record, Scorer
-from acsfcm.evaluation.masks.listing import list_masks
-from acsfcm.evaluation.masks.naming import Name
-from acsfcm.evaluation.steps import pair_with
-from acsfcm.jobs.saving import file_stamp
+from acsfcm.evaluation.grid import Grid
+from acsfcm.evaluation.masks.encoding import Mask
+from acsfcm.evaluation.masks.sources import MaskSource
+from acsfcm.evaluation.options import Options
+from acsfcm.evaluation.own import Provenance
+from acsfcm.evaluation.pairing.listing import list_masks
+from acsfcm.evaluation.pairing.naming import Name
+from acsfcm.evaluation.pairing.pairs import pair_with
+from acsfcm.evaluation.record import Record
+from acsfcm.evaluation.scorer import Scorer, rematched
+from acsfcm.evaluation.scores import ImageScores
+from acsfcm.image import Image
+from acsfcm.io.manifest import real_path
+from acsfcm.io.names import IMAGE_SUFFIXES, suffix_of
+from acsfcm.jobs.inputs import file_stamp
+
+
+class Scored(NamedTuple):
+    data: dict[str, Any]
+    """JSON data: a "record", or a "score_error"."""
+    truth: np.ma.MaskedArray | None = None
+    """The first person's classes, masked where void."""
 
 
 @dataclass(frozen=True)
@@ -23,58 +42,91 @@ class Truth:
     source: MaskSource
     stamp: str
 
-    def score(self, name: str, labels: Any) -> dict[str, Any]:
+    def score(self, name: str, labels: Any, summary: Mapping[str, Any], image: Image | None = None) -> Scored:
+        """`labels` are ([pages,] height, width). `image` gives their place, on the earth or in a scanner."""
+        pages = labels.reshape(-1, *labels.shape[-2:])
+        grid = Grid.of(image) if image else Grid(pages.shape)
+        predicted = Mask(pages, frozenset({0}), name, grid, Provenance.of_summary(summary).names)
         try:
-            record = self.scorer.score(name, labels, self.source)
+            comparison = self.scorer.compare(name, predicted, [self.source], {})
+            record = comparison.record()
         except AcsfcmError as error:
-            return {"score_error": str(error).replace(str(self.source), self.source.name)}
-        pooled = self.scorer.pool([record])
-        return {"record": record.to_json(), "scores": {key: getattr(pooled, key) for key in SCORES}}
+            return Scored({"score_error": str(error).replace(str(self.source), self.source.name)})
+        truth = np.ma.masked_array(comparison.truths[0].labels, comparison.void())
+        return Scored({"record": record.to_json()}, truth.reshape(labels.shape))
 
 
 class Truths:
-    """The truths in a folder or COCO file, which may lie among the images in `folder`."""
+    """The truths in a folder or COCO file, which may lie among the images in `folder`.
 
-    def __init__(self, path: Path, folder: Path) -> None:
-        self._listing = list_masks(path)
-        self.paths = [path]
+    With `once`, a label means the same in every image, and is matched once for the set.
+    """
+
+    def __init__(self, path: Path, folder: Path, once: bool = False) -> None:
+        self._options = Options(match_per="set" if once else "image")
+        listing = list_masks(path, self._options)
+        self._problems, self._listed = listing.problems, listing.sources
+        is_among_images = real_path(path) == real_path(folder)
+        if is_among_images:  # a photo without a truth is listed too, so the name must say which is which
+            self._listed = list(filter(_is_plainly_truth, self._listed))
+        self.files = list(dict.fromkeys(source.path for source in self._listed if source.path))
+        self.paths = self.files if is_among_images else [path]
         """What must not be read as images."""
-        if path.resolve() == folder.resolve():
-            # A photo without a truth is listed as a mask too, so here the name must say which is which.
-            masks = [source for source in self._listing.sources if _is_plainly_truth(source)]
-            self._listing = replace(self._listing, sources=masks)
-            self.paths = [source.path for source in masks if source.path]
 
-    def pair(self, names: Sequence[str]) -> list[str]:
-        """Decide how the truths of these images are read. Returns a sentence for each one without."""
-        paired = pair_with(names, self._listing)
+    def pair(self, names: Sequence[str], examples: Collection[str] = ()) -> list[str]:
+        """Decide how the truths of these images are read. Returns a sentence for each one without.
+
+        The images named in `examples` were learned from, and stay out of the scores.
+        """
+        paired = pair_with(names, self._listed)
+        unpaired = [
+            problem for position, problem in paired.unpaired.items() if names[position] not in examples
+        ]
+        problems = [*self._problems, *unpaired, *paired.ambiguous]
         if not paired.truths:
-            raise AcsfcmError("\n  ".join(["No image could be paired with a truth:", *paired.problems[:10]]))
-        self._sources = paired.truths
-        self._scorer = Scorer.for_truths(paired.truths.values())
-        reading = self._scorer.reading
+            raise AcsfcmError("\n  ".join(["No image could be paired with a truth:", *problems[:10]]))
+        self._sources = {at: source for at, source in paired.truths.items() if names[at] not in examples}
+        self._left_out = len(paired.truths) - len(self._sources)
+        if not self._sources:
+            problems.append("every image with a truth served as an example")
+        self._scorer = Scorer.for_truths(list(self._sources.values()), self._options)
+        encoding = self._scorer.encoding
         # What merely describes the set is left out, or one more image would have all scored again.
-        rules = replace(reading, notes=(), found=frozenset(), void=frozenset()), sorted(reading.void)
-        self._rules = hashlib.sha256(repr(rules).encode()).hexdigest()
+        rules = replace(encoding, notes=(), found=frozenset(), void=frozenset(), refused={})
+        self._rules = hashlib.sha256(repr((rules, sorted(encoding.void))).encode()).hexdigest()
         self._stamp_of = cache(_stamp)  # one COCO file holds every truth
-        return paired.problems
+        return problems
 
     def of(self, position: int) -> Truth | None:
         if (source := self._sources.get(position)) is None:
             return None
-        return Truth(self._scorer, source, f"{self._rules} {self._stamp_of(source.path)}")
+        is_refused = str(source) in self._scorer.encoding.refused
+        return Truth(self._scorer, source, f"{self._rules} {is_refused} {self._stamp_of(source.path)}")
 
     def pooled(self, records: Iterable[dict[str, Any]]) -> dict[str, Any] | None:
+        """The overall scores. This settles the set's matching, which `final` then applies."""
         if not (parts := list(map(Record.from_json, records))):
             return None
+        self._matches = self._scorer.shared_matches(parts)
         evaluation = self._scorer.pool(parts)
-        reading = " ".join(["Truth:", *evaluation.reading["truth"]])
-        return evaluation.overall() | {"method": [reading, *evaluation.method]}
+        method = [" ".join(["Truth:", *evaluation.reading["truth"]]), *evaluation.method]
+        if self._left_out:
+            method.append(f"Images that served as examples ({self._left_out}) are in no score.")
+        names = {str(score.label): score.name for score in evaluation.classes}
+        return evaluation.overall() | {"method": method, "class_names": names}
+
+    def final(self, record: dict[str, Any]) -> dict[str, Any]:
+        """One image's scores, and the class that each of its labels was taken for."""
+        part = Record.from_json(record)
+        image = ImageScores(rematched(part, self._matches) if part.overlaps else part, self._scorer.encoding)
+        matches = {str(label): match for label, match in image.matches.items()}
+        return {"scores": {key: getattr(image, key) for key in image.keys}, "matches": matches}
 
 
 def _is_plainly_truth(source: MaskSource) -> bool:
-    is_annotation = source.path is not None and source.path.suffix.lower() in (".json", ".mat", ".npy")
-    return is_annotation or Name.of(source.name).says_mask
+    return (
+        bool(source.path and suffix_of(source.path) not in IMAGE_SUFFIXES) or Name.of(source.name).says_mask
+    )
 
 
 def _stamp(path: Path) -> str:

@@ -15,6 +15,7 @@ Examples:
   acsfcm evaluate mask.png labels.json           one mask against labelme JSON
   acsfcm evaluate outputs coco.json -o scores    also write CSV and pictures
   acsfcm evaluate outputs truth --match none     the labels are classes already
+  acsfcm evaluate outputs truth --instances      objects found, and their count
   acsfcm evaluate outputs ann ben                two people's truths
 """
 
@@ -40,18 +41,19 @@ def _track(items: Sequence[Any]) -> Iterable[Any]:
 @click.option(
     "--match-per",
     type=click.Choice(["image", "set"]),
-    default="image",
-    show_default=True,
-    help="Match anew in each image, or once for the set.",
+    help="Match anew in each image, or once for the set, which is the default for masks from "
+    "--shared, --model or --examples.",
 )
 @click.option(
     "--ignore",
     metavar="VALUE",
     multiple=True,
-    help="A true value, colour or class name to leave out, or none; can be repeated. "
-    "By default 255 is left out where it looks like void.",
+    help="A true value, range (0-6), colour or class name to leave out, or none; can be repeated. "
+    "By default 255 is left out beside class numbers.",
 )
-@click.option("--instances", is_flag=True, help="Score objects: read annotations by object, not by category.")
+@click.option(
+    "--instances", is_flag=True, help="Score objects, not classes, and add object F1 and count error."
+)
 @click.option(
     "--labelmap",
     type=click.Path(path_type=Path, readable=False),
@@ -60,7 +62,14 @@ def _track(items: Sequence[Any]) -> Iterable[Any]:
 )
 @click.option("--scale", type=int, metavar="N", help="Which segmentation of a .mat file to score, from 1.")
 @click.option(
-    "--as-stored", is_flag=True, help="Take every value for a label, even if it looks like JPEG noise."
+    "--threshold", type=float, help="Where to cut a soft mask or a matte, from 0 to 1.  [default: 0.5]"
+)
+@click.option("--as-stored", is_flag=True, help="Take every value for a label, whatever it looks like.")
+@click.option(
+    "--channel-axis",
+    type=click.Choice(["auto", "none", 0, 2]),
+    default="auto",
+    help="For a TIFF or .npy with three or four planes: the axis of its colours, or none for a stack.",
 )
 @click.option("--boundaries/--no-boundaries", default=True, help="Score boundaries too, which takes longest.")
 @click.option("--name", help="The image's name in a COCO file or folder, if PREDICTED is not named after it.")
@@ -79,8 +88,8 @@ def evaluate(
 ) -> None:
     """Score masks, from acsfcm or any other tool, against ground truth.
 
-    PREDICTED and TRUTH are files or folders: PNG or TIFF masks (palette, grey or colour-coded), .npy,
-    BSDS .mat, labelme JSON or COCO JSON. Give one TRUTH for each person who labelled the images.
+    PREDICTED and TRUTH are files or folders: PNG or TIFF masks (palette, grey or colour-coded), mattes,
+    cut-outs, NIfTI, .npy, BSDS .mat, labelme, COCO or GeoJSON. Give one TRUTH for each person who labelled the images.
     """
     from acsfcm.evaluation.job import Job
     from acsfcm.evaluation.options import Options

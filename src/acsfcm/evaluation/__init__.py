@@ -1,21 +1,21 @@
-"""Score segmentations against ground truth."""
+"""Read masks, and score segmentations against ground truth.
 
-from acsfcm.evaluation.job import evaluate
-from acsfcm.evaluation.masks.sources import MaskSource
-from acsfcm.evaluation.options import Options
-from acsfcm.evaluation.record import Record
-from acsfcm.evaluation.scores import SCORES, Evaluation, ImageScores
-from acsfcm.evaluation.steps import Paired, Scorer, find_truths
+`masks` is the product's one mask reader. `job` uses it for `evaluate`, `keep` for `--mask`, and `marks`
+for `--examples`.
+"""
 
-__all__ = [
-    "SCORES",
-    "Evaluation",
-    "ImageScores",
-    "MaskSource",
-    "Options",
-    "Paired",
-    "Record",
-    "Scorer",
-    "evaluate",
-    "find_truths",
-]
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from acsfcm.evaluation.job import evaluate
+
+__all__ = ["evaluate"]
+
+
+def __getattr__(name: str) -> Any:
+    """Reading a `--mask` must not import the scores."""
+    if name != "evaluate":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from acsfcm.evaluation.job import evaluate
+
+    return evaluate

@@ -12,7 +12,7 @@ from acsfcm.evaluation.overlap import Cells, Labels, Overlap
 
 NO_CLASS = -(2**53)
 """Stands for the prediction where a label is left out, or matched to no class."""
-_MOST_DENSE_CELLS = 4_000_000
+_MOST_DENSE_CELLS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -30,25 +30,20 @@ class ClassSums:
 def _one_to_one(table: Overlap) -> tuple[Labels, Labels]:
     """The rows and columns, each used once, that share the most pixels."""
     height, width = len(table.predicted), len(table.truth)
+    # IoU settles ties, so that the result does not depend on how the labels are numbered.
+    gains = table.counts + table.iou() / (min(height, width) + 1)
     if height * width <= _MOST_DENSE_CELLS:
         from scipy.optimize import linear_sum_assignment
 
         gain = np.zeros((height, width))
-        # IoU settles ties, so that the result does not depend on how the labels are numbered.
-        gain[table.rows, table.columns] = table.counts + table.iou() / (min(height, width) + 1)
+        gain[table.rows, table.columns] = gains
         rows, columns = linear_sum_assignment(gain, maximize=True)
         is_real = gain[rows, columns] > 0
         return rows[is_real], columns[is_real]
 
-    from scipy.sparse import csr_array, eye_array, hstack
-    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+    from acsfcm.evaluation.assignment import best_assignment
 
-    # The solver must place every row, so each gets a spare column that stands for no overlap.
-    nothing = table.counts.max() + 1.0
-    cost = csr_array((nothing - table.counts, (table.rows, table.columns)), (height, width))
-    spare = eye_array(height, format="csr") * nothing
-    rows, columns = min_weight_full_bipartite_matching(hstack([cost, spare], format="csr"))
-    return rows[columns < width], columns[columns < width]
+    return best_assignment(table.rows, table.columns, gains)
 
 
 def _many_to_one(table: Overlap) -> tuple[Labels, Labels]:
@@ -57,17 +52,27 @@ def _many_to_one(table: Overlap) -> tuple[Labels, Labels]:
     return rows, table.columns[order[first]]
 
 
-def match_labels(table: Overlap, match: str, unlabelled: Collection[int] = ()) -> dict[int, int]:
-    """The class of each predicted label. Those in `unlabelled`, and those left over, get none."""
-    is_label = ~np.isin(table.predicted, list(unlabelled))
-    if match == "none" or not is_label.any():
-        return {label: label for label in table.predicted[is_label].tolist()}
-    if not is_label.all():
-        kept = is_label[table.rows]
+def match_labels(
+    table: Overlap, match: str, unlabelled: Collection[int], by_name: Mapping[int, int]
+) -> dict[int, int]:
+    """The class of each predicted label. Those in `unlabelled`, and those left over, get none.
+
+    Labels that are matched `by_name` keep that class, and take it from the others.
+    """
+    labels = table.predicted[~np.isin(table.predicted, list(unlabelled))].tolist()
+    named = {label: by_name[label] for label in labels if label in by_name}
+    if match == "none":
+        return {label: label for label in labels} | named
+    kept = ~np.isin(table.predicted, [*unlabelled, *named])[table.rows]
+    if match == "one-to-one":
+        kept &= ~np.isin(table.truth, list(by_name.values()))[table.columns]
+    if not kept.any():
+        return named
+    if not kept.all():
         rows, columns = table.rows[kept], table.columns[kept]
         table = Overlap.of_pairs(table.predicted[rows], table.truth[columns], table.counts[kept])
     rows, columns = _one_to_one(table) if match == "one-to-one" else _many_to_one(table)
-    return dict(zip(table.predicted[rows].tolist(), table.truth[columns].tolist(), strict=True))
+    return dict(zip(table.predicted[rows].tolist(), table.truth[columns].tolist(), strict=True)) | named
 
 
 def without(matches: Mapping[int, int], unlabelled: Collection[int]) -> dict[int, int]:

@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from acsfcm.errors import AcsfcmError, UsageError
-from acsfcm.evaluation.masks.listing import Listing, list_masks
-from acsfcm.evaluation.masks.sources import MaskSource, in_memory, is_path
-from acsfcm.evaluation.masks.survey import survey_predictions
+from acsfcm.evaluation.masks.colors import FIRST_COLOR
+from acsfcm.evaluation.masks.sources import MaskSource, is_path
 from acsfcm.evaluation.options import Options
+from acsfcm.evaluation.pairing.listing import Listing, list_masks
+from acsfcm.evaluation.pairing.pairs import pair_with
 from acsfcm.evaluation.record import Comparison, Record
+from acsfcm.evaluation.results import source_of
+from acsfcm.evaluation.scorer import Scorer
 from acsfcm.evaluation.scores import Evaluation
-from acsfcm.evaluation.steps import Scorer, pair_with
+from acsfcm.text import counted, some_of
 
 Track = Callable[[Sequence[Any]], Iterable[Any]]
 """Yields the items again, showing progress."""
@@ -28,8 +31,8 @@ class Pair:
 
 def _listing(mask: Any, role: str, options: Options) -> Listing:
     if is_path(mask):
-        return list_masks(Path(mask), options.instances)
-    return Listing([in_memory(mask, role)], is_single=True)
+        return list_masks(Path(mask), options, predicted=role == "predicted")
+    return Listing([source_of(mask, role, options)], is_single=True)
 
 
 def _people(truth: Any) -> list[Any]:
@@ -44,7 +47,7 @@ def _people(truth: Any) -> list[Any]:
 
 
 def _summary(headline: str, problems: Sequence[str], most: int = 20) -> str:
-    more = [f"and {len(problems) - most} more"] * (len(problems) > most)
+    more = [f"and {len(problems) - most} more"] if len(problems) > most else []
     return "\n  ".join([headline, *problems[:most], *more])
 
 
@@ -58,19 +61,19 @@ class Job:
         listings["truth"] = [_listing(person, "truth", options) for person in _people(truth)]
         self._pair(listings["predicted"][0], listings["truth"], name)
 
-        self.scorer = Scorer.for_truths((source for pair in self.pairs for source in pair.truths), options)
-        self._reading, scales = survey_predictions(
-            (pair.predicted for pair in self.pairs), self.scorer.reading, options.as_stored
+        predictions = [pair.predicted for pair in self.pairs]
+        is_shared = all(source.provenance and source.provenance.is_shared for source in predictions)
+        if is_shared and options.match_per is None and not options.instances and len(predictions) > 1:
+            self.options = replace(options, match_per="set")
+        self.scorer = Scorer.for_truths(
+            [source for pair in self.pairs for source in pair.truths], self.options
         )
-        self._notes = {"predicted": list(self._reading.notes), "truth": list(self.scorer.reading.notes)}
-        if scales > 1:
-            self._notes["predicted"].append(
-                f"Segmentation {options.scale or 1} of {scales}; --scale picks another."
-            )
+        self._encoding = self.scorer.encoding_of(predictions)
+        self._notes = {"predicted": list(self._encoding.notes), "truth": list(self.scorer.encoding.notes)}
         for role, each in listings.items():
             if skipped := [file for listing in each for file in listing.passed_over]:
                 self._notes[role].append(
-                    f"Passed over {len(skipped)} that are not masks, such as {skipped[0]}."
+                    f"Passed over {counted(len(skipped), 'other file')}: {some_of(skipped, 2)}."
                 )
         self._check_comparable()
 
@@ -88,28 +91,33 @@ class Job:
                 continue
             if name is None and sources and sources[0].path is None:
                 raise UsageError("The truth holds several images; say which one this is with name=.")
-            paired = pair_with([source.name for source in sources], person)
+            paired = pair_with([source.name for source in sources], person.sources)
             for position, source in paired.truths.items():
                 pairs[position].truths.append(source)
             # One file named against a whole folder asks for that image alone.
-            self.problems += paired.problems if not (person.is_single and paired.truths) else []
-            self.problems += paired.unused if not predictions.is_single else []
+            if not (person.is_single and paired.truths):
+                self.problems += [*person.problems, *paired.unpaired.values(), *paired.ambiguous]
+            if not predictions.is_single:
+                self.problems += [f"{source}: no prediction has a name like it" for source in paired.unused]
         self.pairs = sorted((pair for pair in pairs if pair.truths), key=lambda pair: pair.predicted.name)
         if not self.pairs:
             raise AcsfcmError(_summary("No prediction could be paired with a truth:", self.problems))
         if len(self.pairs) == 1:  # a lone pair is decoded once, and not again after the survey
             only = self.pairs[0]
             loaded = [
-                replace(s, stored=s.read(self.options.instances)) for s in (only.predicted, *only.truths)
+                source if source.needs_grid else replace(source, content=source.read(self.options))
+                for source in (only.predicted, *only.truths)
             ]
             self.pairs = [Pair(loaded[0], loaded[1:])]
 
     def _check_comparable(self) -> None:
-        predicted, truth = self._reading, self.scorer.reading
+        predicted, truth = self._encoding, self.scorer.encoding
         own, true = predicted.found - {0}, truth.found - truth.void - {0}
         if self.options.match != "none" or not own or not true or own & true:
             return
-        if predicted.colored != truth.colored:
+        if predicted.names or self.pairs[0].predicted.provenance or self.scorer.white_as_class(predicted):
+            return
+        if (max(own) >= FIRST_COLOR) != (max(true) >= FIRST_COLOR):
             raise AcsfcmError(
                 "With --match none the labels must be the same, but one side has colours and the other "
                 "numbers. Give each colour's number with --labelmap, or let the labels be matched."
@@ -117,15 +125,20 @@ class Job:
         self._notes["predicted"].append("No label above 0 is also in the truth; is --match none meant?")
 
     def compare(self, pair: Pair) -> Comparison:
-        scales, scale = self._reading.read(pair.predicted), self.options.scale or 1
+        grid = self.scorer.encoding.read(pair.truths[0])[0].grid if pair.predicted.needs_grid else None
+        if grid and pair.truths[0].needs_grid:
+            raise AcsfcmError(f"{pair.predicted}: GeoJSON has no size, so the other side must be a mask")
+        scales, scale = self._encoding.read(pair.predicted, grid), self.options.scale or 1
         if scale > len(scales):
             raise AcsfcmError(f"{pair.predicted}: there is no segmentation {scale}; it holds {len(scales)}")
-        return self.scorer.compare(pair.predicted.name, scales[scale - 1], pair.truths)
+        provenance = pair.predicted.provenance
+        numbers = provenance.ids if provenance else self.scorer.white_as_class(self._encoding)
+        return self.scorer.compare(pair.predicted.name, scales[scale - 1], pair.truths, numbers)
 
     def run(self, track: Track = iter) -> Evaluation:
         """Score every pair. Those that fail leave `pairs`, and are named in the result's `problems`."""
         if len(self.pairs) == 1 and not self.options.matches_once:
-            evaluation = Evaluation([self.compare(self.pairs[0])], self.scorer.reading, self.options)
+            evaluation = Evaluation([self.compare(self.pairs[0])], self.scorer.encoding, self.options)
         else:
             scored = []
             for pair in track(self.pairs):
@@ -147,12 +160,14 @@ def evaluate(
     truth: Any,
     *,
     match: str = "one-to-one",
-    match_per: str = "image",
+    match_per: str | None = None,
     ignore: int | str | Sequence[int | str] | None = None,
     instances: bool = False,
     labelmap: str | Path | None = None,
     scale: int | None = None,
     as_stored: bool = False,
+    threshold: float | None = None,
+    channel_axis: int | str | None = "auto",
     boundaries: bool = True,
     name: str | None = None,
     strict: bool = True,
@@ -168,19 +183,23 @@ def evaluate(
         A list holds one truth for each person who labelled the images.
     match : {"one-to-one", "many-to-one", "none"}
         How predicted labels become classes, for IoU, Dice and accuracy.
-    match_per : {"image", "set"}
-        Match anew in each image, or once for all.
+    match_per : {"image", "set"}, optional
+        Match anew in each image, or once for all. By default once for masks that one model made.
     ignore : int, str or a list of them, optional
-        True values, colours or class names to leave out, or "none". By default 255 is left out
-        where it looks like void.
+        True values, colours or class names to leave out, or "none". What the files declare void
+        is left out too. By default, so is 255 beside class numbers.
     instances : bool
-        Labels are objects: read annotations by object instead of by category.
+        Labels are objects: read annotations by object, and add `object_f1` and `count_error`.
     labelmap : path, optional
         A CVAT labelmap.txt, or a list of class names. By default, one beside the truth.
     scale : int, optional
         Which segmentation to take from a predicted .mat file that holds several, from 1.
     as_stored : bool
-        Take every value for a label, even if it looks like JPEG noise.
+        Take every value for a label, whatever it looks like.
+    threshold : float, optional
+        Where to cut a soft mask, a matte or a cut-out's alpha; 0.5 by default.
+    channel_axis : 0, 2 or None, optional
+        For an array or TIFF with three or four planes: the axis of its colours, or None for a stack.
     boundaries : bool
         False skips the boundary scores, which take longest.
     name : str, optional
@@ -194,7 +213,10 @@ def evaluate(
         `pri`, `vi`, `covering`, `boundary_f`, `mean_iou`, `dice`, `accuracy`, `ari` and more, with
         each image's own in `images`. For a single pair, a score is worked out when it is first read.
     """
-    options = Options(match, match_per, ignore, instances, labelmap, scale, as_stored, boundaries)
+    axis = "none" if channel_axis is None else channel_axis
+    options = Options(
+        match, match_per, ignore, instances, labelmap, scale, as_stored, boundaries, threshold, axis
+    )
     evaluation = Job(predicted, truth, options, name).run()
     if strict and evaluation.problems:
         headline = "Some files would be in no score (strict=False scores the others):"

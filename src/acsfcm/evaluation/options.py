@@ -3,8 +3,10 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 
-from acsfcm.errors import UsageError
+from acsfcm.errors import AcsfcmError, UsageError
+from acsfcm.limits import MAX_MEGAPIXELS
 
 MATCHES = ("one-to-one", "many-to-one", "none")
 SCOPES = ("image", "set")
@@ -14,8 +16,8 @@ SCOPES = ("image", "set")
 class Options:
     match: str = MATCHES[0]
     """How predicted labels are matched to true classes."""
-    match_per: str = SCOPES[0]
-    """Match anew in each "image", or once for the "set"."""
+    match_per: str | None = None
+    """Match anew in each "image", or once for the "set". By default, once for masks of one model."""
     ignore: int | str | Sequence[int | str] | None = None
     """True values, colours or class names that are not scored; "none" for none. By default, decided."""
     instances: bool = False
@@ -25,13 +27,20 @@ class Options:
     scale: int | None = None
     """Which segmentation to score in a `.mat` file that holds several, from 1."""
     as_stored: bool = False
-    """Take every value for a label, even if it looks like JPEG noise."""
+    """Take every value for a label, whatever it looks like."""
     boundaries: bool = True
+    threshold: float | None = None
+    """Where to cut a soft mask or a matte: a share of white below 1, or a grey level from 1."""
+    channel_axis: int | str = "auto"
+    """For a TIFF or an array with three or four planes: the axis of the colours, or "none" for a stack."""
+    max_megapixels: float = MAX_MEGAPIXELS
+    is_scoring: bool = True
+    """False for `--mask` and `--examples`, whose messages must not offer the options of `evaluate`."""
 
     def __post_init__(self) -> None:
         if self.match not in MATCHES:
             raise UsageError(f"match is one of {', '.join(MATCHES)}, not {self.match!r}.")
-        if self.match_per not in SCOPES:
+        if self.match_per not in (None, *SCOPES):
             raise UsageError(f"match_per is one of {', '.join(SCOPES)}, not {self.match_per!r}.")
         if self.instances and self.match_per == "set":
             raise UsageError(
@@ -39,6 +48,25 @@ class Options:
             )
         if self.scale is not None and not (hasattr(self.scale, "__index__") and self.scale >= 1):
             raise UsageError(f"scale is a whole number from 1, not {self.scale!r}.")
+        if self.threshold is not None and not (
+            isinstance(self.threshold, Real) and 0 <= self.threshold < 255
+        ):
+            raise UsageError(f"threshold is a share such as 0.5, or a grey level, not {self.threshold!r}.")
+        if self.channel_axis not in ("auto", "none", 0, 2, -1):
+            raise UsageError(f"channel_axis is 0, 2 or none, not {self.channel_axis!r}.")
+
+    @property
+    def cut(self) -> float:
+        """The share of white, or of full opacity, above which a pixel is inside."""
+        if self.threshold is None:
+            return 0.5
+        return self.threshold if self.threshold < 1 else self.threshold / 255
+
+    def check_size(self, pixels: int) -> None:
+        if not 0 < pixels <= self.max_megapixels * 1e6:
+            raise AcsfcmError(
+                f"{pixels / 1e6:.6g} megapixels is outside the limit of {self.max_megapixels:g} (--max-megapixels)"
+            )
 
     @property
     def ignored(self) -> list[int | str] | None:

@@ -7,8 +7,9 @@ from pathlib import Path
 from acsfcm.evaluation.classes import without
 from acsfcm.evaluation.job import Job, Pair
 from acsfcm.evaluation.picture import draw_errors
-from acsfcm.evaluation.scores import SCORES, ClassScore, Evaluation
+from acsfcm.evaluation.scores import ClassScore, Evaluation
 from acsfcm.io.manifest import OutputManifest, Writer
+from acsfcm.io.names import suffix_of
 from acsfcm.io.spreadsheet import write_csv
 
 OVERALL = "(overall)"
@@ -22,7 +23,7 @@ def _picture_names(pairs: list[Pair]) -> list[str]:
     names: dict[str, str] = {}
     for pair in pairs:
         name = pair.predicted.name
-        stem = "".join("-" if c in '/\\:*?"<>|' or c < " " else c for c in name.rpartition(".")[0] or name)
+        stem = "".join("-" if c in '/\\:*?"<>|' or c < " " else c for c in name.removesuffix(suffix_of(name)))
         stem = (
             stem.removesuffix("_mask")
             .lstrip(".-")
@@ -37,8 +38,8 @@ def _picture_names(pairs: list[Pair]) -> list[str]:
 
 def _tables(evaluation: Evaluation) -> dict[str, Writer]:
     everything = [*((image.name, image) for image in evaluation.images), (OVERALL, evaluation)]
-    scores = ([name, *(getattr(each, key) for key in SCORES)] for name, each in everything)
-    tables: list[Writer] = [partial(write_csv, header=["name", *SCORES], rows=scores)]
+    scores = ([name, *(getattr(each, key) for key in evaluation.keys)] for name, each in everything)
+    tables: list[Writer] = [partial(write_csv, header=["name", *evaluation.keys], rows=scores)]
     if evaluation.classes:
         classes = ([name, *score] for name, each in everything for score in each.classes)
         tables.append(partial(write_csv, header=["image", *ClassScore._fields], rows=classes))

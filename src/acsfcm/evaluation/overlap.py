@@ -88,6 +88,11 @@ def count_keys(keys: Labels, limit: int) -> tuple[Labels, Labels]:
     return values, counts[values]
 
 
+def histogram(labels: Labels) -> tuple[Labels, Labels]:
+    """The distinct labels, and how many pixels each has."""
+    return count_keys(labels, int(labels.max()) + 1 if labels.min() >= 0 else 2**63)
+
+
 def _codes(labels: Labels) -> tuple[Labels, int, Labels | None]:
     """Labels as codes below a limit, and the label of each code where the two differ."""
     top = int(labels.max())

@@ -1,7 +1,7 @@
 """Compare one prediction with its truths, and keep only what the scores need."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +10,15 @@ from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.evaluation.classes import ClassSums, class_sums, match_labels
-from acsfcm.evaluation.masks.reading import Mask
+from acsfcm.evaluation.grid import check_same_grid
+from acsfcm.evaluation.masks.encoding import Mask
+from acsfcm.evaluation.objects import ObjectCounts, count_objects
 from acsfcm.evaluation.options import Options
 from acsfcm.evaluation.overlap import Cells, overlap
 from acsfcm.evaluation.regions import RegionSums, region_sums
 from acsfcm.limits import MAX_CLASSES
+
+Named = list[tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,9 @@ class Record:
     overlaps: list[Cells]
     """One table a person, where labels wait to be matched for the whole set."""
     unlabelled: list[int]
+    named: Named = field(default_factory=list)
+    """The labels that were matched by name, each with its class."""
+    objects: ObjectCounts | None = None
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -40,34 +47,28 @@ class Record:
         parts: dict[str, Any] = {
             "regions": RegionSums(**data["regions"]),
             "classes": ClassSums(**data["classes"]),
+            "named": list(map(tuple, data.get("named", ()))),
+            "objects": data.get("objects") and ObjectCounts(**data["objects"]),
         }
         return cls(**data | parts)
 
 
-def _size(mask: Mask) -> str:
-    pages, height, width = mask.labels.shape
-    return f"{width}×{height}" + (f" in {pages} pages" if pages > 1 else "")
-
-
-def _check_sizes(predicted: Mask, truth: Mask) -> None:
-    pages, height, width = predicted.labels.shape
-    if truth.labels.shape == (pages, height, width):
-        return
-    advice = "Masks are never resized; if one must be, use nearest-neighbour resampling."
-    if truth.labels.shape == (pages, width, height):
-        advice = "One is probably rotated by 90°, as happens when a tool ignores a photo's EXIF orientation."
-    raise AcsfcmError(
-        f"The sizes differ: {predicted.source} is {_size(predicted)}, "
-        f"but {truth.source} is {_size(truth)}. {advice}"
-    )
+def _in_page_order(mask: Mask, other: Mask) -> Mask:
+    labels = mask.labels if mask.grid.nifti else other.grid.in_page_order(mask.labels)
+    return mask._replace(labels=labels, grid=mask.grid._replace(shape=labels.shape))
 
 
 class Comparison:
     """Gives the same parts as a `Record`, but works each out only when it is asked for."""
 
-    def __init__(self, name: str, predicted: Mask, truths: Sequence[Mask], options: Options) -> None:
+    def __init__(
+        self, name: str, predicted: Mask, truths: Sequence[Mask], by_name: Mapping[int, int], options: Options
+    ) -> None:
+        predicted = _in_page_order(predicted, truths[0])
+        truths = [_in_page_order(truth, predicted) for truth in truths]
         for truth in truths:
-            _check_sizes(predicted, truth)
+            check_same_grid(predicted.grid, predicted.source, truth.grid, truth.source)
+        self.named: Named = list(by_name.items())
         self.name, self.predicted, self.truths, self._options = name, predicted, truths, options
         self.pixels, self.people = predicted.labels.size, len(truths)
         self.tables = [overlap(predicted.labels, truth.labels, truth.void) for truth in truths]
@@ -76,19 +77,26 @@ class Comparison:
                 raise AcsfcmError(f"{truth.source}: every pixel is ignored, so there is nothing to score")
         # Taken at its number, a void label predicts no class.
         void = truths[0].void if options.match == "none" else frozenset()
-        self.unlabelled = sorted(predicted.void | void)
+        self.unlabelled = sorted(predicted.void | (void - by_name.keys()))
 
     @cached_property
     def regions(self) -> RegionSums:
-        return region_sums(self.tables, left_out=min(self.predicted.void, default=None))
+        return region_sums(self.tables, left_out=self.predicted.void)
 
     @cached_property
     def matches(self) -> list[dict[int, int]]:
-        return [match_labels(table, self._options.match, self.unlabelled) for table in self.tables]
+        by_name = dict(self.named)
+        return [match_labels(table, self._options.match, self.unlabelled, by_name) for table in self.tables]
 
     @cached_property
     def classes(self) -> ClassSums:
         return class_sums(self.tables, self.matches, 0 if self._options.instances else MAX_CLASSES)
+
+    @cached_property
+    def objects(self) -> ObjectCounts | None:
+        if not self._options.instances:
+            return None
+        return count_objects(self.tables, self.predicted.labels, self.predicted.void)
 
     def void(self) -> NDArray[np.bool_]:
         """The pixels that any person's truth ignores."""
@@ -117,4 +125,6 @@ class Comparison:
             self.boundary,
             overlaps,
             self.unlabelled,
+            self.named,
+            self.objects,
         )

@@ -1,6 +1,6 @@
 """Scores of a partition, which need no matching of labels: PRI, VI, covering and ARI."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -50,16 +50,16 @@ def _variation_of_information(table: Overlap) -> float:
     return bits / table.total
 
 
-def _covered(table: Overlap, left_out: int | None) -> float:
+def _covered(table: Overlap, left_out: Collection[int]) -> float:
     best = np.zeros(len(table.truth))
+    is_segment = ~np.isin(table.predicted, list(left_out))
     for part in spans(len(table.counts), BLOCK):
-        is_segment = table.predicted[table.rows[part]] != left_out
-        np.maximum.at(best, table.columns[part], table.iou(part) * is_segment)
+        np.maximum.at(best, table.columns[part], table.iou(part) * is_segment[table.rows[part]])
     return float(np.sum(best * table.column_sums))
 
 
-def region_sums(tables: Sequence[Overlap], left_out: int | None = None) -> RegionSums:
-    """Score one table per person. The predicted label `left_out` covers nothing."""
+def region_sums(tables: Sequence[Overlap], left_out: Collection[int]) -> RegionSums:
+    """Score one table per person. The predicted labels in `left_out` cover nothing."""
     plain, adjusted = zip(*map(_rand_indices, tables), strict=True)
     return RegionSums(
         pri=fmean(plain),

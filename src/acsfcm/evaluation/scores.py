@@ -8,17 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.evaluation.classes import Confusion
-from acsfcm.evaluation.masks.reading import Reading
+from acsfcm.evaluation.classes import NO_CLASS, Confusion
+from acsfcm.evaluation.masks.encoding import Encoding
+from acsfcm.evaluation.objects import ObjectCounts
 from acsfcm.evaluation.options import Options
 from acsfcm.evaluation.overlap import Overlap
 from acsfcm.evaluation.record import Comparison, Record
 from acsfcm.limits import MAX_CLASSES
+from acsfcm.text import some_of
 
 SCORES = (
     *("pri", "vi", "covering", "boundary_precision", "boundary_recall", "boundary_f"),
     *("mean_iou", "dice", "accuracy", "ari", "ignored"),
 )
+OBJECT_SCORES = ("object_f1", "count_error", "true_objects", "predicted_objects")
 _MOST_CLASSES_IN_A_MATRIX = 256
 
 
@@ -34,8 +37,8 @@ class ClassScore(NamedTuple):
 class Scores:
     """Each score is worked out when it is first read."""
 
-    def __init__(self, parts: Sequence[Record | Comparison], reading: Reading) -> None:
-        self._parts, self._reading = parts, reading
+    def __init__(self, parts: Sequence[Record | Comparison], encoding: Encoding) -> None:
+        self._parts, self._encoding = parts, encoding
 
     @property
     def pri(self) -> float:
@@ -89,6 +92,38 @@ class Scores:
     def boundary_f(self) -> float | None:
         return self._boundary[2]
 
+    @property
+    def _objects(self) -> list[ObjectCounts]:
+        return [part.objects for part in self._parts if part.objects]
+
+    @property
+    def true_objects(self) -> float | None:
+        """With `instances`, as are the next three."""
+        return sum(each.true for each in self._objects) if self._objects else None
+
+    @property
+    def predicted_objects(self) -> float | None:
+        return sum(each.predicted for each in self._objects) if self._objects else None
+
+    @property
+    def object_f1(self) -> float | None:
+        """F1 over all the objects, of which one is found if a predicted object has an IoU of 0.5 with it."""
+        if not self._objects:
+            return None
+        both_sides = sum(each.true + each.predicted for each in self._objects)
+        return 2 * sum(each.found for each in self._objects) / both_sides if both_sides else 1.0
+
+    @property
+    def count_error(self) -> float | None:
+        """How far an image's count is off, as a share of its true count; the mean over the images."""
+        errors = [abs(each.predicted - each.true) / max(each.true, 1) for each in self._objects]
+        return fmean(errors) if errors else None
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The names of the scores that apply."""
+        return SCORES + OBJECT_SCORES if self._objects else SCORES
+
     @cached_property
     def _pooled(self) -> Confusion | None:
         """All the pixels in one table; None where labels are not classes that the images share."""
@@ -122,7 +157,7 @@ class Scores:
             return []
         columns = pooled.classes, pooled.iou, pooled.dice, pooled.true_pixels, pooled.predicted_pixels
         return [
-            ClassScore(label, self._reading.name_of(label), iou, dice, int(true), int(predicted))
+            ClassScore(label, self._encoding.name_of(label), iou, dice, int(true), int(predicted))
             for label, iou, dice, true, predicted in zip(
                 *(column.tolist() for column in columns), strict=True
             )
@@ -135,16 +170,18 @@ class Scores:
         return pooled.matrix() if pooled and len(pooled.classes) <= _MOST_CLASSES_IN_A_MATRIX else None
 
     def to_json(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in SCORES} | {"classes": [c._asdict() for c in self.classes]}
+        return {key: getattr(self, key) for key in self.keys} | {
+            "classes": [c._asdict() for c in self.classes]
+        }
 
     def __repr__(self) -> str:
-        shown = (f"{key}={value:.4f}" for key in SCORES if (value := getattr(self, key)) is not None)
+        shown = (f"{key}={value:.4f}" for key in self.keys if (value := getattr(self, key)) is not None)
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
 class ImageScores(Scores):
-    def __init__(self, part: Record | Comparison, reading: Reading) -> None:
-        super().__init__([part], reading)
+    def __init__(self, part: Record | Comparison, encoding: Encoding) -> None:
+        super().__init__([part], encoding)
         self.name, self.people = part.name, part.people
 
     @property
@@ -160,11 +197,11 @@ class ImageScores(Scores):
 class Evaluation(Scores):
     """The overall scores; `images` has each image's own."""
 
-    def __init__(self, parts: Sequence[Record | Comparison], reading: Reading, options: Options) -> None:
-        super().__init__(parts, reading)
+    def __init__(self, parts: Sequence[Record | Comparison], encoding: Encoding, options: Options) -> None:
+        super().__init__(parts, encoding)
         self.options = options
-        self.images = [ImageScores(part, reading) for part in parts]
-        self.reading = {"truth": list(reading.notes)}
+        self.images = [ImageScores(part, encoding) for part in parts]
+        self.reading = {"truth": list(encoding.notes)}
         """How the masks were read, in sentences."""
         self.problems: list[str] = []
         """Each file that is in no score, and why."""
@@ -177,12 +214,26 @@ class Evaluation(Scores):
         matching = (
             f"Labels were matched to the truth {match}, {scope}, which flatters IoU, Dice and accuracy."
         )
-        pooled, means = ["covering", *["boundary scores"] * self.options.boundaries], ["PRI", "VI", "ARI"]
+        pooled, means = ["covering"], ["PRI", "VI", "ARI"]
+        if self.options.boundaries:
+            pooled.append("boundary scores")
+        if self.options.instances:
+            pooled.append("object F1")
+            means.append("count error")
         (pooled if self._pooled else means).extend(["IoU", "Dice", "accuracy"])
         over = "people, then images" if any(part.people > 1 for part in self._parts) else "images"
-        combining = f"Pooled over all pixels: {', '.join(pooled)}. Means over {over}: {', '.join(means)}."
+        combining = f"Pooled over the set: {', '.join(pooled)}. Means over {over}: {', '.join(means)}."
         sentences = ["Labels were compared as they are, with no matching." if match == "none" else matching]
-        return sentences + [combining] * (sum(part.people for part in self._parts) > 1)
+        if named := {match for part in self._parts for _, match in part.named if match != NO_CLASS}:
+            listed = some_of([self._encoding.name_of(match) for match in sorted(named)], 12)
+            by_name = f"These classes were matched by name: {listed}."
+            is_all = all(
+                dict(part.named).keys() >= {m[0] for m in part.classes.matches} for part in self._parts
+            )
+            sentences = [by_name] if is_all else [by_name, *sentences]
+        if sum(part.people for part in self._parts) > 1:
+            sentences.append(combining)
+        return sentences
 
     def overall(self) -> dict[str, Any]:
         confusion = self.confusion
@@ -197,7 +248,7 @@ class Evaluation(Scores):
             "overall": self.overall(),
             "images": [image.to_json() for image in self.images],
             "match": self.options.match,
-            "match_per": self.options.match_per,
+            "match_per": self.options.match_per or "image",
             "method": self.method,
             "reading": self.reading,
             "problems": self.problems,

@@ -21,6 +21,7 @@ _COLUMNS = {
     "accuracy": "Acc",
     "ari": "ARI",
 }
+_OBJECT_COLUMNS = {"object_f1": "Object F1", "count_error": "Count error"}
 _MOST_IMAGES, _MOST_CLASSES, _WIDEST_MATRIX = 200, 40, 6
 _WIDEST_NAMES = 24
 
@@ -37,8 +38,8 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     return table
 
 
-def _row(name: str, scores: Scores) -> list[str]:
-    return [name, *("-" if (value := getattr(scores, key)) is None else f"{value:.3f}" for key in _COLUMNS)]
+def _row(name: str, scores: Scores, keys: Iterable[str]) -> list[str]:
+    return [name, *("-" if (value := getattr(scores, key)) is None else f"{value:.3f}" for key in keys)]
 
 
 def _image_table(evaluation: Evaluation) -> Table:
@@ -46,9 +47,10 @@ def _image_table(evaluation: Evaluation) -> Table:
     if len(images) > _MOST_IMAGES:
         images = sorted(images, key=lambda image: image.mean_iou)[:20]
     first = "Image" if images is evaluation.images else f"Lowest {len(images)} by mIoU"
-    table = _table([first, *_COLUMNS.values()], (_row(image.name, image) for image in images))
+    columns = _OBJECT_COLUMNS | _COLUMNS if evaluation.options.instances else _COLUMNS
+    table = _table([first, *columns.values()], (_row(image.name, image, columns) for image in images))
     if len(images) > 1:
-        table.add_row(*_row(f"Overall ({len(evaluation.images)})", evaluation), style="bold")
+        table.add_row(*_row(f"Overall ({len(evaluation.images)})", evaluation, columns), style="bold")
     return table
 
 
@@ -92,6 +94,8 @@ def print_evaluation(evaluation: Evaluation) -> None:
         console.print(_class_table(evaluation), "")
     if (precision := evaluation.boundary_precision) is not None:
         say(f"Boundary precision {precision:.3f}, recall {evaluation.boundary_recall:.3f}.")
+    if evaluation.options.instances:
+        say(f"Objects: {evaluation.predicted_objects:,.0f} predicted, {evaluation.true_objects:,.0f} true.")
     if evaluation.ignored:
         say(f"Ignored: {evaluation.ignored:.2%} of the truth's pixels.")
     for line in evaluation.method:

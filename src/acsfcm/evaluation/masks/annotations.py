@@ -1,22 +1,18 @@
-"""What labelme and COCO files have in common: JSON, and shapes painted over one another."""
+"""What labelme, COCO and GeoJSON files have in common: JSON, and shapes painted over one another."""
 
 import json
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from acsfcm.errors import AcsfcmError
-from acsfcm.evaluation.masks.files import check_size
-from acsfcm.evaluation.masks.stored import BACKGROUND, Stored, whole_numbers
+from acsfcm.evaluation.masks.colors import NO_DATA
+from acsfcm.evaluation.masks.stored import BACKGROUND, Stored, narrowed
+from acsfcm.evaluation.overlap import Labels
 from acsfcm.io.formats.detect import open_file
 
 IGNORE = "__ignore__"
-Shape = tuple[str, Hashable, NDArray[np.bool_]]
-"""A category, what tells its objects apart, and the pixels covered."""
 
 
 def read_json(path: Path) -> Any:
@@ -40,14 +36,24 @@ def following(form: str) -> Iterator[None]:
         raise AcsfcmError(f"not valid {form} ({error})") from error
 
 
-def paint(size: tuple[int, int], shapes: Iterable[Shape], instances: bool, kind: str, **facts: Any) -> Stored:
-    """Later shapes cover earlier ones, and what none covers is background."""
-    check_size(size[0] * size[1])
-    labels = np.zeros(size, np.int32)
-    values: dict[tuple[str, Hashable], int] = {(BACKGROUND, None): 0}
-    for category, identity, covered in shapes:
-        is_object = instances and category not in (BACKGROUND, IGNORE)
-        labels[covered] = values.setdefault((category, identity if is_object else None), len(values))
-    names = {value: category for (category, _), value in values.items()}
-    kind += " by instance" if instances else " by category"
-    return Stored((whole_numbers(labels)[None],), kind, names=names, instances=instances, **facts)
+class Legend:
+    """Gives each category, or each object, the value to paint it with. What no shape covers is 0."""
+
+    def __init__(self, instances: bool) -> None:
+        self._instances = instances
+        self._values: dict[tuple[str, Hashable], int] = {(BACKGROUND, None): 0}
+        self.has_empty_shape = False
+
+    def value(self, category: str, identity: Hashable) -> int:
+        key = category, identity if self._instances and category != BACKGROUND else None
+        return NO_DATA if category == IGNORE else self._values.setdefault(key, len(self._values))
+
+    def mask(self, labels: Labels, form: str, numbers: Mapping[str, int] | None = None) -> Stored:
+        return Stored(
+            (narrowed(labels)[None],),
+            f"{form} by {'instance' if self._instances else 'category'}",
+            frozenset({NO_DATA}),
+            names={} if self._instances else {value: name for (name, _), value in self._values.items()},
+            numbers=numbers or {},
+            notes=("a shape has no area",) if self.has_empty_shape else (),
+        )

@@ -1,19 +1,20 @@
 """Read COCO polygons, run-length masks and panoptic PNG."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
-from acsfcm.evaluation.masks.annotations import Shape, following, paint
-from acsfcm.evaluation.masks.colors import colors_of
-from acsfcm.evaluation.masks.files import read_image
-from acsfcm.evaluation.masks.stored import Stored, class_name
+from acsfcm.evaluation.masks.annotations import Legend, following
+from acsfcm.evaluation.masks.colors import NO_DATA, colors_of
+from acsfcm.evaluation.masks.rasters import from_decoded
+from acsfcm.evaluation.masks.stored import Stored, class_name, relabel
+from acsfcm.evaluation.options import Options
+from acsfcm.evaluation.overlap import Labels, histogram
+from acsfcm.io.read import decode
 
 _FORM = "COCO JSON"
 
@@ -26,11 +27,8 @@ class CocoImage:
     size: tuple[int, int]
     annotations: list[dict[str, Any]]
     categories: dict[int, str]
+    """Those that some annotation of the file has."""
     panoptic_png: Path | None
-
-
-def is_coco(document: Any) -> bool:
-    return isinstance(document, dict) and {"images", "annotations"} <= document.keys()
 
 
 def _find_png(path: Path, name: str) -> Path:
@@ -41,26 +39,32 @@ def _find_png(path: Path, name: str) -> Path:
 
 def coco_images(document: dict[str, Any], path: Path) -> list[CocoImage]:
     with following(_FORM):
-        categories = {int(each["id"]): class_name(each["name"]) for each in document["categories"]}
-        by_image = defaultdict(list)
+        listed = {int(each["id"]): class_name(each["name"]) for each in document["categories"]}
+        shapes, pngs, categories = defaultdict(list), {}, {}
         for annotation in document["annotations"]:
-            by_image[str(annotation["image_id"])].append(annotation)
-        images, seen = [], set()
+            key = str(annotation["image_id"])
+            if "segments_info" in annotation:
+                pngs[key] = _find_png(path, annotation["file_name"])
+            for shape in annotation.get("segments_info", [annotation]):
+                if (number := int(shape["category_id"])) not in listed:
+                    raise AcsfcmError(
+                        f"an annotation has the category_id {number}, but no category has that id"
+                    )
+                categories[number] = listed[number]
+                shapes[key].append(shape)
+        images = {}
         for image in document["images"]:
-            if (key := str(image["id"])) in seen:
+            if (key := str(image["id"])) in images:
                 raise AcsfcmError(f"two images have the id {key}")
-            seen.add(key)
-            annotations, png = by_image.pop(key, []), None
-            if annotations and "segments_info" in annotations[0]:
-                png = _find_png(path, annotations[0]["file_name"])
-                annotations = annotations[0]["segments_info"]
-            size = int(image["height"]), int(image["width"])
-            images.append(
-                CocoImage(image["file_name"].replace("\\", "/"), size, annotations, categories, png)
+            name, size = image["file_name"].replace("\\", "/"), (int(image["height"]), int(image["width"]))
+            images[key] = CocoImage(name, size, shapes.pop(key, []), categories, pngs.get(key))
+        if shapes:
+            raise AcsfcmError(
+                f"an annotation has the image_id {next(iter(shapes))}, but no image has that id"
             )
-    if by_image:
-        raise AcsfcmError(f"an annotation has the image_id {next(iter(by_image))}, but no image has that id")
-    return images
+        if categories and not pngs and not any(each.get("segmentation") for each in document["annotations"]):
+            raise AcsfcmError("no annotation has a segmentation; export masks or polygons, not boxes")
+    return list(images.values())
 
 
 def _run_lengths(counts: str) -> list[int]:
@@ -78,55 +82,70 @@ def _run_lengths(counts: str) -> list[int]:
     return runs
 
 
-def _covered(annotation: dict[str, Any], size: tuple[int, int]) -> NDArray[np.bool_]:
-    name, shape = f"annotation {annotation.get('id', '')}".strip(), annotation.get("segmentation")
-    if not shape:
-        raise AcsfcmError(f"{name} has no segmentation; export masks or polygons, not boxes")
-    if isinstance(shape, list):
-        from pycocotools import mask
-
-        polygons = [np.array(polygon, float).ravel() for polygon in shape]
-        # pycocotools takes four numbers for a box, and allocates memory by the length of the edges.
-        polygons = [polygon for polygon in polygons if len(polygon) >= 6]
-        if not all((np.abs(polygon) <= 10 * max(size)).all() for polygon in polygons):
-            raise AcsfcmError(f"{name} has a point that is not a number, or is far outside the image")
-        if not polygons:
-            return np.zeros(size, bool)
-        counts = mask.merge(mask.frPyObjects(polygons, *size))["counts"].decode()
-    elif tuple(map(int, shape["size"])) == size:
+def _covered(shape: Any, size: tuple[int, int], name: str) -> Labels:
+    """The positions of a shape's pixels, counted down each column in turn."""
+    if isinstance(shape, dict):
+        if tuple(map(int, shape["size"])) != size:
+            raise AcsfcmError(f"{name} has the size {shape['size']}, but its image has {list(size)}")
         counts = shape["counts"]
     else:
-        raise AcsfcmError(f"{name} has the size {shape['size']}, but its image has {list(size)}")
-    # Unpacked here, since pycocotools fills in runs that stop short with uninitialised memory.
+        from pycocotools import mask
+
+        lacks_outer_list = all(np.size(part) in (1, 2) for part in shape)
+        polygons = [np.array(polygon, float).ravel() for polygon in ([shape] if lacks_outer_list else shape)]
+        # pycocotools takes four numbers for a box, and allocates memory by the length of the edges.
+        polygons = [polygon for polygon in polygons if len(polygon) >= 6]
+        if any(len(polygon) % 2 or not (np.abs(polygon) <= 10 * max(size)).all() for polygon in polygons):
+            raise AcsfcmError(f"{name} has a point that is not two numbers, or is far outside the image")
+        counts = mask.merge(mask.frPyObjects(polygons, *size))["counts"].decode() if polygons else []
+    # Unpacked here, since pycocotools fills a whole image for each shape, and trusts the runs' total.
     runs = np.array(_run_lengths(counts) if isinstance(counts, str) else counts, np.int64)
-    if runs.sum() != size[0] * size[1]:
+    if len(runs) and (runs.sum() != size[0] * size[1] or runs.min() < 0):
         raise AcsfcmError(f"the runs of {name} do not add up to the image's size")
-    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(size, order="F")
+    lengths = runs[1::2]
+    return np.repeat(np.cumsum(runs[::2])[: len(lengths)], lengths) + np.arange(lengths.sum())
 
 
-def _segment_ids(png: Path, size: tuple[int, int]) -> NDArray[Any]:
+def _painted(image: CocoImage, values: list[int], legend: Legend) -> Labels:
+    labels = np.zeros(image.size[0] * image.size[1], np.int32)
+    for annotation, value in zip(image.annotations, values, strict=True):
+        name = f"annotation {annotation.get('id', '')}".strip()
+        covered = _covered(annotation.get("segmentation") or [], image.size, name)
+        legend.has_empty_shape |= not len(covered)
+        if not len(covered) and annotation.get("bbox"):  # an object is in there, but nobody knows where
+            x, y, width, height = annotation["bbox"]
+            box = [x, y, x + width, y, x + width, y + height, x, y + height]
+            covered, value = _covered(box, image.size, name), NO_DATA
+        labels[covered if value != NO_DATA else covered[labels[covered] == 0]] = value
+    return labels.reshape(image.size, order="F")
+
+
+def _panoptic(png: Path, image: CocoImage, values: list[int]) -> Labels:
     if not png.is_file():
         raise AcsfcmError(f"its panoptic PNG is missing: {png}")
-    stored = read_image(png)
+    stored = from_decoded(decode(png), Options())
     labels = stored.layers[0][0]
-    if labels.shape != size:
-        raise AcsfcmError(
-            f"{png} is {labels.shape[1]}×{labels.shape[0]}, but its image is {size[1]}×{size[0]}"
-        )
-    return colors_of(labels if stored.palette is None else stored.palette[labels]) @ [1, 256, 256**2]
+    if labels.shape != image.size:
+        raise AcsfcmError(f"{png} does not have its image's size, {image.size[1]}×{image.size[0]}")
+    ids = colors_of(labels if stored.palette is None else stored.palette[labels]) @ [1, 256, 256**2]
+    painted = {0: NO_DATA} | {
+        int(each["id"]): value for each, value in zip(image.annotations, values, strict=True)
+    }
+    if unlisted := set(histogram(ids)[0].tolist()) - painted.keys():
+        raise AcsfcmError(f"{png} has the segment {min(unlisted)}, which segments_info lacks")
+    return relabel(ids, painted)
 
 
-def _shapes(image: CocoImage) -> Iterator[Shape]:
-    ids = _segment_ids(image.panoptic_png, image.size) if image.panoptic_png else None
-    for index, annotation in enumerate(image.annotations):
-        if (category := int(annotation["category_id"])) not in image.categories:
-            raise AcsfcmError(f"an annotation has the category_id {category}, but no category has that id")
-        covered = _covered(annotation, image.size) if ids is None else ids == int(annotation["id"])
-        yield image.categories[category], index, covered
-
-
-def read_coco(image: CocoImage, instances: bool) -> Stored:
-    kind = "COCO panoptic PNG" if image.panoptic_png else _FORM
-    numbers = {name: number for number, name in image.categories.items()}
+def read_coco(image: CocoImage, options: Options) -> Stored:
+    options.check_size(image.size[0] * image.size[1])
+    legend, png = Legend(options.instances), image.panoptic_png
     with following(_FORM):
-        return paint(image.size, _shapes(image), instances, kind, numbers=numbers)
+        values = [
+            NO_DATA
+            if options.instances and int(annotation.get("iscrowd") or 0)
+            else legend.value(image.categories[int(annotation["category_id"])], index)
+            for index, annotation in enumerate(image.annotations)
+        ]
+        labels = _panoptic(png, image, values) if png else _painted(image, values, legend)
+    numbers = {name: number for number, name in image.categories.items()}
+    return legend.mask(labels, "COCO panoptic PNG" if png else _FORM, numbers)

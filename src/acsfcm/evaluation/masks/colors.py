@@ -1,6 +1,7 @@
 """Colours as labels: a grey is its level, and any other colour a number above every 24-bit one."""
 
 import functools
+import re
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 
 FIRST_COLOR = 1 << 24
 TRANSPARENT = 1 << 25
+NO_DATA = TRANSPARENT + 1
+"""The label of void pixels that have no whole number of their own."""
 GREY_STEP = 0x010101
+VOC_VOID_COLOR = FIRST_COLOR | 0xE0E0C0
 
 
 def color_labels(rgb: ArrayLike) -> NDArray[np.int32]:
@@ -26,9 +30,18 @@ def colors_of(labels: ArrayLike) -> NDArray[Any]:
 
 
 def color_name(label: int) -> str:
-    if label == TRANSPARENT:
-        return "transparent"
-    return f"#{label - FIRST_COLOR:06x}" if label >= FIRST_COLOR else str(label)
+    if FIRST_COLOR <= label < TRANSPARENT:
+        return f"#{label - FIRST_COLOR:06x}"
+    return {TRANSPARENT: "transparent", NO_DATA: "no data"}.get(label, str(label))
+
+
+def parse_color(text: str) -> int | None:
+    """The label of `R,G,B` or `#rrggbb`."""
+    if re.fullmatch(r"#[0-9a-fA-F]{6}", text):
+        return int(color_labels(list(bytes.fromhex(text[1:]))))
+    found = re.fullmatch(r"(\d+)\s*,\s*(\d+)\s*,\s*(\d+)", text)
+    rgb = [int(part) for part in found.groups()] if found else []
+    return int(color_labels(rgb)) if rgb and max(rgb) < 256 else None
 
 
 @functools.cache

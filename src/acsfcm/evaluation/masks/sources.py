@@ -1,68 +1,74 @@
-"""Where one image's mask comes from: a file, an image within a COCO file, or an array."""
+"""Where one image's mask comes from: a file, an image within a COCO file, or something in memory."""
 
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
-from acsfcm.errors import AcsfcmError
+from acsfcm.evaluation.grid import Grid
 from acsfcm.evaluation.masks.annotations import read_json
 from acsfcm.evaluation.masks.coco import CocoImage, read_coco
-from acsfcm.evaluation.masks.files import from_pil_image, read_image, read_mat, read_npy
-from acsfcm.evaluation.masks.stored import Stored, from_array
+from acsfcm.evaluation.masks.edges import crisp
+from acsfcm.evaluation.masks.geojson import read_geojson
+from acsfcm.evaluation.masks.rasters import from_array, from_decoded, read_mat, read_npy
+from acsfcm.evaluation.masks.stored import Stored
+from acsfcm.evaluation.options import Options
+from acsfcm.evaluation.own import Provenance, with_own_labels
 from acsfcm.io.formats.guard import reading
+from acsfcm.io.read import decode
 
-_READERS = {".npy": read_npy, ".mat": read_mat}
-
-
-@runtime_checkable
-class Segmented(Protocol):
-    """A segmentation result. Its label 0 is "left out"."""
-
-    @property
-    def labels(self) -> Any: ...
+_DECODED_TYPES = {"PIL.Image": "Image", "nibabel": "Nifti1Pair"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class MaskSource:
     name: str
     """What it is paired by: the path below its folder, or the image's file name in a COCO file."""
     path: Path | None = None
     coco: CocoImage | None = None
-    stored: Stored | None = None
-    """The mask itself, where it is in memory already."""
+    content: Any = None
+    """An array, a PIL or nibabel image, or a mask that is read already."""
+    provenance: Provenance | None = None
 
     def __str__(self) -> str:
         return f"{self.name} in {self.path}" if self.coco else str(self.path or self.name)
 
-    def read(self, instances: bool = False) -> Stored:
-        if self.stored is not None:
-            return self.stored
-        assert self.path is not None
+    @property
+    def needs_grid(self) -> bool:
+        return self.path is not None and self.path.suffix.lower() == ".geojson"
+
+    def read(self, options: Options, grid: Grid | None = None) -> Stored:
+        """`grid` is that of the image, or of the other mask, on which shapes without a size are painted."""
+        if isinstance(self.content, Stored):
+            return self.content
         with reading(self):
             if self.coco:
-                return read_coco(self.coco, instances)
-            if self.path.suffix.lower() == ".json":
+                return read_coco(self.coco, options)
+            if self.path and self.needs_grid:
+                return read_geojson(read_json(self.path), grid, options)
+            if self.path and self.path.suffix.lower() == ".json":
                 from acsfcm.evaluation.masks.labelme import read_labelme
 
-                return read_labelme(read_json(self.path), instances)
-            return _READERS.get(self.path.suffix.lower(), read_image)(self.path)
+                return read_labelme(read_json(self.path), options)
+            stored = with_own_labels(crisp(self._raster(options), options))
+        if not self.provenance or not self.provenance.has_labels:
+            return stored
+        names = {} if options.instances else self.provenance.names
+        numbers = {name: label for label, name in names.items()}
+        return replace(stored, ours=True, void=stored.void | {0}, names=names, numbers=numbers)
+
+    def _raster(self, options: Options) -> Stored:
+        suffix = self.path.suffix.lower() if self.path else ""
+        if self.path and suffix in (".npy", ".mat"):
+            return (read_npy if suffix == ".npy" else read_mat)(self.path, options)
+        types = tuple(getattr(sys.modules.get(module), name, ()) for module, name in _DECODED_TYPES.items())
+        if not self.path and not isinstance(self.content, types):
+            return from_array(self.content, options)
+        axis: Any = options.channel_axis if suffix in (".tif", ".tiff") else "auto"
+        decoded = decode(self.path or self.content, channel_axis=axis, max_megapixels=options.max_megapixels)
+        return from_decoded(decoded, options)
 
 
 def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
-
-
-def in_memory(mask: Any, name: str) -> MaskSource:
-    """The source of a result, a PIL image or an array. The labels are copied."""
-    try:
-        if isinstance(mask, getattr(sys.modules.get("PIL.Image"), "Image", ())):
-            stored = from_pil_image(mask)
-        elif isinstance(mask, Segmented):
-            stored = from_array(mask.labels, "result", ours=True)
-        else:
-            stored = from_array(mask)
-    except (ValueError, TypeError, OSError, RuntimeError) as error:
-        raise AcsfcmError(f"{name}: {error}") from error
-    return MaskSource(name, stored=stored)

@@ -4,23 +4,26 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from acsfcm.io.read import IMAGE_SUFFIXES
+from acsfcm.io.names import IMAGE_SUFFIXES
 
 _MASK_WORDS = frozenset(
-    """mask masks gt gts label labels lbl labelids labeltrainids truth truths ground groundtruth gtfine
+    """mask masks gt gts label labels lbl labelids labeltrainids instanceids truth truths ground groundtruth gtfine gtcoarse
     seg segs segmentation segmentations segmented pred preds prediction predictions predicted output
     outputs result results ann anno annotation annotations manual target targets
-    segmentationclass segmentationobject""".split()  # noqa: SIM905
+    segmentationclass segmentationobject ids objects alpha matte cutout coco""".split()  # noqa: SIM905
 )
 _PHOTO_WORDS = frozenset({"image", "images", "img", "imgs", "photo", "photos", "jpegimages", "leftimg8bit"})
 _AFFIXES = _MASK_WORDS | _PHOTO_WORDS
-_EXTENSIONS = frozenset(suffix[1:] for suffix in IMAGE_SUFFIXES) | {"json", "npy", "mat"}
+_EXTENSIONS = frozenset(suffix[1:] for suffix in IMAGE_SUFFIXES) | {"json", "geojson", "npy", "mat"}
+_OBSERVER = re.compile(r"(?<=manual)\d$|^\d(st|nd)_(?=manual)")  # DRIVE's 1st_manual/01_manual1.gif
+_SPLITS = frozenset({"test", "train", "training", "val"})
+_UPLOAD = re.compile(r"[0-9a-f]{8}(?:-|__)(?=.)")  # Label Studio puts this before a file's name
 
 Words = tuple[str, ...]
 
 
 def _words(text: str) -> Words:
-    return tuple(re.findall(r"leftimg8bit|\d+|[^\d\s_.-]+", text))
+    return tuple(re.findall(r"leftimg8bit|\d+|[^\d\s_.-]+", _OBSERVER.sub("", text)))
 
 
 def _trimmed(words: Words, affixes: frozenset[str]) -> Words:
@@ -40,13 +43,17 @@ class Name(NamedTuple):
     """The stem less its mask words: `a.jpg` for `a.jpg_mask.png`."""
     core: Words
     """The stem less all affixes and extensions: `a`."""
+    bare: Words
+    """The core less a tag that only one side may have."""
+    tag: str
+    """Label Studio's upload prefix, or the `test` of DRIVE's `01_test`."""
     says_mask: bool
     says_photo: bool
 
     @classmethod
     def of(cls, path: str) -> "Name":
         *parents, file = unicodedata.normalize("NFC", path).split("/")
-        stem, _, extension = file.casefold().rpartition(".")
+        stem, _, extension = file.casefold().removesuffix(".gz").rpartition(".")
         stem = stem if extension in _EXTENSIONS else file.casefold()
         words = _words(stem)
         trimmed = (_trimmed(_words(parent.casefold()), _AFFIXES | {"json"}) for parent in parents)
@@ -56,7 +63,11 @@ class Name(NamedTuple):
         if not core and folders:  # `case7/label.png` is named by its folder
             folders, core, source, stem = folders[:-1], folders[-1], folders[-1], f"{folders[-1]}/{stem}"
             file = f"{core}/{file}"
+        bare, tag = core, ""
+        if upload := _UPLOAD.match(stem):
+            bare, tag = _trimmed(_words(stem[upload.end() :]), _AFFIXES | _EXTENSIONS), upload[0]
+        elif core[1:] and core[-1] in _SPLITS:
+            bare, tag = core[:-1], core[-1]
         affixes = set(words) - set(core)
-        return cls(
-            folders, file, stem, source, core, bool(affixes & _MASK_WORDS), bool(affixes & _PHOTO_WORDS)
-        )
+        says_mask, says_photo = bool(affixes & _MASK_WORDS), bool(affixes & _PHOTO_WORDS)
+        return cls(folders, file, stem, source, core, bare, tag, says_mask, says_photo)

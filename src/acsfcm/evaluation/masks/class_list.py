@@ -1,0 +1,65 @@
+"""Class lists: CVAT's `labelmap.txt` (name:R,G,B:parts:actions), and labelme's plain lists of names."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from acsfcm.errors import AcsfcmError
+from acsfcm.evaluation.masks.annotations import IGNORE
+from acsfcm.evaluation.masks.colors import parse_color
+from acsfcm.evaluation.masks.stored import class_name
+from acsfcm.evaluation.options import Options
+from acsfcm.io.formats.detect import open_file
+from acsfcm.io.formats.guard import reading
+
+_FILE_NAMES = ("labelmap.txt", "class_names.txt", "label_names.txt", "labels.txt")
+
+
+@dataclass(frozen=True)
+class ClassList:
+    """Classes are numbered by line, from 0."""
+
+    path: Path | None = None
+    names: dict[int, str] = field(default_factory=dict)
+    colors: dict[int, int] = field(default_factory=dict)
+    """The class of each colour label."""
+
+
+def _read(path: Path) -> ClassList:
+    classes = ClassList(path)
+    with reading(path), open_file(path) as file:
+        try:
+            lines = [line.strip() for line in file.read().decode("utf-8-sig").splitlines()]
+        except UnicodeDecodeError as error:
+            raise AcsfcmError("the text is not UTF-8; save it as UTF-8") from error
+        entries = [(at, line) for at, line in enumerate(lines, 1) if line and line[0] != "#"]
+        if entries and entries[0][1] == IGNORE:  # labelme numbers it -1
+            del entries[0]
+        if not entries:
+            raise AcsfcmError("it lists no classes")
+        has_colors = path.name == _FILE_NAMES[0] or any(
+            re.search(r":\s*\d+\s*,", line) for _, line in entries
+        )
+        for number, (at, line) in enumerate(entries):
+            name, _, rest = line.partition(":") if has_colors else (line, "", "")
+            color = parse_color(rest.partition(":")[0].strip())
+            if has_colors and color is None:
+                raise AcsfcmError(f"line {at} should be like 'road:128,64,128::', but is {line!r}")
+            if class_name(name) in classes.names.values() or color in classes.colors:
+                raise AcsfcmError(f"line {at} repeats the name or the colour of an earlier class: {line!r}")
+            classes.names[number] = class_name(name)
+            if color is not None:
+                classes.colors[color] = number
+    return classes
+
+
+def class_list_for(masks: Iterable[Path | None], options: Options) -> ClassList:
+    """`--labelmap`, or the list beside the first mask or in the folder above, where exports put it."""
+    if options.labelmap:
+        return _read(Path(options.labelmap))
+    if options.instances or (mask := next(filter(None, masks), None)) is None:
+        return ClassList()
+    places = [mask.with_name(f"{mask.stem}_names.txt")]
+    places += [folder / name for folder in mask.absolute().parents[:2] for name in _FILE_NAMES]
+    return next((_read(place) for place in places if place.is_file()), ClassList())

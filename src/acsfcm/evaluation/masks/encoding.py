@@ -1,0 +1,92 @@
+"""The encoding of a set of masks: which class each stored value stands for, and which are void."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from acsfcm.errors import AcsfcmError
+from acsfcm.evaluation.grid import Grid
+from acsfcm.evaluation.masks.colors import FIRST_COLOR, GREY_STEP, TRANSPARENT, color_name
+from acsfcm.evaluation.masks.edges import by_alpha
+from acsfcm.evaluation.masks.sources import MaskSource
+from acsfcm.evaluation.masks.stored import Stored, relabel
+from acsfcm.evaluation.options import Options
+from acsfcm.evaluation.overlap import Labels
+
+WHITES = (1, 255, 65535)
+
+
+class Mask(NamedTuple):
+    labels: Labels
+    """(pages, height, width)"""
+    void: frozenset[int]
+    """In a truth, the labels that are not scored. In a prediction, those that name no class."""
+    source: str
+    grid: Grid
+    names: Mapping[int, str]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    options: Options
+    by_alpha: bool = False
+    """Anything with transparency is a cut-out."""
+    names: dict[int, str] = field(default_factory=dict)
+    colors: dict[int, int] = field(default_factory=dict)
+    """The class of each colour label that has a number."""
+    by_color: bool = False
+    """The palettes are ordered differently, so that their indices say nothing."""
+    spellings: dict[int, int] = field(default_factory=dict)
+    """The true colour of each that JPEG has moved."""
+    white: int | None = None
+    """The foreground of a two-class set, however a file spells it."""
+    void: frozenset[int] = frozenset()
+    """Besides those that each file declares."""
+    found: frozenset[int] = frozenset()
+    """The classes that occur."""
+    refused: dict[str, str] = field(default_factory=dict)
+    """What is unclear about each file that does not fit the set."""
+    notes: tuple[str, ...] = ()
+    """All of the above, in sentences for the user."""
+
+    def name_of(self, label: int) -> str:
+        return self.names.get(label) or color_name(label)
+
+    def classes_of(self, stored: Stored, values: list[int]) -> dict[int, int]:
+        if stored.ours or stored.names:
+            numbers = {name: number for number, name in self.names.items()}
+            return {value: numbers.get(stored.names.get(value, ""), value) for value in values}
+        shown = values if stored.palette is None else stored.palette[values].tolist()
+        shown = [self.spellings.get(color, color) for color in shown] if stored.lossy else shown
+        if stored.palette is not None:
+            has_repeats = len(set(shown) - {TRANSPARENT}) < len(shown) - shown.count(TRANSPARENT)
+            unlisted = shown if self.by_color else values
+            classes = values if has_repeats else list(map(self.colors.get, shown, unlisted))
+        elif stored.colored or self.colors.keys() >= set(shown):
+            # A grey that the table lacks must not fall in with the class that has its level for a number.
+            taken = {number for number in self.colors.values() if 0 < number < 256}
+            unlisted = [FIRST_COLOR | color * GREY_STEP if color in taken else color for color in shown]
+            classes = list(map(self.colors.get, shown, unlisted))
+        else:
+            classes = shown
+        if self.white:
+            classes = [self.white if label in WHITES else label for label in classes]
+        return dict(zip(values, classes, strict=True))
+
+    def stored(self, source: MaskSource, grid: Grid | None = None) -> Stored:
+        stored = source.read(self.options, grid)
+        values = stored.histogram[0]
+        is_clear = TRANSPARENT in (values if stored.palette is None else stored.palette[values])
+        return by_alpha(stored) if self.by_alpha and is_clear else stored
+
+    def read(self, source: MaskSource, grid: Grid | None = None) -> list[Mask]:
+        """One mask for each person or scale."""
+        if reason := self.refused.get(str(source)):
+            raise AcsfcmError(f"{source}: {reason}")
+        stored = self.stored(source, grid)
+        classes = self.classes_of(stored, stored.histogram[0].tolist())
+        declared = stored.void if stored.ours or self.options.ignored != ["none"] else ()
+        void = self.void | {classes.get(value, value) for value in declared}
+        names = stored.names if stored.ours else self.names
+        layers = [relabel(labels, classes) for labels in stored.layers]
+        return [Mask(each, void, str(source), stored.grid or Grid(each.shape), names) for each in layers]

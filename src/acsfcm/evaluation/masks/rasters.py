@@ -1,0 +1,164 @@
+"""Read masks that are pixels: image files, NIfTI, PIL images, arrays, `.npy` and `.mat`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.errors import AcsfcmError
+from acsfcm.evaluation.grid import Grid
+from acsfcm.evaluation.masks.colors import NO_DATA, TRANSPARENT, color_labels
+from acsfcm.evaluation.masks.edges import LARGEST_CLASS_NUMBER
+from acsfcm.evaluation.masks.stored import Stored, narrowed
+from acsfcm.evaluation.options import Options
+from acsfcm.evaluation.overlap import Labels
+from acsfcm.io.formats.decoded import Decoded, Frame, Meaning
+from acsfcm.io.formats.detect import open_file
+from acsfcm.io.formats.interpret import opacity_of
+from acsfcm.io.manifest import SOFTWARE
+
+_TIFFFILE, _ARRAY = "tifffile.py", "array"
+
+
+def _whole_numbers(array: NDArray[Any], options: Options) -> tuple[Labels, tuple[str, ...]]:
+    if array.dtype.kind not in "buif":
+        raise AcsfcmError(f"labels must be numbers, not {array.dtype}")
+    if array.dtype.kind != "f" or np.abs(array - (whole := np.rint(array))).max() < 1e-4:
+        return narrowed(whole if array.dtype.kind == "f" else array), ()
+    if array.min() < -0.25 or array.max() > 1.25:  # smooth resizing overshoots a little
+        raise AcsfcmError("it holds fractions beyond 0 to 1, which are neither labels nor probabilities")
+    levels = np.rint(array.clip(0, 1) * 255).astype(np.uint8)
+    # matplotlib and torchvision divide a mask by 255 as they read it.
+    if np.abs(array * 255 - levels).max() < 1e-3 or len(np.unique(array)) < 4:
+        return levels, ()
+    return (array > options.cut) * np.uint8(255), (f"probabilities, cut at {options.cut:g}",)
+
+
+def _are_slices(samples: NDArray[Any], decoded: Decoded, options: Options) -> bool:
+    """tifffile and arrays leave it open whether three or four planes are colours or a stack."""
+    is_open = decoded.software == _TIFFFILE or decoded.format == _ARRAY
+    if not is_open or samples.shape[2] not in (3, 4) or options.channel_axis != "auto":
+        return False
+    planes_first = decoded.format != _ARRAY and samples.strides[2] > samples.strides[0]
+    are_numbers = samples[samples != 255].max(initial=0) in range(1, LARGEST_CLASS_NUMBER + 1)
+    if planes_first and (are_numbers or samples.dtype != np.uint8):
+        return True
+    if planes_first or (are_numbers and samples[..., 1:3].any() and np.ptp(samples[..., :3], axis=2).any()):
+        raise AcsfcmError(
+            f"its {samples.shape[2]} planes could be colours or the slices of a stack; "
+            f"pass --channel-axis none for a stack, or --channel-axis {0 if planes_first else 2} for colours"
+        )
+    return False
+
+
+def from_decoded(decoded: Decoded, options: Options) -> Stored:
+    """Colour profiles and inverting tables are left aside: a mask's values are names, not light."""
+    if decoded.is_partial:
+        raise AcsfcmError("it holds several images that are not one stack; save the mask alone")
+    frames, (first, meaning, _) = decoded.frames, decoded.frames[0]
+    if len(frames) == 1 and _are_slices(first, decoded, options):
+        meaning = Meaning(nodata=meaning.nodata)
+        frames = [Frame(first[..., [page]], meaning) for page in range(first.shape[2])]
+    if meaning.model not in ("bands", "inverted", "rgb", "palette"):
+        raise AcsfcmError(f"its colours are {meaning.model}; save the mask as grey, palette or RGB")
+    samples = np.stack([frame.samples for frame in frames])
+    missing = np.stack([np.zeros(f.samples.shape[:2], bool) if f.valid is None else ~f.valid for f in frames])
+    if meaning.bits == 1:
+        samples = samples != 0
+    if samples.dtype == bool and meaning.model == "inverted":
+        samples = ~samples  # one bit has no value to go by but its colour
+    if meaning.alpha is not None:
+        samples = np.delete(samples, meaning.alpha, axis=-1)
+    if samples.shape[-1] not in (1, 3):
+        raise AcsfcmError(f"it has {samples.shape[-1]} bands, but a mask has one band or three colours")
+    void = set()
+    if meaning.nodata is not None and (is_nodata := (samples == meaning.nodata).all(axis=-1)).any():
+        # It keeps its number where it has one, so that --ignore none can make it a class again.
+        void = {int(meaning.nodata)} if meaning.nodata % 1 == 0 and abs(meaning.nodata) < 2**31 else set()
+        missing = missing & ~is_nodata if void else missing | is_nodata
+    if samples.dtype.kind == "f":
+        missing |= ~(np.abs(samples) < 1e30).all(axis=-1)
+        samples[missing] = 0
+    samples, notes = _whole_numbers(samples, options)
+
+    palette = None if meaning.palette is None else color_labels(meaning.palette[:, :3])
+    colored = samples.shape[-1] == 3 and bool((samples[..., 1:] != samples[..., :-1]).any())
+    if colored and samples.dtype not in (np.uint8, np.uint16):
+        raise AcsfcmError("its colours are neither 8-bit nor 16-bit")
+    labels = color_labels(samples >> 8 if samples.itemsize == 2 else samples) if colored else samples[..., 0]
+    if palette is not None and palette.max() < 256 and (decoded.format == "GIF" or not (palette % 255).any()):
+        labels, palette = narrowed(palette[labels]), None  # such a palette is only a way to store greys
+    kind = "palette" if palette is not None else "colour-coded" if colored else "grey"
+    if (opacity := opacity_of(np.concatenate([frame.samples for frame in frames]), meaning)) is not None:
+        clear = opacity.reshape(labels.shape) <= options.cut * opacity.max()
+        if palette is not None:
+            palette[labels[clear]] = TRANSPARENT
+        elif clear.any():
+            labels, colored = np.where(clear, np.int32(TRANSPARENT), labels), True
+    if missing.any():
+        labels, void = np.where(missing, np.int32(NO_DATA), labels), void | {NO_DATA}
+    ours = decoded.software == SOFTWARE
+    return Stored(
+        (np.ascontiguousarray(labels),),
+        f"{kind} {decoded.format or 'image'}",
+        frozenset(void | {0} if ours else void),
+        colored,
+        palette,
+        lossy=decoded.lossy,
+        ours=ours,
+        grid=Grid(labels.shape, decoded.metadata.georeference, decoded.metadata.nifti),
+        notes=notes,
+    )
+
+
+def from_array(image: Any, options: Options) -> Stored:
+    """Two axes are one page. Three are a stack, unless the last holds 1, 3 or 4: colours, or one-hot."""
+    array = np.ma.asarray(image)
+    if array.ndim not in (2, 3) or not array.size:
+        raise AcsfcmError(
+            f"a mask has the shape (height, width) or (pages, height, width), not {array.shape}"
+        )
+    options.check_size(array.size)
+    if array.ndim == 3 and options.channel_axis == 0:
+        array = array.transpose(1, 2, 0)
+    bands = array.shape[2] if array.ndim == 3 and options.channel_axis != "none" else 0
+    if bands in (3, 4) and np.isin(array, (0, 1)).all() and (array.sum(axis=2) == 1).all():
+        array, bands = np.ma.asarray(array.argmax(axis=2)), 0
+    pages = array[None] if bands in (1, 3, 4) else array.reshape(-1, *array.shape[-2:], 1)
+    meaning = Meaning(alpha=3, opaque=max(array[..., 3].max(), 1)) if bands == 4 else Meaning()
+    frames = [Frame(page.data, meaning, ~np.ma.getmaskarray(page).any(axis=2)) for page in pages]
+    return from_decoded(Decoded(frames, format=_ARRAY), options)
+
+
+def read_npy(path: Path, options: Options) -> Stored:
+    open_file(path).close()
+    try:  # mapped, so that its size is checked before it is read
+        array = np.lib.format.open_memmap(path, mode="r")
+    except ValueError as error:
+        raise AcsfcmError(f"not a .npy file of plain numbers ({error})") from error
+    return from_array(array, options)
+
+
+def read_mat(path: Path, options: Options) -> Stored:
+    """BSDS `groundTruth` (one layer a person), BSDS `segs` (one a scale), or a file's only array."""
+    from scipy.io import loadmat
+
+    with open_file(path) as file:
+        try:
+            variables = {name: value for name, value in loadmat(file).items() if not name.startswith("__")}
+        except NotImplementedError as error:
+            raise AcsfcmError("MATLAB's v7.3 format cannot be read; save it with '-v7'") from error
+    if "groundTruth" in variables:
+        arrays = [np.ravel(person)["Segmentation"][0] for person in variables["groundTruth"].ravel()]
+    elif "segs" in variables and variables["segs"].dtype == object:
+        arrays = list(variables["segs"].ravel())
+    elif len(variables) == 1 and "ucm2" not in variables:
+        return from_array(variables.popitem()[1], options)
+    else:
+        raise AcsfcmError(f"expected groundTruth, segs or one array of labels, but found {list(variables)}")
+    if not arrays:
+        raise AcsfcmError("it holds no segmentation")
+    layers = [from_array(array, options) for array in arrays]
+    return replace(layers[0], layers=tuple(layer.layers[0] for layer in layers), kind="BSDS .mat")

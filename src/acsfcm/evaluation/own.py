@@ -1,0 +1,136 @@
+"""Know acsfcm's own masks: their labels under an editor's colours, and what their run said of them."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from acsfcm.evaluation.masks.colors import TRANSPARENT, color_labels
+from acsfcm.evaluation.masks.edges import distances
+from acsfcm.evaluation.masks.stored import Stored, class_name, relabel
+from acsfcm.evaluation.options import Options
+from acsfcm.io.manifest import RECORD_FOLDER, file_digest, recorded
+from acsfcm.io.palette import label_colours
+
+_MOST_COLOURS = 255
+_JPEG_DRIFT = 6  # levels
+_OUTPUT = re.compile(
+    r"(?P<stem>.+)_(?P<kind>mask|ids|objects|alpha|cutout|overlay|summary|model|memberships|flat|uncertainty"
+    r"|corrected|panel|errors|coco|(?:class|cutout)-\d+)\.(?:png|tif|nii\.gz|jpg|json)"
+)
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What the run that wrote a mask says of its labels."""
+
+    names: Mapping[int, str] = field(default_factory=dict)
+    ids: Mapping[int, int] = field(default_factory=dict)
+    """For taught classes, the examples' own numbers."""
+    is_shared: bool = False
+    """One model made all the masks of the set, so that a label means the same in each."""
+    has_labels: bool = True
+    """False for `_ids.png`, in which 0 may be a class."""
+
+    @classmethod
+    def of_summary(cls, summary: Mapping[str, Any]) -> "Provenance":
+        labels = summary["labels"]
+        return cls(
+            {each["label"]: class_name(each["name"]) for each in labels if each.get("name")},
+            {each["label"]: each["id"] for each in labels if each.get("id") is not None},
+            not {"model", "examples"}.isdisjoint(summary["settings"]),
+        )
+
+    @classmethod
+    def of_record(cls, about: Mapping[str, Any]) -> "Provenance":
+        names = {int(label): class_name(name) for label, name in about["names"].items()}
+        return cls(names, {int(label): n for label, n in about.get("ids", {}).items()}, about["shared"])
+
+
+class OwnFolder:
+    """Our outputs among a folder's files, known from its hidden records, or else by their summaries."""
+
+    def __init__(self, folder: Path, names: Collection[str]) -> None:
+        self._folder, self._records, self._names = folder, recorded(folder), set(names)
+        self.subfolders = {name.partition("/")[0] for name in self._records if "/" in name}
+        self.subfolders -= {name for name in self.subfolders if (folder / name / RECORD_FOLDER).is_dir()}
+        self._has_summaries = any(name.endswith("_summary.json") for name in names)
+        self.outputs = {name for name in names if name in self._records or self._has_our_name(name)}
+
+    def _has_our_name(self, name: str) -> bool:
+        """A user's own `road_flat.png` is a mask, so more than its name must say that a file is ours."""
+        if not (found := _OUTPUT.fullmatch(name)):
+            return name == "model.json"
+        if self._records:
+            return False
+        has_mask = not self._names.isdisjoint(f"{found['stem']}_mask{end}" for end in (".png", ".tif"))
+        if found["kind"] == "mask":
+            return self._has_summaries
+        return has_mask or f"{found['stem']}_summary.json" in self._names
+
+    def _is_stale(self, name: str) -> bool:
+        if not (record := self._records.get(name)):
+            return False
+        beside = {self._folder / image: stamp for image, stamp in record.about.get("inputs", {}).items()}
+        # A large file's stamp is its size and date, which a copy would change.
+        digests = {path: stamp for path, stamp in beside.items() if stamp.isalnum() and path.is_file()}
+        return record.is_stale or any(file_digest(path) != digest for path, digest in digests.items())
+
+    def masks(self, options: Options) -> tuple[list[str], list[str]]:
+        """The one output to score for each image; and, for images that have none, a stale one."""
+        kinds = ["mask", "ids", "alpha", "cutout", "coco"]
+        if options.instances or options.threshold is not None:
+            kinds.insert(0, "objects" if options.instances else "alpha")
+        by_stem = defaultdict(list)
+        for name in self.outputs:
+            if (found := _OUTPUT.fullmatch(name)) and found["kind"] in kinds:
+                by_stem[found["stem"]].append((self._is_stale(name), kinds.index(found["kind"]), name))
+        best = sorted(map(min, by_stem.values()))
+        return [name for is_stale, _, name in best if not is_stale], [
+            name for is_stale, _, name in best if is_stale
+        ]
+
+    def provenance(self, name: str) -> Provenance | None:
+        found = _OUTPUT.fullmatch(name)
+        if name not in self.outputs or not found or found["kind"] not in ("mask", "ids"):
+            return None
+        if (record := self._records.get(name)) and record.about and not record.is_stale:
+            provenance = Provenance.of_record(record.about)
+        else:
+            try:
+                summary = json.loads((self._folder / f"{found['stem']}_summary.json").read_bytes())
+                provenance = Provenance.of_summary(summary)
+            except (OSError, ValueError, KeyError, TypeError, AttributeError):  # none, or another program's
+                return None
+        return provenance if found["kind"] == "mask" else Provenance(is_shared=True, has_labels=False)
+
+
+def provenance_of(mask: Path) -> Provenance | None:
+    if not (found := _OUTPUT.fullmatch(mask.name)):
+        return None
+    return OwnFolder(mask.parent, [mask.name, f"{found['stem']}_summary.json"]).provenance(mask.name)
+
+
+def with_own_labels(stored: Stored) -> Stored:
+    """A mask in our palette with its labels back, however an editor has stored its colours."""
+    if not stored.colored and stored.palette is None:
+        return stored
+    values, counts = stored.histogram
+    if len(values) > 2 * _MOST_COLOURS:
+        return stored
+    shown = values if stored.palette is None else stored.palette[values]
+    shown = np.where(shown == TRANSPARENT, 0, shown)
+    apart = distances(shown, color_labels(label_colours(_MOST_COLOURS)))
+    is_ours = apart.min(axis=1) <= (_JPEG_DRIFT if stored.lossy else 0)
+    # A few strokes in other colours do not make it another program's mask.
+    if counts[is_ours & (shown > 0)].sum() <= counts[~is_ours].sum():
+        return stored
+    labels = np.where(is_ours, apart.argmin(axis=1), shown)
+    layer = relabel(stored.layers[0], dict(zip(values.tolist(), labels.tolist(), strict=True)))
+    void = stored.void | {0}
+    return replace(stored, layers=(layer,), palette=None, colored=not is_ours.all(), ours=True, void=void)

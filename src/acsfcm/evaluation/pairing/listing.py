@@ -1,0 +1,169 @@
+"""List the masks in a folder or a file, passing over what is plainly something else."""
+
+import os
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
+
+from acsfcm.errors import AcsfcmError
+from acsfcm.evaluation.masks.annotations import read_json
+from acsfcm.evaluation.masks.coco import coco_images
+from acsfcm.evaluation.masks.sources import MaskSource
+from acsfcm.evaluation.options import Options
+from acsfcm.evaluation.own import OwnFolder, provenance_of
+from acsfcm.evaluation.pairing.naming import Name
+from acsfcm.io.formats.guard import reading
+from acsfcm.io.names import IMAGE_SUFFIXES, suffix_of
+
+_SUFFIXES = IMAGE_SUFFIXES | {".npy", ".mat", ".json", ".geojson"}
+_VOC_FOLDERS = ("SegmentationClass", "SegmentationObject")
+_CITYSCAPES = re.compile(r"(.+_gt(?:Fine|Coarse))_(?:color|instanceIds|labelIds|labelTrainIds|polygons)\.\w+")
+_STALE = "it is left from an earlier result, or its image has changed since; segment that again"
+_DRIVE_TRUTH, _DRIVE_FIELD_OF_VIEW = "*[0-9]_manual[12].gif", "*[0-9]_t*_mask.gif"
+
+
+@dataclass
+class Listing:
+    sources: list[MaskSource] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
+    """Photos, stale masks, and JSON files that hold no annotations."""
+    is_single: bool = False
+    """It is one mask that the user named, and not a collection."""
+
+
+def _is_other_cityscapes_file(name: str, beside: set[str], instances: bool) -> bool:
+    """Cityscapes holds each truth several times over."""
+    if not (found := _CITYSCAPES.fullmatch(name)):
+        return False
+    kinds = ["instanceIds"] if instances else ["labelTrainIds", "labelIds"]
+    return name != next((each for kind in kinds if (each := f"{found[1]}_{kind}.png") in beside), name)
+
+
+def _files(
+    folder: Path, pattern: str | None, options: Options, predicted: bool, listing: Listing
+) -> list[MaskSource]:
+    def report(error: OSError) -> None:
+        listing.problems.append(f"{error.filename}: cannot be read ({error.strerror})")
+
+    files, visited = [], set()
+    for parent, folders, names in os.walk(folder, onerror=report, followlinks=True):
+        visited.add(os.path.realpath(parent))
+        beside, own = {*folders, *names}, OwnFolder(Path(parent), names)
+        skipped = {"report_files", "__MACOSX", *own.subfolders}
+        if beside.issuperset(_VOC_FOLDERS):  # a PASCAL VOC tree holds each mask twice
+            skipped.add(_VOC_FOLDERS[0] if options.instances else _VOC_FOLDERS[1])
+        folders[:] = [
+            name
+            for name in sorted(folders)
+            if name[0] != "." and name not in skipped and os.path.realpath(Path(parent, name)) not in visited
+        ]
+        names = [name for name in sorted(names) if name[0] != "." and suffix_of(name) in _SUFFIXES]
+        if pattern:
+            names = [name for name in names if fnmatch(name, pattern)]
+        else:
+            names = [name for name in names if not _is_other_cityscapes_file(name, beside, options.instances)]
+            others = [name for name in names if name not in own.outputs]
+            ours, stale = own.masks(options)
+            has_truths = not predicted and any(Name.of(name).says_mask or "json" in name for name in others)
+            if (ours or stale) and not has_truths:  # the others are the inputs, or their truths
+                listing.passed_over += others
+                listing.problems += [f"{Path(parent, name)}: {_STALE}" for name in stale]
+            names = ours if (ours or stale) and not has_truths else others
+        paths = (Path(parent, name) for name in names)
+        files += [
+            MaskSource(path.relative_to(folder).as_posix(), path, provenance=own.provenance(path.name))
+            for path in paths
+        ]
+    if not pattern and any(fnmatch(file.name, _DRIVE_TRUTH) for file in files):
+        return [file for file in files if not fnmatch(file.name, _DRIVE_FIELD_OF_VIEW)]
+    return files
+
+
+def _json_sources(path: Path, name: str) -> tuple[list[MaskSource], set[Path]] | None:
+    """The masks in a JSON file, and the image files that it explains; None if it holds no annotations."""
+    with reading(path):
+        document = read_json(path)
+        keys = document.keys() if isinstance(document, dict) else set()
+        if "shapes" in keys:
+            return [MaskSource(name, path)], {path.parent / str(document.get("imagePath")).replace("\\", "/")}
+        if not keys >= {"images", "annotations"}:
+            return None
+        images = coco_images(document, path)
+    explained = {path.parent / image.file_name for image in images}
+    explained |= {image.panoptic_png for image in images if image.panoptic_png}
+    return [MaskSource(image.file_name, path, image) for image in images], explained
+
+
+def _is_photo(source: MaskSource, namesakes: list[MaskSource]) -> bool:
+    """Asked only of a file that shares its name with another."""
+    name = Name.of(source.name)
+    if source.coco or not source.path or suffix_of(source.path) not in IMAGE_SUFFIXES or name.says_mask:
+        return False
+    if name.says_photo or any(Name.of(other.name).says_mask for other in namesakes):
+        return True
+    try:
+        stored = source.read(Options(as_stored=True))
+    except AcsfcmError:
+        return False
+    return stored.lossy or (stored.colored and len(stored.histogram[0]) > 1024)
+
+
+def _list_folder(folder: Path, pattern: str | None, options: Options, predicted: bool) -> Listing:
+    listing, explained = Listing(), set()
+    namesakes = defaultdict(list)
+    for file in _files(folder, pattern, options, predicted, listing):
+        sources = [file]
+        if file.path and file.path.suffix.lower() == ".json":
+            try:
+                sources, images = _json_sources(file.path, file.name) or ([], set())
+            except AcsfcmError as error:
+                listing.problems.append(str(error))
+                continue
+            explained |= {os.path.normpath(image) for image in images if image.suffix.lower() != ".json"}
+            listing.passed_over += [] if sources else [file.name]
+        for source in sources:
+            parsed = Name.of(source.name)
+            namesakes[parsed.folders, parsed.core].append(source)
+    for group in namesakes.values():
+        masks = [source for source in group if os.path.normpath(str(source.path)) not in explained]
+        if len(masks) > 1:
+            masks = [source for source in masks if not _is_photo(source, masks)] or masks
+        listing.sources += masks
+        listing.passed_over += [source.name for source in group if source not in masks]
+    return listing
+
+
+def _panoptic_index(folder: Path) -> list[MaskSource]:
+    """COCO's panoptic PNGs hold object ids, whose categories are in a JSON file named like their folder."""
+    index = Path(f"{folder.absolute()}.json")
+    found = _json_sources(index, index.name) if "panoptic" in index.name and index.is_file() else None
+    return [source for source in found[0] if source.coco and source.coco.panoptic_png] if found else []
+
+
+def _list_file(path: Path) -> Listing:
+    if path.suffix.lower() != ".json":
+        return Listing([MaskSource(path.name, path, provenance=provenance_of(path))], is_single=True)
+    if found := _json_sources(path, path.name):
+        return Listing(found[0], is_single=len(found[0]) == 1)
+    raise AcsfcmError(
+        f"{path}: neither labelme JSON (with shapes) nor COCO JSON (with images and annotations)"
+    )
+
+
+def list_masks(path: Path, options: Options, predicted: bool = False) -> Listing:
+    """The masks in a file, in a folder and its sub-folders, or of those there that match `folder/*.png`."""
+    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
+        panoptic = _panoptic_index(path)
+        listing = Listing(panoptic) if panoptic else _list_folder(path, None, options, predicted)
+    elif os.path.exists(path):  # noqa: PTH110
+        listing = _list_file(path)
+    elif "*" in path.name and os.path.isdir(path.parent):  # noqa: PTH112
+        listing = _list_folder(path.parent, path.name, options, predicted)
+    else:
+        raise AcsfcmError(f"{path}: no such file or folder")
+    if not listing.sources and not listing.problems:
+        raise AcsfcmError(f"{path} holds no masks (images, NIfTI, .npy, .mat, labelme, COCO or GeoJSON)")
+    return listing

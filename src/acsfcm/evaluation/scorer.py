@@ -1,0 +1,102 @@
+"""Score the images of a set one at a time, perhaps in other processes, and pool their records."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from acsfcm.errors import AcsfcmError
+from acsfcm.evaluation.classes import NO_CLASS, class_sums, match_labels, without
+from acsfcm.evaluation.masks.class_list import ClassList, class_list_for
+from acsfcm.evaluation.masks.encoding import WHITES, Encoding, Mask
+from acsfcm.evaluation.masks.sources import MaskSource
+from acsfcm.evaluation.masks.stored import BACKGROUND
+from acsfcm.evaluation.masks.survey import survey
+from acsfcm.evaluation.options import Options
+from acsfcm.evaluation.overlap import Overlap
+from acsfcm.evaluation.record import Comparison, Record
+from acsfcm.evaluation.scores import Evaluation
+from acsfcm.limits import MAX_CLASSES
+
+_SUBJECT = "subject"
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """All that is decided once for a set of truths. It is small, and can be pickled."""
+
+    encoding: Encoding
+    options: Options
+    class_list: Path | None = None
+
+    @classmethod
+    def for_truths(cls, truths: Sequence[MaskSource], options: Options) -> "Scorer":
+        listed = class_list_for([source.path for source in truths], options)
+        return cls(survey(truths, Encoding(options), listed, is_truth=True), options, listed.path)
+
+    def encoding_of(self, predictions: Sequence[MaskSource]) -> Encoding:
+        """Colours are read as the truth's are. Numbers get names only from a class list of their own."""
+        listed = class_list_for([source.path for source in predictions], replace(self.options, labelmap=None))
+        if listed.path is None or (self.class_list and listed.path.samefile(self.class_list)):
+            listed = ClassList()
+        listed = replace(listed, colors=listed.colors or self.encoding.colors)
+        start = Encoding(self.options, by_alpha=bool(self._two_classes) and not self.options.as_stored)
+        return survey(predictions, start, listed, is_truth=False)
+
+    @property
+    def _two_classes(self) -> tuple[int, int] | None:
+        """The truth's background and foreground, if that is all it has."""
+        encoding = self.encoding
+        background = next((number for number, name in encoding.names.items() if name == BACKGROUND), 0)
+        others = encoding.found - encoding.void - {background}
+        return (background, min(others)) if len(others) == 1 and not self.options.instances else None
+
+    def white_as_class(self, predicted: Encoding) -> dict[int, int]:
+        """Unmatched, black is the background and white the one other class. 1 may be a class number."""
+        two = self._two_classes
+        if not two or not predicted.white:
+            return {}
+        return {0: two[0], predicted.white: two[1]} if predicted.white != 1 or two[1] in WHITES else {}
+
+    def _matched_by_name(self, predicted: Mask) -> dict[int, int]:
+        numbers = {name.casefold(): number for number, name in self.encoding.names.items()}
+        named = {label: numbers.get(name.casefold()) for label, name in predicted.names.items()}
+        backgrounds = {label for label, name in predicted.names.items() if name == BACKGROUND}
+        is_subject = set(predicted.names.values()) == {_SUBJECT, BACKGROUND}
+        if (two := self._two_classes) and (is_subject or (self.options.match == "none" and not numbers)):
+            if len(named) == 2 and len(backgrounds) == 1:
+                return {label: two[0] if label in backgrounds else two[1] for label in named}
+        if self.options.match == "none" and numbers:
+            return {label: NO_CLASS if match is None else match for label, match in named.items()}
+        if self.options.match == "none":
+            return dict.fromkeys(backgrounds, 0)
+        shared = {label: match for label, match in named.items() if match is not None}
+        # Every annotation has a background, so that name alone does not show that the classes are the same.
+        return shared if shared.keys() - backgrounds else {}
+
+    def compare(
+        self, name: str, predicted: Mask, truths: Sequence[MaskSource], numbers: Mapping[int, int]
+    ) -> Comparison:
+        """`numbers` has the class number of each label that is not that number itself, for `--match none`."""
+        people = [mask for source in truths for mask in self.encoding.read(source, predicted.grid)]
+        by_name = self._matched_by_name(predicted) or (numbers if self.options.match == "none" else {})
+        return Comparison(name, predicted, people, by_name, self.options)
+
+    def shared_matches(self, records: Sequence[Record]) -> dict[int, int]:
+        """One matching for the whole set."""
+        cells = [c for r in records for table in r.overlaps for c in table if c[0] not in r.unlabelled]
+        by_name = dict(pair for record in records for pair in record.named)
+        return match_labels(Overlap.of_cells(cells), self.options.match, (), by_name) if cells else {}
+
+    def pool(self, records: Sequence[Record]) -> Evaluation:
+        if not records:
+            raise AcsfcmError("No image could be scored.")
+        if self.options.matches_once:
+            matches = self.shared_matches(records)
+            records = [rematched(record, matches) for record in records]
+        return Evaluation(records, self.encoding, self.options)
+
+
+def rematched(record: Record, matches: dict[int, int]) -> Record:
+    own = without(matches, record.unlabelled)
+    tables = list(map(Overlap.of_cells, record.overlaps))
+    return replace(record, classes=class_sums(tables, [own] * len(tables), MAX_CLASSES))
