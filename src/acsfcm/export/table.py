@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from skimage.measure import label as connected_components
 
 from acsfcm.export.objects import write_tables
-from acsfcm.export.palette import hex_code
 from acsfcm.features.display import to_screen
 from acsfcm.image import Image
+from acsfcm.io.palette import hex_code
 from acsfcm.measure.columns import Table, bands_of, mean_names, place_columns, size_columns, stacked
 from acsfcm.measure.properties import Totals
 from acsfcm.measure.scale import Scale, pixel_scale, scale_of

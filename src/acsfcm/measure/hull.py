@@ -11,7 +11,7 @@ from acsfcm.jit import I64x1, exact_kernel
 
 @exact_kernel
 def _sum_right_edges(starts: I64x1, rows: I64x1, columns: I64x1, sums: I64x1) -> None:
-    """Over each object's rows, add up the last column in its hull (Andrew's monotone chain, in half pixels)."""
+    """Add up each row's last column in its object's hull, by Andrew's monotone chain in half pixels."""
     ys, xs = np.empty(3 * len(rows), np.int64), np.empty(3 * len(rows), np.int64)
     for number in range(len(sums)):
         count = 0

@@ -1,7 +1,7 @@
 """Find, count and measure the separate objects of one class."""
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -84,6 +84,11 @@ def number_type(count: int) -> type[np.unsignedinteger[Any]]:
     return np.uint16 if count <= np.iinfo(np.uint16).max else np.uint32
 
 
+def renumbering(is_kept: NDArray[np.bool_]) -> NDArray[np.uint32]:
+    """By old number, the new one, when those from 1 that are not kept become 0."""
+    return np.append(0, np.cumsum(is_kept) * is_kept).astype(np.uint32)
+
+
 def relative_steps(scale: Scale) -> tuple[float, ...]:
     return tuple(step / min(scale.steps) for step in scale.steps)
 
@@ -122,29 +127,31 @@ def find_objects(
     certainty: NDArray[np.float32],
     min_size: MinSize = None,
     by_contrast: bool = False,
+    evened: NDArray[Any] | None = None,
 ) -> Objects:
     """Split the class `label`. Objects reach through the slices of a volume, but not through time.
 
     `certainty` is each pixel's membership of its own label. With `by_contrast`, which suits a picture of
-    objects on one background, those too faint for the class are found as well.
+    objects on one background, those too faint for the class are found as well. `evened` is the pixels
+    without their shading, in which objects are then sought; the means are of the image's own.
     """
     known = scale_of(image)
     scale = known or pixel_scale(dimensions_of(image))
     shape = (-1, *image.volumes[0].shape)
+    pixels = (image.pixels if evened is None else evened).reshape(*shape, image.bands)
     scenes = [
-        Scene(volume.pixels, own, label, sure, relative_steps(scale))
-        for volume, own, sure in zip(
-            image.volumes, labels.reshape(shape), certainty.reshape(shape), strict=True
-        )
+        Scene(values, own, label, sure, relative_steps(scale))
+        for values, own, sure in zip(pixels, labels.reshape(shape), certainty.reshape(shape), strict=True)
     ]
     splitter = Splitter.measured(_sample(scenes), by_contrast)
     least = least_size(splitter, min_size)
     numbers, totals, count, dropped = np.zeros((len(scenes), *shape[1:]), np.uint32), [], 0, 0
-    for scene, out in zip(scenes, numbers, strict=True):
+    for scene, volume, out in zip(scenes, image.volumes, numbers, strict=True):
         found = splitter.split(scene)
         is_kept = np.bincount(found.ravel())[1:] >= least
-        renumbered = np.append(0, np.cumsum(is_kept) * is_kept).astype(np.uint32)[found]
-        totals.append(object_totals(scene, np.pad(renumbered, 1), int(is_kept.sum()), scale))
+        renumbered = renumbering(is_kept)[found]
+        measured = replace(scene, pixels=volume.pixels)
+        totals.append(object_totals(measured, np.pad(renumbered, 1), int(is_kept.sum()), scale))
         np.add(renumbered, count, out=out, where=renumbered > 0)
         count, dropped = count + int(is_kept.sum()), dropped + int((~is_kept).sum())
     sizes = np.concatenate([part.sums["size"] for part in totals])

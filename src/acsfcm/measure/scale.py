@@ -101,7 +101,7 @@ def map_coordinates_of(place: Georeference, columns: Any, rows: Any) -> NDArray[
 
 
 def _ground(place: Georeference, shape: tuple[int, ...]) -> NDArray[np.float64] | None:
-    """Pixels' heights, widths and areas on the WGS 84 ellipsoid; None for a system that is not the earth's."""
+    """Pixels' heights, widths and areas on the WGS 84 ellipsoid; None for a system off the earth."""
     from rasterio._err import CPLE_BaseError  # rasterio.errors has no name for what PROJ raises
     from rasterio.warp import transform
 

@@ -1,4 +1,4 @@
-"""GeoJSON: by RFC 7946 for an image with a place on the earth, and otherwise in pixels, as QuPath reads it."""
+"""GeoJSON: by RFC 7946 for a georeferenced image, and otherwise in pixels, as QuPath reads it."""
 
 import json
 import math
@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.export.objects import cells
-from acsfcm.export.palette import label_colours
 from acsfcm.export.vectors.shapes import Shapes
 from acsfcm.image import Georeference
+from acsfcm.io.palette import label_colours
 from acsfcm.measure.columns import Table
 from acsfcm.measure.scale import map_coordinates_of, scale_of
 from acsfcm.methods.result import Segmentation

@@ -16,15 +16,15 @@ from acsfcm.methods.result import Segmentation
 _UNNAMED = {"classes": "class", "regions": "region", "subject": "label"}
 
 
+def label_name(result: Segmentation, label: int) -> str:
+    return result.findings.names.get(label) or f"{_UNNAMED[result.findings.kind]}_{label}"
+
+
 def class_names(result: Segmentation) -> dict[int, str]:
     """The labels that are exported: the class that was split into objects, or all but a background."""
-    findings = result.findings
-    names = {
-        label: findings.names.get(label) or f"{_UNNAMED[findings.kind]}_{label}"
-        for label in range(1, result.count + 1)
-    }
     if result.objects:
-        return {result.objects.label: names[result.objects.label]}
+        return {result.objects.label: label_name(result, result.objects.label)}
+    names = {label: label_name(result, label) for label in range(1, result.count + 1)}
     return {label: name for label, name in names.items() if name.strip(" _").lower() != "background"}
 
 

@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from acsfcm.export.palette import hex_code
 from acsfcm.export.rasters import mean_colours
 from acsfcm.export.vectors.shapes import Shapes
+from acsfcm.io.palette import hex_code
 from acsfcm.measure.outlines import Outlines
 from acsfcm.measure.tracing import neighbours_in_rings
 from acsfcm.methods.result import Segmentation
