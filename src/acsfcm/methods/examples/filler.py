@@ -16,6 +16,7 @@ from acsfcm.image import Image
 _LEAST_BLANK = 0.5  # strokes leave more than this share of a sheet blank
 _STEPS = np.array([-1, 2, 5])  # from an outline: just inside it, just outside, and as far again
 _MOST_CROSSINGS, _LEAST_CROSSINGS = 2000, 12
+_LEAST_CROSSING_SHARE = 0.2  # of the longest outline; a class that barely touches the blank says little
 _EDGE_RATIO, _EDGE_SHIFT = 1.6, 0.5
 
 
@@ -55,6 +56,5 @@ def may_be_strokes(
     crossings = [_crossings(image, part, filler, bank) for image, part in zip(images, marks, strict=True)]
     numbers, colours = (np.concatenate(parts, axis=-1) for parts in zip(*crossings, strict=True))
     classes, counts = np.unique(numbers[numbers >= 0], return_counts=True)
-    return not all(
-        _follows_edges(colours[..., numbers == number]) for number in classes[counts >= _LEAST_CROSSINGS]
-    )
+    judged = classes[counts >= max(_LEAST_CROSSINGS, _LEAST_CROSSING_SHARE * counts.max(initial=0))]
+    return not all(_follows_edges(colours[..., numbers == number]) for number in judged)

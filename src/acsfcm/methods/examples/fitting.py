@@ -12,6 +12,7 @@ from acsfcm.features.filter_bank import FilterBank
 from acsfcm.features.levels import Planes
 from acsfcm.methods.examples.prototypes import M
 from acsfcm.methods.examples.sampling import MarkSample
+from acsfcm.methods.examples.spreading import spread_strokes
 from acsfcm.methods.examples.training import FULL_STEPS, TRIAL_STEPS, TrainingSet
 from acsfcm.methods.examples.validation import CrossValidation, first_guess
 from acsfcm.methods.model import Model
@@ -75,7 +76,9 @@ def fit_examples(
         recipe = validation.best_recipe()
         notes = validation.report(recipe, [names.get(number) or f"class {number}" for number in marks.ids])
     recipe = recipe or first_guess(marks.bank)
-    marks, bank = marks.prepared(rng), replace(marks.bank, octaves=recipe.octaves)
+    marks, bank = marks.with_scores(), replace(marks.bank, octaves=recipe.octaves)
+    if not quick:
+        marks = spread_strokes(marks, rng)
     found = marks.fit(recipe, TRIAL_STEPS if quick else FULL_STEPS, not quick, rng)
     projection = Projection(*map(_short, astuple(found.projection)))
     centres, ids = _short(found.centres), dict(enumerate(marks.ids, start=1))

@@ -17,6 +17,7 @@ from acsfcm.threads import map_threads
 UNMARKED = -1
 PIXELS_OF_A_CLASS = 2500  # pixels drawn from one image
 _STROKES_BELOW = 0.25  # where less than this share is marked, unmarked pixels are drawn too
+_PARTS_APART = 10
 
 Indices = NDArray[np.intp]
 
@@ -38,6 +39,8 @@ class MarkSample:
 
     bank: FilterBank
     features: Planes
+    places: NDArray[np.float64]
+    """(3, count), in units of the longest side. Separate pages and volumes lie far apart."""
     numbers: NDArray[np.int64]
     weights: NDArray[np.float64]
     patches: tuple[MarkedPatches, ...] = ()
@@ -71,6 +74,10 @@ def draw_marks(
     numbers = marks.ravel()[flat[order]].astype(np.int64)
     places = np.array(np.unravel_index(flat[order], marks.shape))
     return Draw(places, np.where(numbers == unmarked, UNMARKED, numbers), np.concatenate(weights)[order])
+
+
+def relative_places(draw: Draw, shape: tuple[int, ...]) -> NDArray[np.float64]:
+    return np.pad(draw.places / max(shape), [(3 - len(shape), 0), (0, 0)])
 
 
 def _in_own_orientation(volume: Image, marks: NDArray[Any], unmarked: int) -> tuple[Image, NDArray[Any]]:
@@ -119,7 +126,7 @@ def sample_marks(
     parts = analysis.image.volumes if bank.dimensions == 3 else analysis.image.pages
     by_part = marks.reshape(len(parts), *parts[0].shape)
     used = [index for index, part in enumerate(by_part) if (part != unmarked).any()] or [0]
-    draws, features, patches = [], [], []
+    draws, features, places, patches = [], [], [], []
     for index in used:
         picture, own_marks = parts[index], by_part[index]
         if picture.is_stack:
@@ -128,10 +135,11 @@ def sample_marks(
         most = -(-PIXELS_OF_A_CLASS // len(used))
         draws.append(draw := draw_marks(own_marks, unmarked, picture.valid, blocks, most, settings.seed))
         features.append(features_at(picture, bank, draw.places, blocks, settings.threads))
+        places.append(relative_places(draw, own_marks.shape) + _PARTS_APART * index)
         if settings.deep:
             patches.append(marked_patches(analysis.pages[index], draw.places))
     numbers, weights = (
         np.concatenate([draw.numbers for draw in draws]),
         np.concatenate([draw.weights for draw in draws]),
     )
-    return MarkSample(bank, np.hstack(features), numbers, weights, tuple(patches))
+    return MarkSample(bank, np.hstack(features), np.hstack(places), numbers, weights, tuple(patches))

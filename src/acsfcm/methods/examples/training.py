@@ -18,8 +18,6 @@ from acsfcm.methods.teaching import Recipe, assign_by_class
 _BALANCE = 0.3  # 0 keeps the classes' own shares, and 1 makes them equal
 _TAIL = 0.01  # of each feature's values lie outside the range that it is held to
 _CONTRAST_JITTER = 0.15
-_PLAIN_SHARE = 0.0
-_SPREADING_JITTER = 0.02
 FULL_STEPS, TRIAL_STEPS = 192, 64
 _POINTS_PER_STEP = 48
 
@@ -29,6 +27,7 @@ class TrainingSet:
     bank: FilterBank
     features: Planes
     """The bank's."""
+    places: NDArray[np.float64]
     classes: NDArray[np.intp]
     """Counted from 0, or UNMARKED."""
     weights: NDArray[np.float64]
@@ -48,6 +47,7 @@ class TrainingSet:
         return cls(
             samples[0].bank,
             np.hstack([sample.features for sample in samples]),
+            np.hstack([sample.places for sample in samples]),
             np.where(numbers == UNMARKED, UNMARKED, np.searchsorted(ids, numbers)),
             np.concatenate([sample.weights for sample in samples]),
             np.repeat(np.arange(len(samples)), [len(sample.numbers) for sample in samples]),
@@ -55,26 +55,12 @@ class TrainingSet:
             tuple(page for sample in samples for page in sample.patches),
         )
 
-    def prepared(self, rng: np.random.Generator, spread_marks: bool = True) -> "TrainingSet":
-        """With the deep read-out fitted, and with classes for the pixels between strokes.
-
-        Strokes keep away from outlines, so alone they would not show what one looks like. Within their own
-        image they tell the other pixels well enough for those to be learned from (self-training).
-        """
-        ready = self
-        if self.patches:
-            readout = fit_readout(self.patches, self.classes, self.weights, len(self.ids))
-            ready = replace(self, readout=readout, scores=scores_at(readout, self.patches))
-        between = np.flatnonzero(
-            (self.classes == UNMARKED) & np.isin(self.images, self.images[self.weights > 0])
-        )
-        if not (spread_marks and len(between)):
-            return ready
-        recipe = Recipe(self.bank.octaves, _SPREADING_JITTER)
-        classes, weights = self.classes.copy(), self.weights.copy()
-        classes[between] = ready.classify(ready.fit(recipe, TRIAL_STEPS, False, rng), recipe, between)
-        weights[between] = self.weights.sum() / len(between)
-        return replace(ready, classes=classes, weights=weights)
+    def with_scores(self) -> "TrainingSet":
+        """With deep features, fit their read-out to the pixels that have weight."""
+        if not self.patches:
+            return self
+        readout = fit_readout(self.patches, self.classes, self.weights, len(self.ids))
+        return replace(self, readout=readout, scores=scores_at(readout, self.patches))
 
     def points(self, recipe: Recipe, chosen: NDArray[np.intp]) -> Planes:
         """The chosen pixels' features in this recipe, followed by any deep scores."""
@@ -109,10 +95,10 @@ class TrainingSet:
         _jitter(points[: len(bank.names)], bank, recipe.jitter, rng)
         return fit_prototypes(points, classes, limits, steps, search, rng)
 
-    def classify(self, prototypes: Prototypes, recipe: Recipe, chosen: NDArray[np.intp]) -> NDArray[np.intp]:
+    def memberships(self, prototypes: Prototypes, recipe: Recipe, chosen: NDArray[np.intp]) -> Planes:
+        """(classes, count). A class that the fit had no pixel of, past the last that it had, has no row."""
         places = prototypes.projection.places(self.points(recipe, chosen))
-        found, _ = assign_by_class(places, prototypes.centres, (prototypes.owners + 1).tolist(), M)
-        return found.labels.astype(np.intp) - 1
+        return assign_by_class(places, prototypes.centres, (prototypes.owners + 1).tolist(), M)[1]
 
 
 def _limits(points: Planes, classes: NDArray[np.intp]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -135,11 +121,6 @@ def _jitter(points: Planes, bank: FilterBank, amount: float, rng: np.random.Gene
     # Red, green and blue are in one unit. Other bands need not be.
     spread = np.sqrt(variances.mean() if bank.color == "rgb" else variances)
     middle = colours.mean(axis=1, keepdims=True)
-    if _PLAIN_SHARE:
-        n = int(_PLAIN_SHARE * points.shape[1])
-        who = rng.choice(points.shape[1], n, replace=False)
-        rows = np.flatnonzero(is_colour)[3 * bank.colour_count :]
-        points[rows[:, None], who] = points[bands[rows][:, None] + bank.colour_count + 1, who]
     gain = np.exp(_CONTRAST_JITTER * rng.standard_normal(points.shape[1], np.float32))
     shift = amount * spread * rng.standard_normal(colours.shape, np.float32) + middle * (1 - gain)
     points[is_colour] = points[is_colour] * gain + shift[bands[is_colour]]

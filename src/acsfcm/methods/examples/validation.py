@@ -16,6 +16,8 @@ Confusion = NDArray[np.float64]
 _FOLDS = 3
 _STRONG, _MILD = 0.2, 0.04
 _FEW_OCTAVES = 2
+_NEARLY_PERFECT = 0.92  # mean IoU
+_SLIGHT_GAIN, _CLEAR_GAIN, _LARGE_GAIN = 0.005, 0.02, 0.15
 
 
 def first_guess(bank: FilterBank) -> Recipe:
@@ -48,7 +50,7 @@ class CrossValidation:
         for fold in range(_FOLDS):
             tested, weights = np.flatnonzero(folds == fold), marks.weights * (folds != fold)
             if len(tested) and weights.any():
-                rest = replace(marks, weights=weights).prepared(np.random.default_rng([seed, fold]))
+                rest = replace(marks, weights=weights).with_scores()
                 self._splits.append((rest, tested))
 
     def confusion(self, recipe: Recipe) -> Confusion:
@@ -58,7 +60,8 @@ class CrossValidation:
             for rest, tested in self._splits:
                 # Every recipe gets the same draws, so that luck does not choose between them.
                 prototypes = rest.fit(recipe, TRIAL_STEPS, False, np.random.default_rng(self._seed))
-                pairs = self._marks.classes[tested] * count + rest.classify(prototypes, recipe, tested)
+                found = rest.memberships(prototypes, recipe, tested).argmax(axis=0)
+                pairs = self._marks.classes[tested] * count + found
                 cells += np.bincount(pairs, self._marks.weights[tested], count * count)
             self._confusions[recipe] = cells.reshape(count, count)
         return self._confusions[recipe]
@@ -67,12 +70,14 @@ class CrossValidation:
         return float(class_ious(self.confusion(recipe)).mean())
 
     def best_recipe(self) -> Recipe:
-        bank = self._marks.bank
-        plain = first_guess(bank)
-        if self.score(plain) > 0.93:
-            return plain
-        robust = Recipe(bank.octaves, _STRONG)
-        return max([robust, plain], key=lambda recipe: self.score(recipe) + 0.03 * (recipe == robust))
+        """Other images will differ more than the few examples do, so the safer recipe wins a near tie."""
+        plain, octaves = first_guess(self._marks.bank), self._marks.bank.octaves
+        sharp, robust = Recipe(octaves, _MILD), Recipe(octaves, _STRONG)
+        wide = sharp if self.score(sharp) > self.score(robust) + _CLEAR_GAIN else robust
+        # Where a pixel's own colour tells its class, its surroundings can only mislead, as in a closed canopy.
+        suffices = self.score(plain) > _NEARLY_PERFECT
+        lead = self.score(plain) - self.score(wide)
+        return plain if lead > (-_SLIGHT_GAIN if suffices else _LARGE_GAIN) else wide
 
     def report(self, recipe: Recipe, names: Sequence[str]) -> tuple[str, ...]:
         """Sentences on how well each class is recognised, and on the pair most often confused."""
