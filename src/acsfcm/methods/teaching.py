@@ -12,7 +12,7 @@ from acsfcm.jit import F32x1, F32x2, I64x1, U16x1, exact_kernel
 from acsfcm.methods.labelling import Memberships
 
 _BLOCK = 512
-_WHOLLY_STRANGE = 3.0
+_WHOLLY_STRANGE = 2.5
 _MOST_DOUBT = 0.98  # below 1, so that the label keeps the largest membership
 _f32 = np.float32
 
@@ -101,7 +101,8 @@ class Appearances:
         points = features[list(self.features)]
         points *= self.scales.astype(np.float32)[:, None]
         squares = assign(points, self.centres * self.scales, costs=True).costs
-        return np.square(((np.sqrt(squares) - 1) / (_WHOLLY_STRANGE - 1)).clip(0, 1))
+        # It rises slowly at first, since classes are learned to withstand some change of light or stain.
+        return np.square(np.square(((np.sqrt(squares) - 1) / (_WHOLLY_STRANGE - 1)).clip(0, 1)))
 
 
 class Recipe(NamedTuple):

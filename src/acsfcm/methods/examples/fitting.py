@@ -5,7 +5,7 @@ from dataclasses import astuple, replace
 
 import numpy as np
 
-from acsfcm.engine.fcm import Floats, Sample
+from acsfcm.engine.fcm import Floats, Sample, assign
 from acsfcm.engine.seeding import spread_starts
 from acsfcm.errors import AcsfcmError
 from acsfcm.features.filter_bank import FilterBank
@@ -21,9 +21,13 @@ from acsfcm.settings import Settings
 
 MAX_TAUGHT_CLASSES = 255
 _APPEARANCES = 12
-_APPEARANCE_OCTAVE = 2
+_CLOSE_OCTAVES = 2
+_TEXTURE_WEIGHT = 0.5
+_LEAST_SPREAD = 0.002  # of the range of values; a drawing's features may not vary at all
+_USUAL_SHARE, _STRANGE_BEYOND = 0.9, 1.2  # strangeness starts at this multiple of that quantile of distances
+_LEAST_USUAL_DISTANCE = 1.0
 _JUDGED_POINTS = 2048
-_UNFAMILIAR_DOUBT = 0.25  # of the way from the examples' certainty to none
+_UNFAMILIAR_DOUBT = 0.15  # of the way from the examples' certainty to none
 
 
 def check_classes(numbers: Sequence[int], names: Mapping[int, str | None]) -> None:
@@ -45,16 +49,23 @@ def _short(values: Floats) -> Floats:
 
 
 def _appearances(points: Planes, bank: FilterBank, rng: np.random.Generator) -> Appearances:
-    """Typical colours and textures, at a scale at which noise is gone and small things are not."""
-    stop = len(replace(bank, octaves=min(bank.octaves, _APPEARANCE_OCTAVE)).names)
-    features = list(range(stop - bank.colour_count - 1, stop))
-    points = points[features]
+    """Typical colours and textures, both close by and at the widest scale."""
+    close, per_octave = (
+        len(replace(bank, octaves=min(bank.octaves, _CLOSE_OCTAVES)).names),
+        bank.colour_count + 2,
+    )
+    count = len(bank.names)
+    features = sorted({*range(close - per_octave, close), *range(count - per_octave + 1, count)})
+    points, is_colour = points[features], bank.bands_of_features[features] >= 0
     variances = points.var(axis=1, dtype=np.float64)
-    variances[:-1] = variances[:-1].mean() if bank.color == "rgb" else variances[:-1]
-    scales = 1 / np.sqrt(variances * len(features) + 1e-4 * variances.max() + 1e-12)
-    scaled = Sample.of(points * scales[:, None])
-    centres = spread_starts(scaled, _APPEARANCES, 1, rng)[0]
-    return Appearances(tuple(features), _short(scales), _short(centres / scales))
+    if bank.color == "rgb":
+        variances[is_colour] = variances[is_colour].mean()
+    scales = np.where(is_colour, 1, _TEXTURE_WEIGHT) / np.sqrt(variances + _LEAST_SPREAD**2)
+    sample = Sample.of(points * scales[:, None])
+    centres = spread_starts(sample, _APPEARANCES, 1, rng)[0]
+    usual = np.quantile(assign(sample.points, centres, costs=True).costs, _USUAL_SHARE) ** 0.5
+    unit = _STRANGE_BEYOND * max(usual, _LEAST_USUAL_DISTANCE)
+    return Appearances(tuple(features), _short(scales / unit), _short(centres / scales))
 
 
 def fit_examples(

@@ -8,6 +8,7 @@ from typing import Any
 
 from acsfcm.analysis import Analysis
 from acsfcm.errors import AcsfcmError
+from acsfcm.evaluation.marks import find_marks, read_marks
 from acsfcm.features.filter_bank import FilterBank
 from acsfcm.methods.classes import Fitted
 from acsfcm.methods.examples.filler import may_be_strokes
@@ -18,8 +19,6 @@ from acsfcm.settings import Settings
 
 def learn_classes(analyses: Sequence[Analysis], examples: Sequence[Any], settings: Settings) -> Fitted:
     """`examples` holds each image's marks, in any form that `read_marks` takes."""
-    from acsfcm.evaluation.marks import read_marks
-
     images = [analysis.image for analysis in analyses]
     marks, bank = read_marks(examples, images, settings.unmarked), FilterBank.for_images(images)
     if settings.deep:
@@ -49,8 +48,6 @@ def learn_classes(analyses: Sequence[Analysis], examples: Sequence[Any], setting
 
 def learn_for_image(analysis: Analysis, settings: Settings) -> Fitted:
     """From the image's own marks, which `settings.examples` gives."""
-    from acsfcm.evaluation.marks import find_marks
-
     examples, path = settings.examples, analysis.image.path
     if isinstance(examples, str | os.PathLike):
         (examples,) = find_marks([path.name if path else "image"], Path(examples)).values()

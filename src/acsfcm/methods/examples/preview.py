@@ -11,7 +11,13 @@ from acsfcm.analysis import Analysis
 from acsfcm.features.filter_bank import Block, FilterBank
 from acsfcm.features.levels import Planes
 from acsfcm.methods.examples.deep import DeepLabeller, marked_patches
-from acsfcm.methods.examples.sampling import PIXELS_OF_A_CLASS, UNMARKED, MarkSample, draw_marks, relative_places
+from acsfcm.methods.examples.sampling import (
+    PIXELS_OF_A_CLASS,
+    UNMARKED,
+    MarkSample,
+    draw_marks,
+    relative_places,
+)
 from acsfcm.methods.model import Model
 from acsfcm.settings import Settings
 from acsfcm.threads import map_threads, spans
@@ -60,7 +66,14 @@ class Preview:
             here = slice(*np.searchsorted(rows, [span.start, span.stop]))
             features.append(planes.take((rows[here] - span.start) * width + columns[here], axis=1))
         patches = (marked_patches(self.analysis, draw.places * self.step),) if self.settings.deep else ()
-        return MarkSample(self.bank, np.hstack(features), relative_places(draw, self.shape), draw.numbers, draw.weights, patches)
+        return MarkSample(
+            self.bank,
+            np.hstack(features),
+            relative_places(draw, self.shape),
+            draw.numbers,
+            draw.weights,
+            patches,
+        )
 
     def assign(self, model: Model) -> tuple[NDArray[np.uint16], Planes]:
         """Labels and largest memberships: exactly those of every `step`-th pixel of the full result."""

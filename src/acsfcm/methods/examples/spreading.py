@@ -38,8 +38,12 @@ def spread_strokes(marks: TrainingSet, rng: np.random.Generator) -> TrainingSet:
     if not len(between):
         return marks
     # A fit with little context errs inside things, and one with much errs along their outlines.
-    recipes = [Recipe(min(octaves, marks.bank.octaves), _JITTER) for octaves in (_FEW_OCTAVES, marks.bank.octaves)]
-    near, far = (marks.memberships(marks.fit(recipe, _STEPS, False, rng), recipe, between) for recipe in recipes)
+    recipes = [
+        Recipe(min(octaves, marks.bank.octaves), _JITTER) for octaves in (_FEW_OCTAVES, marks.bank.octaves)
+    ]
+    near, far = (
+        marks.memberships(marks.fit(recipe, _STEPS, False, rng), recipe, between) for recipe in recipes
+    )
     classes, weights = marks.classes.copy(), marks.weights.copy()
     classes[between] = (near + far)[:, _neighbours(marks, between)].sum(axis=2).argmax(axis=0)
     weights[between] = marks.weights.sum() / len(between)
