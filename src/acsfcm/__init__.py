@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 from acsfcm.errors import AcsfcmError
 
 if TYPE_CHECKING:
-    from acsfcm.api import Analysis, analyze, segment
+    from acsfcm.api import Analysis, analyze, learn, segment
     from acsfcm.estimator import ACSFCM
     from acsfcm.evaluation import evaluate
     from acsfcm.methods.model import Model
     from acsfcm.result import Result
 
 __version__ = "0.2.0"
-__all__ = ["ACSFCM", "AcsfcmError", "Analysis", "Model", "Result", "analyze", "evaluate", "segment"]
+__all__ = ["ACSFCM", "AcsfcmError", "Analysis", "Model", "Result", "analyze", "evaluate", "learn", "segment"]
 
 # Imported on first use, so that `acsfcm --help` loads neither NumPy nor Numba.
 _HOMES = {
@@ -23,6 +23,7 @@ _HOMES = {
     "Result": "acsfcm.result",
     "analyze": "acsfcm.api",
     "evaluate": "acsfcm.evaluation",
+    "learn": "acsfcm.api",
     "segment": "acsfcm.api",
 }
 

@@ -1,10 +1,11 @@
-"""`acsfcm.segment` and `acsfcm.analyze`."""
+"""`acsfcm.segment`, `acsfcm.analyze` and `acsfcm.learn`."""
 
 import os
 import sys
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Concatenate, Literal, Never, ParamSpec
 
 import numpy as np
@@ -28,7 +29,7 @@ def segment(
     detail: float | None = None,
     classes: int | Literal["auto"] | None = None,
     examples: Any = None,
-    unmarked: int | None = None,
+    unmarked: int | Literal["none"] | None = None,
     model: Model | FilePath | None = None,
     color: Literal["lab", "ab", "rgb", "hsv", "gray", "bands"] | None = None,
     shading: bool | None = None,
@@ -92,7 +93,7 @@ def segment(
     if _is_dask_array(image):
         from acsfcm.lazy import segment_lazily
 
-        return segment_lazily(image, settings, channel_axis)
+        return segment_lazily(image, settings)
     return _result(_analysis_of(image, settings), settings)
 
 
@@ -169,6 +170,52 @@ def analyze(
     return Analysis(work, options)
 
 
+def learn(
+    images: Sequence[Any],
+    examples: Sequence[Any] | FilePath,
+    *,
+    unmarked: int | Literal["none"] | None = None,
+    shading: bool | None = None,
+    deep: bool | None = None,
+    deep_model: FilePath | None = None,
+    channel_axis: int | Literal["auto", "none"] | None = "auto",
+    alpha: Literal["mask", "band"] | None = None,
+    white: float | None = None,
+    pixel_size: str | None = None,
+    max_megapixels: float | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    **unknown: Never,
+) -> Model:
+    """Learn named classes from images with marks on them.
+
+    Parameters
+    ----------
+    images : list of paths, PIL images or arrays
+    examples : list of paths or arrays, or a path
+        Each image's marks: a few strokes, or a whole mask. A masked array's masked pixels are unmarked.
+        A folder or COCO file is paired with the images by name.
+    {options}
+
+    Returns
+    -------
+    Model
+        Pass it to `segment` as `model=`. Its `taught.notes` say how well each class is recognised.
+
+    Examples
+    --------
+    >>> model = acsfcm.learn(["a.jpg", "b.jpg"], ["marks/a.png", "marks/b.png"])
+    >>> acsfcm.segment("new.jpg", model=model)
+    """
+    options = {name: value for name, value in locals().items() if name in OPTIONS}
+    if unknown:
+        raise UsageError(f"learn has no option {min(unknown)!r}: it chooses its features from the examples.")
+    from acsfcm.methods.examples import learn_from
+
+    settings = _settings(options)
+    return learn_from(images, examples, partial(_analysis_of, settings=settings), settings).model
+
+
 def _settings(options: dict[str, Any]) -> Settings:
     if unknown := sorted(options.keys() - OPTIONS.keys()):
         raise UsageError(f"There is no option {unknown[0]!r}. The options are {', '.join(OPTIONS)}.")
@@ -183,7 +230,7 @@ def _is_dask_array(image: Any) -> bool:
 
 
 def _analysis_of(given: Any, settings: Settings) -> analysis.Analysis:
-    image = read_image(given, settings, None if settings.channel_axis == "none" else settings.channel_axis)
+    image = read_image(given, settings)
     if isinstance(given, np.ndarray) and np.may_share_memory(image.pixels, given):
         # Memberships and outputs are computed later, when the caller may have reused the array.
         image = replace(image, pixels=image.pixels.copy())
@@ -210,3 +257,4 @@ def _document_options(function: Any) -> None:
 
 _document_options(segment)
 _document_options(analyze)
+_document_options(learn)

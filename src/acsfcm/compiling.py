@@ -75,13 +75,6 @@ def all_at_once() -> Iterator[None]:
             helper.wait()
 
 
-SEGMENTING = EVALUATING = ()  # TEMPORARY
-
-
-def load(modules: Any) -> None:  # TEMPORARY
-    warm_up()
-
-
 if __name__ == "__main__":
     for kernel in reversed(all_kernels()):
         kernel.compile()

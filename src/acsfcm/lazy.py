@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from acsfcm.engine.fcm import Floats
 from acsfcm.errors import AcsfcmError, UsageError
-from acsfcm.features.sampling import Excerpt, Frame
+from acsfcm.features.frame import Frame
+from acsfcm.features.shading import ShadingField
 from acsfcm.image import Image, Window
 from acsfcm.io.formats import decoded
 from acsfcm.io.formats.arrays import ChannelAxis, arrange_pages, as_array, decode_array
@@ -21,11 +22,13 @@ from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import in_any_band, interpret
 from acsfcm.io.read import read_mask
 from acsfcm.jobs.streamed.grid import shape_of
-from acsfcm.jobs.streamed.piece import WindowLabeller, halo_for
-from acsfcm.jobs.streamed.sampling import Request, Sampler, as_classes
-from acsfcm.methods.classes import Fitted, excerpt_for
+from acsfcm.jobs.streamed.tile import TileLabeller, as_classes, halo_for
+from acsfcm.methods.classes import Fitted, check_model, fit_classes
 from acsfcm.methods.labelling import fill_memberships, label_page, label_type
-from acsfcm.methods.model import Model, PixelLabeller, as_model
+from acsfcm.methods.model import Model, as_model
+from acsfcm.methods.pixel_labeller import PixelLabeller
+from acsfcm.methods.sampler import Request, Sampler
+from acsfcm.methods.shading import find_shading, wants_evening
 from acsfcm.settings import Settings
 
 _SHORTEST_CHUNK = 64  # shorter ones are merged: they would be mostly halo, and give too small a sample
@@ -39,14 +42,19 @@ class _Layout:
     meaning: decoded.Meaning
     row_edges: tuple[int, ...]
     column_edges: tuple[int, ...]
+    shading: tuple[ShadingField, ...] = ()
+    """A field for each page, if the light is evened."""
 
-    def piece(self, block_id: tuple[int, ...]) -> Window:
+    def tile(self, block_id: tuple[int, ...]) -> Window:
         _, row, column, *_ = block_id
         return slice(*self.row_edges[row : row + 2]), slice(*self.column_edges[column : column + 2])
 
-    def frame(self, piece: Window, halo: int = 0) -> Frame:
-        top, left = (max(span.start - halo, 0) for span in piece)
-        return Frame(top, left, self.row_edges[-1], self.column_edges[-1])
+    def frame(self, tile: Window, halo: int = 0) -> Frame:
+        top, left = (max(span.start - halo, 0) for span in tile)
+        return Frame((top, left), (self.row_edges[-1], self.column_edges[-1]))
+
+    def evened(self, picture: Image, frame: Frame, page: int) -> Image | None:
+        return self.shading[page].evened(picture, frame) if self.shading else None
 
     def picture(self, block: NDArray[Any], keep: NDArray[np.bool_] | None = None) -> Image:
         valid = None if keep is None else keep[0, :, :, 0]
@@ -109,42 +117,44 @@ class LazyResult:
 def _on_block(
     compute: Any, model: Model, layout: _Layout, *blocks: NDArray[Any], block_id: tuple[int, ...] = ()
 ) -> NDArray[Any]:
-    piece = layout.piece(block_id)
-    around = PixelLabeller(model, layout.picture(*blocks), layout.frame(piece, model.extractor.halo))
-    return compute(WindowLabeller(around, piece))[None]
+    tile = layout.tile(block_id)
+    picture, frame = layout.picture(*blocks), layout.frame(tile, model.extractor.halo)
+    around = PixelLabeller(model, picture, frame, layout.evened(picture, frame, block_id[0]))
+    return compute(TileLabeller(around, tile))[None]
 
 
-def _labels(labeller: WindowLabeller) -> NDArray[Any]:
+def _labels(labeller: TileLabeller) -> NDArray[Any]:
     return label_page(labeller, threads=1).labels[..., None]
 
 
-def _memberships(labeller: WindowLabeller) -> NDArray[np.float32]:
-    planes = np.empty((labeller.count, *shape_of(labeller.piece)), np.float32)
+def _memberships(labeller: TileLabeller) -> NDArray[np.float32]:
+    planes = np.empty((labeller.count, *shape_of(labeller.tile)), np.float32)
     fill_memberships(labeller, planes, "all", threads=1)
     return np.moveaxis(planes, 0, -1)
 
 
-def _excerpt(
-    layout: _Layout, settings: Settings, request: Request, block_id: tuple[int, ...], *blocks: NDArray[Any]
-) -> Excerpt | None:
-    frame = layout.frame(layout.piece(block_id))
-    return excerpt_for(layout.picture(*blocks), settings, request.budget, frame, request.keep_hot)
+def _sample(layout: _Layout, request: Request, block_id: tuple[int, ...], *blocks: NDArray[Any]) -> list[Any]:
+    picture, frame = layout.picture(*blocks), layout.frame(layout.tile(block_id))
+    return request.draw(layout.evened(picture, frame, block_id[0]) or picture, frame, request.budget)
 
 
-def _fit(arrays: tuple[da.Array, ...], layout: _Layout, settings: Settings) -> Fitted:
+def _sampler(arrays: tuple[da.Array, ...], layout: _Layout, settings: Settings) -> Sampler:
     block_ids = list(product(*map(range, arrays[0].numblocks)))
     blocks = [array.to_delayed().ravel() for array in arrays]
-    # Without the mask, which would otherwise travel whole with every task.
-    excerpt = dask.delayed(partial(_excerpt, layout, replace(settings, mask=None)))
+    sample = dask.delayed(lambda task, *parts: task(*parts))
 
-    def gather(requests: list[Request]) -> list[Excerpt | None]:
+    def gather(requests: list[Request]) -> list[list[Any]]:
+        # Wrapped, or Dask would take the request and the layout apart, looking for tasks in them.
         tasks = (
-            excerpt(request, block_ids[request.piece], *(block[request.piece] for block in blocks))
+            sample(
+                partial(_sample, layout, request, block_ids[request.tile]),
+                *(block[request.tile] for block in blocks),
+            )
             for request in requests
         )
         return list(dask.compute(*tasks, **_workers(settings)))
 
-    return Sampler(len(block_ids), arrays[0].shape[3], gather).fit(settings)[0]
+    return Sampler(len(block_ids), gather, arrays[0].shape[3])
 
 
 def _workers(settings: Settings) -> dict[str, int]:
@@ -194,17 +204,28 @@ def _keep(mask: Any, pages: da.Array, settings: Settings) -> da.Array:
     return spread.map_blocks(_kept, meta=np.empty((0, 0, 0, 0), bool))
 
 
-def segment_lazily(array: da.Array, settings: Settings, channel_axis: ChannelAxis) -> LazyResult:
+def segment_lazily(array: da.Array, settings: Settings) -> LazyResult:
     model = None if settings.model is None else as_model(settings.model)
-    if settings.wants_regions or settings.deep or (model and model.deep):
-        raise UsageError(f"Regions and deep features need the whole image in memory: {_WHOLE}.")
+    if settings.wants_regions or settings.deep or settings.subject or (model and model.deep):
+        raise UsageError(f"Regions, the subject and deep features need the whole image in memory: {_WHOLE}.")
+    if settings.examples is not None:
+        raise UsageError("Learn from a part that is in memory, with acsfcm.learn, and pass that as model=.")
+    if settings.objects is not None or settings.pixel_size is not None:
+        raise UsageError(f"A Dask array gets labels and memberships. For objects and sizes, {_WHOLE}.")
     settings, notes = as_classes(settings, f"Pass classes=N to set their number; for regions, {_WHOLE}.")
-    pages, sample = _arranged(array, channel_axis, settings)
+    pages, sample = _arranged(array, settings.channel_axis, settings)
     chunks = pages.chunks[1:3]
     pages = _rechunked(pages, max(_SHORTEST_CHUNK, halo_for(settings, model)))
     arrays = (pages,) if settings.mask is None else (pages, _keep(settings.mask, pages, settings))
     rows, columns = (tuple(np.cumsum((0, *sizes)).tolist()) for sizes in pages.chunks[1:3])
     layout = _Layout(sample.frames[0].meaning, rows, columns)
-    fitted = Fitted(model) if model else _fit(arrays, layout, settings)
-    fitted.model.extractor.levels_for(interpret(sample.frames[0]))  # refuses a model for other images now
+    like = interpret(sample.frames[0])
+    if model:
+        check_model(model, like, _sampler(arrays, layout, settings))
+    if wants_evening(settings, model):
+        frame = layout.frame(layout.tile((0, 0, 0)))
+        each_page = (tuple(part[page : page + 1] for part in arrays) for page in range(len(pages)))
+        fields = (find_shading(_sampler(page, layout, settings), like, frame, model) for page in each_page)
+        layout = replace(layout, shading=tuple(fields))
+    fitted = Fitted(model) if model else fit_classes(_sampler(arrays, layout, settings), settings)
     return LazyResult(fitted.model, sample.notes + notes + fitted.notes, arrays, layout, chunks)

@@ -11,22 +11,6 @@ from acsfcm.errors import UsageError
 from acsfcm.limits import MAX_CLASSES, MAX_MEGAPIXELS, MAX_REGIONS
 from acsfcm.option import Kind, Option, parse_box, parse_label, parse_points
 
-OUTPUTS = (
-    "mask",
-    "overlay",
-    "summary",
-    "flat",
-    "memberships",
-    "uncertainty",
-    "binary",
-    "cutouts",
-    "table",
-    "panel",
-    "model",
-)
-DEFAULT_OUTPUTS = ("mask", "overlay", "summary")
-
-
 Point = tuple[float, float]
 
 FILE_OPTIONS = ("mask", "model", "trimap", "examples", "corrections")
@@ -79,8 +63,13 @@ class Settings:
     examples: Any = _classes(
         "Learn named classes from these marks: a few strokes, whole masks or polygons.", str, metavar="PATH"
     )
-    unmarked: int | None = _classes(
-        "The value in the examples that means 'not marked'.", int, low=-(2**31), high=2**32, metavar="VALUE"
+    unmarked: int | Literal["none"] | None = _classes(
+        "The value in the examples that means 'not marked'; none if every value is a class.",
+        int,
+        words=("none",),
+        low=-(2**31),
+        high=2**32,
+        metavar="VALUE",
     )
     model: Any = _classes("Apply saved classes, without fitting.", str, metavar="FILE", is_for_fitting=False)
     color: str | None = _classes(
@@ -321,12 +310,3 @@ _FOR_FITTING = tuple(name for name, option in OPTIONS.items() if option.is_for_f
 def flag(name: str) -> str:
     option = OPTIONS[name]
     return option.short or option.long or "--" + name.replace("_", "-")
-
-
-def checked_outputs(save: str | Sequence[str]) -> tuple[str, ...]:
-    """Output kinds, from a list or from a text with commas."""
-    names = [name.strip() for name in (save.split(",") if isinstance(save, str) else save) if name.strip()]
-    unknown = [name for name in names if name not in OUTPUTS]
-    if unknown or not names:
-        raise UsageError(f"Cannot save {(unknown or ['nothing'])[0]!r}: choose among {', '.join(OUTPUTS)}.")
-    return tuple(name for name in OUTPUTS if name in names)

@@ -57,18 +57,58 @@ def test_an_edited_model_is_never_lost(photos, tmp_path):
     assert (out / "model.json").read_text() == edited
 
 
-def test_our_model_goes_once_it_no_longer_describes_the_masks(photos, tmp_path):
+def test_a_later_run_keeps_our_model(photos, tmp_path):
     out = tmp_path / "out"
     batch(photos, out, *SHARED)
-    batch(photos, out, "--model", out / "model.json")
-    assert (out / "model.json").exists()
+    saved = (out / "model.json").read_bytes()
     batch(photos, out, "-k", 3)
-    assert not (out / "model.json").exists()
+    assert (out / "model.json").read_bytes() == saved
 
 
-def test_a_large_folder_is_sampled_from_end_to_end(tmp_path, monkeypatch):
-    monkeypatch.setattr("acsfcm.batch.shared.MOST_SAMPLED", 3)
-    for number in range(9):
-        draw(tmp_path / f"photos/{number}.png", width=64 * (number >= 6), seed=number)
-    batch(tmp_path / "photos", tmp_path / "out", *SHARED)
-    assert [float(row["fraction"]) for row in table(tmp_path / "out")[1::2]] == [0] * 6 + [1] * 3
+def two_colours(size=24):
+    picture = np.random.default_rng(0).integers(20, 28, (size, size, 3)).astype(np.uint8)
+    picture[:, size // 2 :] += np.uint8([160, 20, 20])
+    return picture
+
+
+def test_a_class_that_one_image_in_many_has_is_found(tmp_path):
+    (tmp_path / "in").mkdir()
+    for number in range(240):
+        picture = two_colours()
+        if number == 131:
+            picture[:12] = 30, 220, 220
+        Image.fromarray(picture).save(tmp_path / f"in/{number:03}.png")
+    batch(tmp_path / "in", tmp_path / "out", "-k", 3, "--shared", "--save", "mask", "--jobs", 1)
+    assert len(np.unique(Image.open(tmp_path / "out/131_mask.png"))) == 3
+
+
+def test_a_speck_gets_the_class_that_is_to_spare(tmp_path):
+    (tmp_path / "in").mkdir()
+    picture = np.zeros((1500, 1500), np.uint8)
+    picture[:, 800:] = 100
+    Image.fromarray(picture).save(tmp_path / "in/plain.png")
+    picture[777, 333] = 255
+    Image.fromarray(picture).save(tmp_path / "in/speck.png")
+    batch(tmp_path / "in", tmp_path / "out", "-k", 3, "--shared", "--save", "mask", "--jobs", 1)
+    assert np.array(Image.open(tmp_path / "out/speck_mask.png"))[777, 333] == 3
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd"),
+    [
+        (lambda picture: picture, lambda picture: picture * np.uint16(16)),
+        (lambda picture: picture * np.uint16(256), lambda picture: picture * np.uint16(16)),
+        (lambda picture: picture * np.uint16(16), lambda picture: picture * np.uint16(256)),
+        (lambda picture: picture / np.float32(255), np.float32),
+        (np.float32, lambda picture: picture / np.float32(255)),
+    ],
+)
+@pytest.mark.parametrize("bands", [slice(None), 0])
+def test_an_image_on_another_scale_is_refused_and_spoils_no_other(tmp_path, usual, odd, bands):
+    (tmp_path / "in").mkdir()
+    for name, scaled in (("a", odd), ("b", usual), ("c", usual)):
+        picture = scaled(two_colours()[..., bands])
+        tifffile.imwrite(tmp_path / f"in/{name}.tif", picture, photometric="rgb" if bands else None)
+    images = batch(tmp_path / "in", tmp_path / "out", *SHARED, "--jobs", 1, status=1)["images"]
+    assert [image["name"] for image in images if "fitted on" in image.get("error", "")] == ["a.tif"]
+    assert [row["fraction"] for row in table(tmp_path / "out") if row["image"] == "b.tif"] == ["0.5"] * 2

@@ -11,10 +11,11 @@ from acsfcm.export.outputs import select_outputs
 from acsfcm.io.manifest import OutputManifest
 from acsfcm.io.tiled import TiledTiff
 from acsfcm.jobs import streamed
+from acsfcm.jobs.sampling import sample_file
 from acsfcm.jobs.saving import Destination
 from acsfcm.jobs.streamed import grid, labelling, overview, run
 from acsfcm.methods import colour_table
-from acsfcm.methods.pipeline import fit_excerpts
+from acsfcm.methods.classes import PixelDraw, fit_samples
 from acsfcm.settings import Settings
 
 TILED = {"tile": (32, 32), "compression": "zlib"}
@@ -228,13 +229,13 @@ def test_without_a_count_classes_are_found_and_noted(write):
     assert "-k auto" in summary["notes"][0]
 
 
-def test_excerpts_stand_for_the_whole_file(write):
+def test_samples_stand_for_the_whole_file(write):
     path, settings = write(), Settings(classes=4)
-    excerpts = streamed.excerpts_of_file(path, settings, 0.002)
-    assert sum(len(part.values(1 << 30)) * part.weight for part in excerpts) == pytest.approx(
+    samples = sample_file(path, settings, PixelDraw.for_fit(settings), 500)
+    assert sum(len(part.values(1 << 30)) * part.weight for part in samples) == pytest.approx(
         203 * 277, rel=0.2
     )
-    centres = fit_excerpts(excerpts, settings).model.centers
+    centres = fit_samples(samples, settings).model.centers
     assert np.allclose(centres, acsfcm.segment(path, classes=4).centers, atol=6)
 
 

@@ -1,7 +1,6 @@
 """One set of classes for a whole folder, kept in `model.json`."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,29 +8,44 @@ from pathlib import Path
 from typing import Any
 
 from acsfcm.batch.finding import Found
-from acsfcm.batch.tasks import Sampled, Sampling, sample_one
+from acsfcm.batch.tasks import Sampling, sample_one
+from acsfcm.batch.workers import Failure
 from acsfcm.errors import AcsfcmError
-from acsfcm.features.sampling import scattered
 from acsfcm.io.manifest import OutputManifest
-from acsfcm.jobs.saving import file_stamp, input_files, settings_stamp
-from acsfcm.methods.classes import Fitted
-from acsfcm.methods.pipeline import fit_excerpts
+from acsfcm.jobs.inputs import file_stamp, settings_stamp
+from acsfcm.methods.classes import Fitted, PixelDraw, fit_classes
+from acsfcm.methods.sampler import Request, Sampler
+from acsfcm.methods.sharing import sharing_classes
 from acsfcm.settings import Settings
 
 MODEL = "model.json"
-MOST_SAMPLED = 200
 
 RunAll = Callable[[Any, Sequence[Any]], Iterator[tuple[int, Any]]]
 """Gives each item's position and result."""
 
 
-def _fit(samples: list[Sampled], settings: Settings) -> Fitted:
-    with suppress(AcsfcmError):
-        return fit_excerpts([part for sample in samples for part in sample.excerpts], settings)
-    # Some cannot share classes with the rest. Each will say why when the model is applied to it.
-    [(usual, _)] = Counter(sample.kind for sample in samples).most_common(1)
-    alike = [sample for sample in samples if sample.kind == usual]
-    return fit_excerpts([part for sample in alike for part in sample.excerpts], settings)
+def _fit(images: list[Path], settings: Settings, run_all: RunAll) -> Fitted:
+    """Every image is sampled, since a class may be in just a few."""
+
+    def gather(requests: list[Request]) -> list[list[Any]]:
+        tasks = [Sampling(images[tile], settings, draw, budget) for tile, budget, draw in requests]
+        results = dict(sorted(run_all(sample_one, tasks), key=lambda pair: pair[0]))
+        read = {position: found for position, found in results.items() if not isinstance(found, Failure)}
+        if not read:
+            raise AcsfcmError(f"No image could be sampled. {tasks[0].image}: {results[0].reason}")
+        colours = (
+            {key: [part.colours for part in found] for key, found in read.items()} if settings.deep else read
+        )
+        kept = set(sharing_classes(colours, settings))
+        return [read[position] if position in kept else [] for position in results]
+
+    fitting = replace(settings, threads=None)
+    if settings.deep:
+        from acsfcm.methods.deep_classes import fit_deep_classes
+
+        found = gather([Request(tile, 0, PixelDraw()) for tile in range(len(images))])
+        return fit_deep_classes([part for parts in found for part in parts], fitting)
+    return fit_classes(Sampler(len(images), gather), fitting, len(images))
 
 
 def _stamp(images: list[Path], settings: Settings) -> str:
@@ -57,26 +71,13 @@ class SharedModel:
 
     def fit(self, images: Sequence[Found], settings: Settings, run_all: RunAll) -> list[str]:
         """Write the model, unless it is there from the same images and settings. Returns the fit's notes."""
-        chosen = [self._folder / images[index].name for index in scattered(len(images), MOST_SAMPLED)]
-        stamp = _stamp(chosen, settings)
+        paths = [self._folder / image.name for image in images]
+        stamp = _stamp(paths, settings)
         if (notes := self._manifest.finished(stamp)) is not None:
             return notes
-        tasks = [Sampling(image, settings, 1 / len(chosen)) for image in chosen]
-        results = [result for _, result in sorted(run_all(sample_one, tasks), key=lambda pair: pair[0])]
-        if not (samples := [result for result in results if isinstance(result, Sampled)]):
-            raise AcsfcmError(f"No image could be sampled. {chosen[0]}: {results[0].reason}")
-        fitted = _fit(samples, replace(settings, threads=None))
+        fitted = _fit(paths, settings, run_all)
         text, notes = fitted.model.to_json(), list(fitted.notes)
         self._manifest.write(
             {MODEL: lambda path: path.write_text(text, encoding="utf-8")}, notes, stamp=stamp
         )
         return notes
-
-    def applied(self, settings: Settings) -> Settings:
-        """The settings that `--model model.json` would give."""
-        return settings.applying(self.path)
-
-    def remove_if_stale(self, settings: Settings) -> None:
-        """An earlier run's model no longer describes the masks. One that was edited is not ours to remove."""
-        if self.path.is_file() and self.path.resolve() not in map(Path.resolve, input_files(settings)):
-            self._manifest.write({})

@@ -16,10 +16,11 @@ from acsfcm.batch.workers import Failure
 from acsfcm.errors import AcsfcmError
 from acsfcm.export.outputs import MASK
 from acsfcm.io.read import peek_pixels
+from acsfcm.jobs.sampling import sample_file
 from acsfcm.jobs.saving import Saved
-from acsfcm.jobs.single import Job, JobRun, naming_errors, read_image
-from acsfcm.jobs.streamed import excerpts_of_file, should_stream
-from acsfcm.methods.pipeline import excerpts_of
+from acsfcm.jobs.single import Job, JobRun, naming_errors
+from acsfcm.jobs.streamed import should_stream
+from acsfcm.methods.sampler import Draw
 from acsfcm.settings import Settings
 
 if TYPE_CHECKING:
@@ -52,13 +53,8 @@ class Done(NamedTuple):
 class Sampling(NamedTuple):
     image: Path
     settings: Settings
-    share: float
-
-
-class Sampled(NamedTuple):
-    kind: tuple[Any, ...]
-    """Images of one kind can always be fitted together."""
-    excerpts: list[Any]
+    draw: Draw
+    budget: int
 
 
 def _room(
@@ -161,16 +157,10 @@ def segment_one(task: Task, allowance: Allowance | None) -> Done | Failure:
     return done
 
 
-def _sample(task: Sampling, allowance: Allowance | None) -> Sampled:
+def _sample(task: Sampling, allowance: Allowance | None) -> list[Any]:
     with _room(allowance, task.image, task.settings):
-        if should_stream(task.image, task.settings):
-            excerpts = excerpts_of_file(*task)
-            page = excerpts[0].picture
-        else:
-            source = read_image(task.image, task.settings)
-            excerpts, page = excerpts_of(source, task.settings, task.share), source.pages[0]
-    return Sampled((page.bands, page.is_color, page.pixels.dtype.name, page.white), excerpts)
+        return sample_file(*task)
 
 
-def sample_one(task: Sampling, allowance: Allowance | None) -> Sampled | Failure:
+def sample_one(task: Sampling, allowance: Allowance | None) -> list[Any] | Failure:
     return _failing_alone(task.image, partial(_sample, task, allowance))

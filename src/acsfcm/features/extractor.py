@@ -1,37 +1,48 @@
 """How pixels become feature vectors.
 
 Whatever is measured on a whole image or folder is stored in the extractor. A pixel's features then
-depend only on the extractor and on pixels within its `halo`, which makes saved models and tiles exact.
+depend only on that and on the pixels within its `halo`, which makes saved models and tiles exact.
 """
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
-from acsfcm.features import smoothing, texture
+from acsfcm.features import smoothing, texture, value_range, volume
 from acsfcm.features.colour import IN_STORED_UNITS, NEEDS_RGB, colour_names, colour_planes
+from acsfcm.features.frame import Frame, voxel_steps
 from acsfcm.features.levels import Levels, Planes, full_scale, measure_levels
-from acsfcm.features.sampling import Excerpt, Frame
+from acsfcm.features.sampling import PixelSample
 from acsfcm.image import Image, Window
 from acsfcm.settings import Settings
-from acsfcm.threads import spans
+from acsfcm.threads import map_threads, spans
 
 _BLOCK_VALUES = 3 << 17  # pixels × bands worked on at once; with fewer, threads queue for the GIL
 _BLOCK_RESULTS = 8  # values a pixel that a block of that size may produce
 _TILE = 128
+_VOLUME_TILE = 48, 40, 256
 _MEASURED_PIXELS = 8192
 
 
-def halo_of(smooth: object, textured: object) -> int:
+def halo_of(is_smoothed: object, is_textured: object, dimensions: int = 2) -> int:
     """How far away a pixel can be and still bear on another's features."""
-    return (smoothing.HALO if smooth else 0) + (texture.HALO if textured else 0)
+    halos = (
+        (smoothing.HALO, texture.HALO) if dimensions == 2 else (volume.SMOOTHING_HALO, volume.TEXTURE_HALO)
+    )
+    return (halos[0] if is_smoothed else 0) + (halos[1] if is_textured else 0)
 
 
-def sampling_margin(settings: Settings) -> int:
+def sampling_margin(is_smoothed: object, is_textured: object, dimensions: int) -> int:
     """How much of their surroundings the pixels that classes are fitted on must bring along."""
-    return (smoothing.NEAR_HALO if settings.smooth else 0) + (texture.HALO if settings.texture else 0)
+    if is_smoothed and dimensions == 2:
+        return smoothing.NEAR_HALO + halo_of(False, is_textured)
+    return halo_of(is_smoothed, is_textured, dimensions)
 
 
 def row_windows(picture: Image, results: int = 1) -> list[Window]:
@@ -53,10 +64,12 @@ class FeatureExtractor:
     position_scale: float = 0.0
     noise: smoothing.Noise | None = None
     texture: float = 0.0
+    dimensions: int = 2
+    """3 if position and neighbours reach across a volume's pages."""
 
     @property
     def halo(self) -> int:
-        return halo_of(self.noise, self.texture)
+        return halo_of(self.noise, self.texture, self.dimensions)
 
     @property
     def colour_count(self) -> int:
@@ -64,8 +77,12 @@ class FeatureExtractor:
 
     @property
     def names(self) -> list[str]:
-        extras = (texture.NAMES if self.texture else []) + (["x", "y"] if self.position_scale else [])
-        return colour_names(self.color, self.bands) + extras
+        names = list(colour_names(self.color, self.bands))
+        if self.texture:
+            names += texture.NAMES if self.dimensions == 2 else volume.TEXTURE_NAMES
+        if self.position_scale:
+            names += ["x", "y", "z"][: self.dimensions]
+        return names
 
     @property
     def unit(self) -> float:
@@ -86,40 +103,52 @@ class FeatureExtractor:
                 f"The classes were fitted on {self.bands} band(s), and this image has {picture.bands}."
             )
         scale = full_scale(picture)
-        if scale == self.full_scale:
+        if scale == self.full_scale and not picture.white:
             return self.levels
-        if scale and self.color != "bands" and self.levels == Levels(0, self.full_scale or 0):
-            return Levels(0.0, scale)
+        if self.color == "bands":
+            if self.full_scale in (scale, full_scale(replace(picture, white=None))):
+                return self.levels
+        elif scale and self.levels.low == 0:
+            is_same_type = self.full_scale == full_scale(replace(picture, white=None))
+            if is_same_type or self.levels.high == self.full_scale:
+                return Levels(0.0, scale)
+        elif scale == self.full_scale:
+            return self.levels
         depths = (
             f"{int(most).bit_length()}-bit" if most else "floating-point or signed"
             for most in (self.full_scale, scale)
         )
         raise AcsfcmError("The classes were fitted on {} values, and this image has {} ones.".format(*depths))
 
-    def windows(self, picture: Image, results: int = 1) -> list[Window]:
-        """Blocks that cover the picture, sized for `features`."""
+    def check_range(self, samples: Sequence[PixelSample]) -> None:
+        """Refuse the image that these were drawn from, if its values may be on another scale."""
+        image = samples[0].image
+        levels = self.levels_for(image)
+        if not image.white:
+            values = [sample.values(max(_MEASURED_PIXELS // len(samples), 16)) for sample in samples]
+            if full_scale(image) == self.full_scale:
+                value_range.check_same_scale(levels, values)
+            elif image.pixels.dtype == np.uint16:
+                value_range.check_uses_sixteen_bits(values)
+
+    def windows(self, picture: Image, results: int = 1) -> list[Any]:
+        """Blocks that cover the page or volume, sized for `features`."""
+        if picture.is_stack:
+            return list(product(*map(spans, picture.shape, _VOLUME_TILE)))
         if not self.halo:
             return row_windows(picture, results)
         height, width = picture.shape
-        return [
-            (rows, columns)
-            for rows in spans(height, max(_TILE, _TILE**2 // width))
-            for columns in spans(width, _TILE)
-        ]
+        return list(product(spans(height, max(_TILE, _TILE**2 // width)), spans(width, _TILE)))
 
-    def features(self, picture: Image, window: Window, frame: Frame | None = None) -> Planes:
-        """(features, pixels) for a window of the picture. Position is added if `frame` is given."""
-        rows, columns = window
+    def features(self, picture: Image, window: tuple[slice, ...], frame: Frame | None = None) -> Planes:
+        """(features, pixels) for a window of the page or volume. Position is added if `frame` is given."""
         if self.halo:
             planes = self._with_surroundings(picture, window)
         else:
             planes = self.colours(picture.pixels[window], picture)
         if not (self.position_scale and frame):
             return planes
-        places = frame.places(
-            np.arange(rows.start, rows.stop)[:, None], np.arange(columns.start, columns.stop)
-        )
-        return self.with_places(planes, places.reshape(2, -1))
+        return self.with_places(planes, frame.places(*np.ogrid[window]).reshape(len(window), -1))
 
     def colours(self, values: NDArray[np.generic], picture: Image) -> Planes:
         return colour_planes(values, self.color, self.levels_for(picture), picture.is_color)
@@ -127,22 +156,59 @@ class FeatureExtractor:
     def with_places(self, planes: Planes, places: NDArray[np.float32]) -> Planes:
         return np.vstack([planes, places * np.float32(self.position_scale)])
 
-    def _with_surroundings(self, picture: Image, window: Window) -> Planes:
+    def _with_surroundings(self, picture: Image, window: tuple[slice, ...]) -> Planes:
+        planes, valid = self._padded_colours(picture, window)
+        if picture.is_stack:
+            if self.noise:
+                planes = volume.smooth(planes, valid, self.noise, voxel_steps(picture))
+            if self.texture:
+                valid = smoothing.trimmed(valid, planes.shape[1:])
+                planes = volume.with_texture(planes, valid, self.texture, voxel_steps(picture))
+        else:
+            if self.noise:
+                planes = smoothing.smooth(planes, valid, self.noise)
+            if self.texture:
+                planes = texture.with_texture(
+                    planes, smoothing.trimmed(valid, planes.shape[1:]), self.texture
+                )
+        return planes.reshape(len(planes), -1)
+
+    def _padded_colours(self, picture: Image, window: tuple[slice, ...]) -> tuple[Planes, Planes]:
+        """The window with its halo, and 1 where a pixel is valid. Outside the picture none is."""
         halo = self.halo
         wide = tuple(slice(max(axis.start - halo, 0), axis.stop + halo) for axis in window)
         values = picture.pixels[wide]
+        starts = [max(halo - axis.start, 0) for axis in window]
+        inside = tuple(
+            slice(start, start + length) for start, length in zip(starts, values.shape, strict=False)
+        )
         shape = tuple(axis.stop - axis.start + 2 * halo for axis in window)
-        top, left = (max(halo - axis.start, 0) for axis in window)
-        inside = np.s_[..., top : top + values.shape[0], left : left + values.shape[1]]
         valid, padded = np.zeros(shape, np.float32), np.zeros((self.colour_count, *shape), np.float32)
         valid[inside] = 1 if picture.valid is None else picture.valid[wide]
-        padded[inside] = self.colours(values, picture).reshape(-1, *values.shape[:2])
-        planes = padded if picture.valid is None else padded * valid
-        if self.noise:
-            planes = smoothing.smooth(planes, valid, self.noise)
-        if self.texture:
-            planes = texture.with_texture(planes, smoothing.trimmed(valid, planes.shape), self.texture)
-        return planes.reshape(len(planes), -1)
+        padded[:, *inside] = self.colours(values, picture).reshape(-1, *values.shape[:-1])
+        return padded if picture.valid is None else padded * valid, valid
+
+
+def feature_planes(
+    extractor: FeatureExtractor,
+    image: Image,
+    frame: Frame | None,
+    threads: int | None,
+    pages: slice | None = None,
+) -> Planes:
+    """(features, *shape) for a whole page or volume, or for these pages of a volume."""
+    first = pages.start if pages else 0
+    part = replace(image, pixels=image.pixels[pages]) if pages else image
+    count = len(extractor.names) - (extractor.dimensions if extractor.position_scale and not frame else 0)
+    planes = np.empty((count, *part.shape), np.float32)
+
+    def fill(window: tuple[slice, ...]) -> None:
+        block = planes[:, *window]
+        window = (slice(window[0].start + first, window[0].stop + first), *window[1:])
+        block[...] = extractor.features(image, window, frame).reshape(block.shape)
+
+    map_threads(fill, extractor.windows(part), threads)
+    return planes
 
 
 def _default_space(picture: Image, values: list[NDArray[np.generic]]) -> str:
@@ -152,40 +218,45 @@ def _default_space(picture: Image, values: list[NDArray[np.generic]]) -> str:
     return "gray" if picture.is_color else "bands"
 
 
-def ring_colours(extractor: FeatureExtractor, excerpts: list[Excerpt]) -> Planes:
-    """(features, count, 9) colours of the excerpts' neighbourhoods."""
-    return np.hstack([extractor.colours(part.rings, part.picture) for part in excerpts]).reshape(
-        extractor.colour_count, -1, 9
-    )
+def ring_colours(extractor: FeatureExtractor, samples: Sequence[PixelSample]) -> Planes:
+    """(features, count, 9) colours of the samples' neighbourhoods."""
+    colours = np.hstack([extractor.colours(sample.rings, sample.image) for sample in samples])
+    return colours.reshape(extractor.colour_count, -1, 9)
 
 
-def measure_extractor(excerpts: list[Excerpt], settings: Settings) -> FeatureExtractor:
-    """The extractor that the settings ask for. A colour picture leads, if there is one."""
-    lead = next((part.picture for part in excerpts if part.picture.is_color), excerpts[0].picture)
-    values = [part.values(max(_MEASURED_PIXELS // len(excerpts), 16)) for part in excerpts]
+def measure_extractor(samples: Sequence[PixelSample], settings: Settings) -> FeatureExtractor:
+    """The extractor that the settings ask for. A colour picture of the usual depth leads, if there is one."""
+    usual = Counter(full_scale(sample.image) for sample in samples).most_common(1)[0][0]
+    images = [sample.image for sample in samples if full_scale(sample.image) == usual]
+    lead = next((image for image in images if image.is_color), images[0])
+    values = [sample.values(max(_MEASURED_PIXELS // len(samples), 16)) for sample in samples]
     color = settings.color or _default_space(lead, values)
     if color == "gray" and not settings.color:
-        color = _default_space(lead, [part.values(1 << 30) for part in excerpts])
+        color = _default_space(lead, [sample.values() for sample in samples])
     if color in NEEDS_RGB and lead.bands not in (1, 3):
         raise AcsfcmError(
             f"--color {color} needs a colour picture, and this one has {lead.bands} bands. Use bands or gray."
         )
     alike = [
         part.ravel()
-        for part, excerpt in zip(values, excerpts, strict=True)
-        if full_scale(excerpt.picture) == full_scale(lead)
+        for part, sample in zip(values, samples, strict=True)
+        if full_scale(sample.image) == full_scale(lead)
     ]
     levels = measure_levels(lead, np.concatenate(alike), as_colour=color != "bands")
-    extractor = FeatureExtractor(color, lead.bands, full_scale(lead), levels, texture=settings.texture or 0.0)
-    if not (settings.spatial or settings.smooth):
+    extractor = FeatureExtractor(color, lead.bands, full_scale(lead), levels)
+    if not (settings.spatial or settings.smooth or settings.texture):
         return extractor
     colours = np.hstack(
-        [extractor.colours(part, excerpt.picture) for part, excerpt in zip(values, excerpts, strict=True)]
+        [extractor.colours(part, sample.image) for part, sample in zip(values, samples, strict=True)]
     )
     spread = float(np.sqrt(colours.var(axis=1, dtype=np.float64).sum()))
-    noise = (
-        smoothing.measure_noise(ring_colours(extractor, excerpts), spread, settings.smooth)
-        if settings.smooth
-        else None
+    noise = None
+    if settings.smooth:
+        noise = smoothing.measure_noise(ring_colours(extractor, samples), spread, settings.smooth)
+    return replace(
+        extractor,
+        position_scale=(settings.spatial or 0.0) * spread,
+        noise=noise,
+        texture=settings.texture or 0.0,
+        dimensions=samples[0].dimensions,
     )
-    return replace(extractor, position_scale=(settings.spatial or 0.0) * spread, noise=noise)

@@ -1,67 +1,53 @@
-"""The part of a picture that classes are fitted on.
+"""Draw the pixels that classes are fitted on.
 
-Excerpts hold stored values, so those of many tiles or photos can be gathered in one pass, before
+A sample holds stored values, so those of many tiles or photos can be gathered in one pass, before
 anything has been measured.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.features.axis_order import AxisOrder
+from acsfcm.features.frame import Frame
 from acsfcm.features.levels import bulk_range
 from acsfcm.image import Image
 
 PIXEL_BUDGET = 1 << 18
 MOST_VALUES = 1 << 23  # pixels × bands
-_PATCH = 4  # side of the squares drawn when features need their surroundings
+_PATCH = 4  # side of the squares or cubes drawn when features need their surroundings
 _MOSAIC_COLUMNS = 8
 _PIXELS_PER_RING = 128
-_RING = np.array([(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1)]).T
+_RING_ROWS, _RING_COLUMNS = np.indices((3, 3)).reshape(2, -1) - 1
 
 Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
-class Frame:
-    """Where a window lies in its whole image."""
-
-    top: int
-    left: int
-    height: int
-    width: int
-
-    @classmethod
-    def whole(cls, picture: Image) -> "Frame":
-        return cls(0, 0, *picture.shape)
-
-    def places(self, rows: NDArray[Any], columns: NDArray[Any]) -> NDArray[np.float32]:
-        """x and y from the image's centre, in units that give any image a spread of 1."""
-        unit = ((self.height**2 + self.width**2) / 12) ** 0.5
-        x, y = (
-            (columns + (self.left + 0.5 - self.width / 2)) / unit,
-            (rows + (self.top + 0.5 - self.height / 2)) / unit,
-        )
-        return np.array(np.broadcast_arrays(x, y), np.float32)
-
-
-@dataclass(frozen=True)
-class Excerpt:
-    picture: Image
+class PixelSample:
+    image: Image
     """The pixels drawn, with whatever surroundings their features need."""
     chosen: Indices | None
     """Flat indices of those to fit on; None for all."""
     places: NDArray[np.float32] | None
+    """Where those lie in their whole image, if asked for."""
     weight: float
     """How many pixels each stands for."""
     rings: NDArray[Any]
     """(count, 9, bands): whole 3×3 neighbourhoods to measure noise on, if asked for."""
 
-    def values(self, most: int) -> NDArray[Any]:
+    @property
+    def dimensions(self) -> int:
+        return len(self.image.shape if self.places is None else self.places)
+
+    def values(self, most: int = 1 << 30) -> NDArray[Any]:
         """Up to about `most` of the chosen pixels, as (count, bands)."""
-        flat = self.picture.pixels.reshape(-1, self.picture.bands)
+        flat = self.image.pixels.reshape(-1, self.image.bands)
         count = len(flat) if self.chosen is None else len(self.chosen)
         picks = scattered(count, most)
         return flat.take(picks if self.chosen is None else self.chosen[picks], axis=0)
@@ -84,111 +70,176 @@ def scattered(count: int, most: int) -> Indices:
     return np.minimum((places * (count / most)).astype(np.intp), count - 1)
 
 
-def valid_pixels(picture: Image, most: int) -> tuple[Indices, int]:
+def valid_pixels(image: Image, most: int) -> tuple[Indices, int]:
     """Flat indices of up to `most` valid pixels, and how many valid ones there are."""
-    size = picture.shape[0] * picture.shape[1]
-    if picture.valid is None:
+    size = math.prod(image.shape)
+    if image.valid is None:
         return scattered(size, most), size
-    count = int(np.count_nonzero(picture.valid))
+    count = int(np.count_nonzero(image.valid))
     if count <= 8 * most:
-        return np.flatnonzero(picture.valid)[scattered(count, most)], count
+        return np.flatnonzero(image.valid)[scattered(count, most)], count
     drawn = scattered(size, most * size // count + 1)
-    return drawn[picture.valid.ravel()[drawn]], count
+    return drawn[image.valid.ravel()[drawn]], count
 
 
-def valid_values(picture: Image, most: int = 4096) -> NDArray[Any]:
-    return picture.pixels.reshape(-1, picture.bands).take(valid_pixels(picture, most)[0], axis=0)
+def valid_values(image: Image, most: int = 4096) -> NDArray[Any]:
+    return image.pixels.reshape(-1, image.bands).take(valid_pixels(image, most)[0], axis=0)
 
 
-def _gather(picture: Image, rows: Indices, columns: Indices) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    """Values at any coordinates, and whether each is a valid pixel of the picture."""
-    height, width = picture.shape
-    inside = ((rows >= 0) & (rows < height)) & ((columns >= 0) & (columns < width))
-    flat = rows.clip(0, height - 1) * width + columns.clip(0, width - 1)
-    values = picture.pixels.reshape(-1, picture.bands).take(flat, axis=0)
-    return values, inside if picture.valid is None else inside & picture.valid.ravel()[flat]
+def _gather(image: Image, indices: Sequence[Indices]) -> tuple[NDArray[Any], NDArray[np.bool_], Indices]:
+    """Values at any coordinates, whether each is a valid pixel of the image, and its flat index."""
+    is_valid: Any = True
+    flat: Any = 0
+    for index, length in zip(indices, image.shape, strict=True):
+        is_valid = is_valid & ((index >= 0) & (index < length))
+        flat = flat * length + index.clip(0, length - 1)
+    if image.valid is not None:
+        is_valid &= image.valid.ravel()[flat]
+    return image.pixels.reshape(-1, image.bands).take(flat, axis=0), is_valid, flat
 
 
-def _rings(picture: Image, centres: Indices) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    rows, columns = np.divmod(centres[:, None], picture.shape[1])
-    return _gather(picture, rows + _RING[0], columns + _RING[1])
+def _rings(image: Image, centres: Indices) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    *page, rows, columns = (index[:, None] for index in np.unravel_index(centres, image.shape))
+    return _gather(image, [*page, rows + _RING_ROWS, columns + _RING_COLUMNS])[:2]
 
 
-def hot_pixels(picture: Image, among: Indices | None) -> Indices:
+def hot_pixels(image: Image, among: Indices | None) -> Indices:
     """Positions in `among` (None: all pixels) of far-off values with hardly any like them around."""
-    usual = valid_values(picture, 1024)
+    usual = valid_values(image, 1024)
     if len(usual) < 200:
         return np.empty(0, np.intp)
     low, high = bulk_range(usual, 0.02)
     low, high = low - 2 * (high - low), high + 2 * (high - low)
-    if high == low or (picture.pixels.dtype == np.uint8 and low <= 0 and high >= 255):
+    if high == low or (image.pixels.dtype == np.uint8 and low <= 0 and high >= 255):
         return np.empty(0, np.intp)
-    flat = picture.pixels.reshape(-1, picture.bands)
+    flat = image.pixels.reshape(-1, image.bands)
     values = flat if among is None else flat.take(among, axis=0)
     suspects = np.unique(
-        np.flatnonzero((values < np.float64(low)) | (values > np.float64(high))) // picture.bands
+        np.flatnonzero((values < np.float64(low)) | (values > np.float64(high))) // image.bands
     )
-    around, is_valid = _rings(picture, suspects if among is None else among[suspects])
+    around, is_valid = _rings(image, suspects if among is None else among[suspects])
     is_far = ((around < np.float64(low)) | (around > np.float64(high))).any(axis=2) & is_valid
     return suspects[is_far.sum(axis=1) <= 2]
 
 
-def take_excerpt(
-    picture: Image,
+class _Drawn(NamedTuple):
+    image: Image
+    chosen: Indices | None
+    """Flat indices into `image`; None for all."""
+    sources: Indices | None
+    """Flat indices of the same pixels in the image that they were drawn from; None for all."""
+    population: int
+
+
+def _holding(source: Image, pixels: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> Image:
+    return Image(pixels, source.is_color, valid, source.white, spacing=source.spacing)
+
+
+def _every_pixel(image: Image) -> _Drawn:
+    whole = _holding(image, image.pixels, image.valid)
+    if image.valid is None:
+        return _Drawn(whole, None, None, math.prod(image.shape))
+    chosen = np.flatnonzero(image.valid)
+    return _Drawn(whole, chosen, chosen, len(chosen))
+
+
+def _single_pixels(image: Image, budget: int) -> _Drawn:
+    sources, population = valid_pixels(image, budget)
+    values = image.pixels.reshape(-1, image.bands).take(sources, axis=0)
+    return _Drawn(_holding(image, values[None]), None, sources, population)
+
+
+def _patches(image: Image, budget: int, margin: int) -> _Drawn:
+    """Small squares or cubes, each with its margin, laid side by side as a mosaic."""
+    side, dimensions = _PATCH + 2 * margin, len(image.shape)
+    centres, population = valid_pixels(image, max(4 * budget // side**dimensions, 1))
+    # The axes are (mosaic row, the patch's own but its last, mosaic column, the patch's last).
+    offsets = [np.expand_dims(offset, -2) for offset in np.indices((side,) * dimensions, sparse=True)]
+    spare = -len(centres) % _MOSAIC_COLUMNS  # filled up from outside the image
+    indices = [
+        np.pad(centre, (0, spare), constant_values=-side).reshape(
+            -1, *[1] * (dimensions - 1), _MOSAIC_COLUMNS, 1
+        )
+        + (offset - side // 2)
+        for centre, offset in zip(np.unravel_index(centres, image.shape), offsets, strict=True)
+    ]
+    values, is_valid, flat = _gather(image, indices)
+    is_core = np.expand_dims(np.pad(np.ones((_PATCH,) * dimensions, bool), margin), -2)
+    chosen = np.flatnonzero(is_valid & is_core)
+    shape = (len(values) * side, *[side] * (dimensions - 2), _MOSAIC_COLUMNS * side)
+    mosaic = _holding(image, values.reshape(*shape, image.bands), is_valid.reshape(shape))
+    return _Drawn(mosaic, chosen, flat.ravel()[chosen], population)
+
+
+def _spelled_out(indices: Indices | None, count: int) -> Indices:
+    return np.arange(count) if indices is None else indices
+
+
+def sample_pixels(
+    image: Image,
     budget: int = PIXEL_BUDGET,
     *,
-    halo: int = 0,
+    margin: int = 0,
     frame: Frame | None = None,
     rings: bool = False,
     keep_hot: bool = False,
-) -> Excerpt | None:
-    """About `budget` valid pixels, spread evenly; None if there are none.
+) -> PixelSample | None:
+    """About `budget` valid pixels of a page or a volume, spread evenly; None if it has none.
 
-    With a `halo`, fewer are drawn, in small squares with that margin. With a `frame`, places are kept.
+    With a `margin`, fewer are drawn, each with that much of its surroundings. With a `frame`, places are kept.
     """
-    height, width = picture.shape
-    budget = max(min(budget, MOST_VALUES // picture.bands), 1)
-    side = _PATCH + 2 * halo
-    is_whole = height * width <= budget * (4 if halo else 1)
-    if is_whole and picture.valid is None and frame is None:
-        drawn, count = None, height * width
-    else:
-        most = height * width if is_whole else max(4 * budget // side**2, 1) if halo else budget
-        drawn, count = valid_pixels(picture, most)
-        if not len(drawn):
-            return None
+    if image.valid is not None and not image.valid.any():
+        return None
+    stored_shape = image.shape
+    order = AxisOrder.of(image) if image.is_stack else None
+    if order:
+        image = order.standard(image)
 
-    if is_whole:
-        part, chosen = picture, drawn
-    elif not halo:
-        assert drawn is not None
-        values = picture.pixels.reshape(-1, picture.bands).take(drawn, axis=0)
-        part, chosen = Image(values[None], picture.is_color, None, picture.white), None
+    budget = max(min(budget, MOST_VALUES // image.bands), 1)
+    if math.prod(image.shape) <= budget * (4 if margin else 1):
+        drawn = _every_pixel(image)
     else:
-        assert drawn is not None
-        steps = np.arange(side) - halo - _PATCH // 2
-        rows, columns = (axis[:, None, None] for axis in np.divmod(drawn, width))
-        # Squares lie side by side; the last row of them is filled up from outside the picture.
-        spare = ((0, -len(drawn) % _MOSAIC_COLUMNS), (0, 0), (0, 0))
-        rows, columns = (np.pad(axis, spare, constant_values=-side) for axis in (rows, columns))
-        rows = rows.reshape(-1, 1, _MOSAIC_COLUMNS, 1) + steps[:, None, None]
-        columns = columns.reshape(-1, 1, _MOSAIC_COLUMNS, 1) + steps
-        values, is_valid = _gather(picture, rows, columns)
-        shape = (-1, _MOSAIC_COLUMNS * side)
-        part = Image(
-            values.reshape(*shape, picture.bands), picture.is_color, is_valid.reshape(shape), picture.white
-        )
-        chosen = np.flatnonzero(is_valid & np.pad(np.ones((_PATCH, _PATCH), bool), halo)[:, None])
-        drawn = (rows * width + columns).ravel()[chosen]
+        drawn = _patches(image, budget, margin) if margin else _single_pixels(image, budget)
+    part, chosen, sources, population = drawn
+    size = population if sources is None else len(sources)
+    if not size:
+        return None
 
-    size = count if drawn is None else len(drawn)
-    hot = np.empty(0, np.intp) if keep_hot else hot_pixels(picture, drawn)
+    hot = np.empty(0, np.intp) if keep_hot else hot_pixels(image, sources)
     if 0 < len(hot) < size:
-        chosen = np.delete(np.arange(size) if chosen is None else chosen, hot)
-        drawn = chosen if drawn is None else np.delete(drawn, hot)
-    places = None if frame is None or drawn is None else frame.places(*np.divmod(drawn, width))
-    around = np.empty((0, 9, picture.bands), picture.pixels.dtype)
+        chosen, sources = (np.delete(_spelled_out(indices, size), hot) for indices in (chosen, sources))
+    around = np.empty((0, 9, image.bands), image.pixels.dtype)
     if rings:
-        around, is_valid = _rings(picture, valid_pixels(picture, max(budget // _PIXELS_PER_RING, 8))[0])
+        around, is_valid = _rings(image, valid_pixels(image, max(budget // _PIXELS_PER_RING, 8))[0])
         around = around[is_valid.all(axis=1)]
-    return Excerpt(part, chosen, places, count / size, around)
+
+    if order:
+        sources = order.stored_indices(_spelled_out(sources, size), image.shape)
+    if order and part.is_stack:
+        chosen, part = order.stored_indices(_spelled_out(chosen, size), part.shape), order.stored(part)
+    places = frame.places(*np.unravel_index(_spelled_out(sources, size), stored_shape)) if frame else None
+    return PixelSample(part, chosen, places, population / size, around)
+
+
+def neighbourhoods(image: Image, budget: int) -> tuple[Indices, NDArray[Any], float]:
+    """Squares or cubes of side 3 that are wholly valid, spread evenly.
+
+    Returns their centres as (axes, count), their values as (count, pixels, bands), and how many pixels each
+    stands for.
+    """
+    order = AxisOrder.of(image) if image.is_stack else None
+    standard = order.standard(image) if order else image
+    flat, population = valid_pixels(standard, max(min(budget, MOST_VALUES // 8 // image.bands), 1))
+    centres = np.array(
+        np.unravel_index(order.stored_indices(flat, standard.shape) if order else flat, image.shape)
+    )
+    offsets = np.indices([3 if length > 2 else 1 for length in image.shape])
+    offsets = offsets.reshape(len(offsets), 1, -1)
+    values, is_valid, _ = _gather(
+        image, list(centres[..., None] + offsets - offsets.max(axis=2, keepdims=True) // 2)
+    )
+    is_whole = is_valid.all(axis=1)
+    return centres[:, is_whole], values[is_whole], population / max(len(flat), 1)
+
+
+Excerpt = PixelSample  # TEMPORARY

@@ -157,26 +157,44 @@ def _collect(values: F32x2, weight: F32x1, offset: int, margin: int, sums: F32x2
         total[i] += ahead[i] + behind[i]
 
 
-def _vote(planes: Planes, valid: Planes, radius: int, stride: int, patches: bool, tolerance: float) -> Planes:
-    """Weighted means of neighbours, without the margin for which some are missing."""
-    width, rim = valid.shape[1], radius * stride + patches
-    values, valid = planes.reshape(len(planes), -1), valid.ravel()
-    scratch, sums = np.zeros((3, len(valid)), np.float32), np.full((len(planes) + 1, len(valid)), _OWN_VOTE)
+def average_alike(
+    values: Planes,
+    guide: Planes,
+    valid: Planes,
+    width: int,
+    offsets: list[int],
+    patches: bool,
+    tolerance: float,
+) -> Planes:
+    """Means of flat (features, pixels) values, weighted by how alike the pixels are in `guide`.
+
+    A pair of pixels weigh each other alike, so `offsets` lists only the neighbours further on.
+    """
+    scratch, sums = np.zeros((3, len(valid)), np.float32), np.full((len(values) + 1, len(valid)), _OWN_VOTE)
     sums[:-1] *= values
-    # A pair of pixels weigh each other alike, so half of the offsets are enough.
-    for down, across in product(range(radius + 1), range(-radius, radius + 1)):
-        if (down, across) > (0, 0) and down**2 + across**2 <= radius * (radius + 1):
-            offset = stride * (down * width + across)
-            _weigh(values, valid, width, offset, patches, tolerance * len(planes) ** 0.7, scratch)
-            _collect(values, scratch[0], offset, rim * (width + 1), sums)
-    inside = sums.reshape(len(sums), -1, width)[:, rim:-rim, rim:-rim]
-    return inside[:-1] / inside[-1]
+    for offset in offsets:
+        _weigh(guide, valid, width, offset, patches, tolerance * len(values) ** 0.7, scratch)
+        _collect(values, scratch[0], offset, max(offsets), sums)
+    return sums[:-1] / sums[-1]
 
 
-def trimmed(plane: Planes, shape: tuple[int, ...]) -> Planes:
-    """The middle of a plane, or of a stack of planes."""
-    rim = (plane.shape[-1] - shape[-1]) // 2
-    return np.ascontiguousarray(plane[..., rim : rim + shape[-2], rim : rim + shape[-1]])
+def _vote(planes: Planes, valid: Planes, radius: int, stride: int, patches: bool, tolerance: float) -> Planes:
+    """One round of non-local means (Buades et al., 2005), less the margin for which neighbours are missing."""
+    width, rim = valid.shape[1], radius * stride + patches
+    offsets = [
+        stride * (down * width + across)
+        for down, across in product(range(radius + 1), range(-radius, radius + 1))
+        if (down, across) > (0, 0) and down**2 + across**2 <= radius * (radius + 1)
+    ]
+    values = planes.reshape(len(planes), -1)
+    averaged = average_alike(values, values, valid.ravel(), width, offsets, patches, tolerance)
+    return np.ascontiguousarray(averaged.reshape(planes.shape)[:, rim:-rim, rim:-rim])
+
+
+def trimmed(planes: Planes, shape: tuple[int, ...]) -> Planes:
+    """The middle of the last axes, of this shape."""
+    rim = (planes.shape[-1] - shape[-1]) // 2
+    return np.ascontiguousarray(planes[..., *(slice(rim, rim + length) for length in shape)])
 
 
 def smooth(planes: Planes, valid: Planes, noise: Noise) -> Planes:
@@ -190,5 +208,5 @@ def smooth(planes: Planes, valid: Planes, noise: Noise) -> Planes:
     sigmas = np.array(noise.sigmas, np.float32)[:, None, None]
     planes = trimmed(planes, (valid.shape[0] - 2 * _SPECK_HALO, valid.shape[1] - 2 * _SPECK_HALO)) / sigmas
     for settings in _ROUNDS:
-        planes = _vote(planes, trimmed(valid, planes.shape), *settings)
+        planes = _vote(planes, trimmed(valid, planes.shape[1:]), *settings)
     return planes * sigmas

@@ -48,8 +48,18 @@ def with_texture(colours: Planes, valid: Planes, weight: float) -> Planes:
         plane[offset:] = change
         plane[:-offset] += change
     _blur(planes, width, np.empty_like(valid))
-    planes = planes[:-1] / np.maximum(planes[-1], 1)
+    return (
+        weighted(planes, colours, weight)
+        .reshape(len(planes) - 1, -1, width)[:, HALO:-HALO, HALO:-HALO]
+        .copy()
+    )
+
+
+def weighted(sums: Planes, colours: Planes, weight: float) -> Planes:
+    """Features from local sums of the colours, of the changes and, last, of the valid pixels."""
+    count = len(colours)
+    planes = sums[:-1] / np.maximum(sums[-1], 1)
     planes[count:] *= 0.4 * weight
     # A texture's own light and dark specks would split it, so colour moves towards its local mean.
     planes[:count] += max(1 - weight, 0) * (colours - planes[:count])
-    return planes.reshape(len(planes), -1, width)[:, HALO:-HALO, HALO:-HALO].copy()
+    return planes

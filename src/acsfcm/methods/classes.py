@@ -1,6 +1,7 @@
-"""Fit classes to excerpts of one picture or of many."""
+"""Fit classes to the pixels that a sampler draws, from one image or from many."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,26 @@ from acsfcm.engine.condense import joined
 from acsfcm.engine.count import choose_count
 from acsfcm.engine.fcm import Sample, assign
 from acsfcm.engine.fit import FEW_CENTRES, Fit, Plan, fit_centres
+from acsfcm.errors import AcsfcmError
 from acsfcm.features.colour import lightness
 from acsfcm.features.deep import DeepBasis
-from acsfcm.features.extractor import FeatureExtractor, measure_extractor, ring_colours, sampling_margin
-from acsfcm.features.sampling import PIXEL_BUDGET, Excerpt, Frame, take_excerpt
+from acsfcm.features.extractor import (
+    FeatureExtractor,
+    feature_planes,
+    measure_extractor,
+    ring_colours,
+    row_windows,
+    sampling_margin,
+)
+from acsfcm.features.frame import Frame
+from acsfcm.features.sampling import PIXEL_BUDGET, PixelSample, sample_pixels, scattered
 from acsfcm.image import Image
 from acsfcm.methods.model import Model
+from acsfcm.methods.sampler import Sampler
 from acsfcm.settings import Settings
-from acsfcm.threads import map_threads
+
+_CHECKED_PIXELS, _CHECKED_TILES = 8192, 64  # to tell an image's range of values
+_MOST_STRAYS = 256  # from a tile
 
 
 @dataclass(frozen=True)
@@ -29,6 +42,8 @@ class Fitted:
     history: list[float] = field(default_factory=list)
     evidence: dict[str, Any] | None = None
     """Why `auto` chose the count that it did."""
+    seen: Sequence[int] = ()
+    """The tiles that were sampled."""
 
 
 def plan_of(settings: Settings, tolerance: float = 1e-7) -> Plan:
@@ -44,50 +59,77 @@ def plan_of(settings: Settings, tolerance: float = 1e-7) -> Plan:
     )
 
 
-def pixel_budget(settings: Settings) -> int:
-    """How many pixels a fit looks at, over all its excerpts."""
-    return max(PIXEL_BUDGET, settings.sample_size or 0)
+@dataclass(frozen=True)
+class PixelDraw:
+    """Takes from a tile what a fit needs of it."""
 
+    is_smoothed: bool = False
+    is_textured: bool = False
+    needs_places: bool = False
+    needs_rings: bool = False
+    unexplained_by: Model | None = None
+    """For a second look: also take hot pixels, and whatever this model has no class for."""
 
-def excerpt_for(
-    picture: Image, settings: Settings, budget: int, frame: Frame | None = None, keep_hot: bool = False
-) -> Excerpt | None:
-    """What a fit with these settings needs of a picture, or of the tile that `frame` places."""
-    return take_excerpt(
-        picture,
-        budget,
-        halo=sampling_margin(settings),
-        frame=(frame or Frame.whole(picture)) if settings.spatial else None,
-        rings=bool(settings.smooth) or not isinstance(settings.classes, int),
-        keep_hot=keep_hot,
-    )
+    @classmethod
+    def for_fit(cls, settings: Settings) -> "PixelDraw":
+        needs_noise = bool(settings.smooth) or not isinstance(settings.classes, int)
+        return cls(bool(settings.smooth), bool(settings.texture), bool(settings.spatial), needs_noise)
 
-
-def sample_of(excerpt: Excerpt, extractor: FeatureExtractor, threads: int | None = 1) -> Sample:
-    picture = excerpt.picture
-    if extractor.halo:
-        planes = np.empty(
-            (len(extractor.names) - 2 * bool(extractor.position_scale), *picture.shape), np.float32
+    def __call__(self, image: Image, frame: Frame, budget: int) -> list[PixelSample]:
+        margin = sampling_margin(self.is_smoothed, self.is_textured, len(image.shape))
+        sample = sample_pixels(
+            image,
+            budget,
+            margin=margin,
+            frame=frame if self.needs_places else None,
+            rings=self.needs_rings,
+            keep_hot=bool(self.unexplained_by),
         )
+        if sample is None:
+            return []
+        if self.unexplained_by and sample.weight > 1 and not (margin or self.needs_places):
+            return [sample, *_strays(image, self.unexplained_by, sample)]
+        return [sample]
 
-        def fill(window: tuple[slice, slice]) -> None:
-            block = planes[:, window[0], window[1]]
-            block[...] = extractor.features(picture, window).reshape(block.shape)
 
-        map_threads(fill, extractor.windows(picture), threads)
+def _strays(image: Image, model: Model, sample: PixelSample) -> list[PixelSample]:
+    """The pixels that lie farther from every centre than any in the sample does, however few they are."""
+
+    def costs(values: NDArray[Any]) -> NDArray[np.float32]:
+        return model.assign(model.extractor.colours(values, image), "largest").costs
+
+    worst, found = costs(sample.values()).max(), []
+    for page in image.pages:
+        for window in row_windows(page):
+            is_stray = costs(page.pixels[window]).reshape(page.pixels[window].shape[:2]) > 2 * worst
+            found.append(
+                page.pixels[window][is_stray if page.valid is None else is_stray & page.valid[window]]
+            )
+    strays = np.concatenate(found)
+    if not len(strays):
+        return []
+    kept = strays[scattered(len(strays), _MOST_STRAYS)]
+    part = Image(kept[None], image.is_color, None, image.white)
+    return [PixelSample(part, None, None, len(strays) / len(kept), sample.rings[:0])]
+
+
+def sample_of(sample: PixelSample, extractor: FeatureExtractor, threads: int | None = 1) -> Sample:
+    """The sample's pixels as the engine's weighted points."""
+    if extractor.halo:
+        planes = feature_planes(extractor, sample.image, None, threads)
         points = planes.reshape(len(planes), -1)
     else:
-        points = extractor.colours(picture.pixels, picture)
-    if excerpt.chosen is not None:
-        points = points.take(excerpt.chosen, axis=1)
-    if extractor.position_scale and excerpt.places is not None:
-        points = extractor.with_places(points, excerpt.places)
-    return Sample(points, np.full(points.shape[1], excerpt.weight, np.float32))
+        points = extractor.colours(sample.image.pixels, sample.image)
+    if sample.chosen is not None:
+        points = points.take(sample.chosen, axis=1)
+    if extractor.position_scale and sample.places is not None:
+        points = extractor.with_places(points, sample.places)
+    return Sample(points, np.full(points.shape[1], sample.weight, np.float32))
 
 
-def _pixel_noise(extractor: FeatureExtractor, excerpts: list[Excerpt]) -> float:
+def _pixel_noise(extractor: FeatureExtractor, samples: Sequence[PixelSample]) -> float:
     """The variance between pixels two steps apart. Smoothing and texture leave none to speak of."""
-    rings = ring_colours(extractor, excerpts)
+    rings = ring_colours(extractor, samples)
     if extractor.halo or not rings.size:
         return 0.0
     return float(np.square(rings[..., [0, 2]] - rings[..., [2, 8]]).mean(axis=(1, 2)).sum() / 2)
@@ -136,33 +178,40 @@ def fit_sample(
     return Fitted(model, notes, [objective * extractor.unit**2 for objective in fit.history], evidence)
 
 
-def shades_of(excerpt: Excerpt, extractor: FeatureExtractor) -> NDArray[np.float32]:
-    picture = excerpt.picture
-    shades = lightness(extractor.levels_for(picture).planes(picture.pixels), picture.is_color)
-    return shades if excerpt.chosen is None else shades[excerpt.chosen]
+def shades_of(sample: PixelSample, extractor: FeatureExtractor) -> NDArray[np.float32]:
+    return lightness(extractor.levels_for(sample.image).planes(sample.values()), sample.image.is_color)
 
 
-def fit_classes(excerpts: list[Excerpt], settings: Settings) -> Fitted:
-    extractor = measure_extractor(excerpts, settings)
-    sample = joined([sample_of(excerpt, extractor, settings.threads) for excerpt in excerpts])
-    has_no_lightness = extractor.color in ("ab", "hsv")
-    shades = (
-        np.concatenate([shades_of(excerpt, extractor) for excerpt in excerpts]) if has_no_lightness else None
-    )
-    noise = 0.0 if isinstance(settings.classes, int) else _pixel_noise(extractor, excerpts)
-    return fit_sample(sample, extractor, settings, shades, noise)
+def fit_samples(samples: Sequence[PixelSample], settings: Settings) -> Fitted:
+    extractor = measure_extractor(samples, settings)
+    points = joined([sample_of(sample, extractor, settings.threads) for sample in samples])
+    shades = None
+    if extractor.color in ("ab", "hsv"):  # their centres do not tell dark from light
+        shades = np.concatenate([shades_of(sample, extractor) for sample in samples])
+    noise = 0.0 if isinstance(settings.classes, int) else _pixel_noise(extractor, samples)
+    return fit_sample(points, extractor, settings, shades, noise)
 
 
-def fit_pages(pages: tuple[Image, ...], settings: Settings) -> Fitted:
-    """One set of classes for all the pages of an image."""
-
-    def attempt(budget: int, keep_hot: bool) -> Fitted:
-        excerpts = (excerpt_for(page, settings, budget // len(pages), keep_hot=keep_hot) for page in pages)
-        return fit_classes([excerpt for excerpt in excerpts if excerpt], settings)
-
+def fit_classes(sampler: Sampler, settings: Settings, most_tiles: int | None = None) -> Fitted:
+    """One set of classes for all the sampler's tiles, from at most `most_tiles` of them if that is enough."""
+    draw, budget = PixelDraw.for_fit(settings), max(PIXEL_BUDGET, settings.sample_size or 0)
     # For a few centres, a quarter of the usual pixels costs about 0.01% of J.
-    is_easy = isinstance(settings.classes, int) and settings.classes <= FEW_CENTRES
-    is_easy &= len(pages) == 1 and not (settings.sample_size or sampling_margin(settings))
-    fitted = attempt(pixel_budget(settings) // (4 if is_easy else 1), keep_hot=False)
-    # With classes to spare, look harder for rare colours, and let hot pixels have one.
-    return attempt(8 * pixel_budget(settings), keep_hot=True) if fitted.notes else fitted
+    is_few = isinstance(settings.classes, int) and settings.classes <= FEW_CENTRES
+    is_easy = (
+        is_few and sampler.tiles == 1 and not (settings.sample_size or settings.smooth or settings.texture)
+    )
+    drawn = sampler.draw(draw, budget // 4 if is_easy else budget, most_tiles)
+    fitted = fit_samples(drawn.samples, settings)
+    if fitted.notes:  # there are classes to spare, so look harder for rare colours
+        drawn = sampler.draw(replace(draw, unexplained_by=fitted.model), 8 * budget, sampler.tiles)
+        fitted = fit_samples(drawn.samples, settings)
+    return replace(fitted, model=replace(fitted.model, shading=bool(settings.shading)), seen=drawn.seen)
+
+
+def check_model(model: Model, like: Image, sampler: Sampler) -> None:
+    """Refuse an image, of which `like` is any part, that has other bands or may have another range of values."""
+    if model.extractor.dimensions == 3 and like.depth == 1:
+        raise AcsfcmError("The classes were fitted on volumes, with features in depth, and this is not one.")
+    model.extractor.levels_for(like)
+    if not like.white:
+        model.extractor.check_range(sampler.draw(PixelDraw(), _CHECKED_PIXELS, _CHECKED_TILES).samples)

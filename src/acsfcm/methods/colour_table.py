@@ -9,7 +9,8 @@ from acsfcm.engine.fcm import Assignment
 from acsfcm.image import Image, Window
 from acsfcm.jit import ConstU8x1, U16x1, U32x1, kernel
 from acsfcm.methods.labelling import Memberships
-from acsfcm.methods.model import Model, PixelLabeller
+from acsfcm.methods.model import Model
+from acsfcm.methods.pixel_labeller import PixelLabeller
 from acsfcm.threads import map_threads
 
 LEAST_PIXELS = 1 << 26
@@ -55,7 +56,7 @@ def _fetch(rgb: ConstU8x1, table: U32x1, labels: U16x1, costs: U32x1, largest: U
         costs[i] &= ~_LABEL_BITS
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TableLabeller(PixelLabeller):
     """Gives the same labels and memberships; costs are good to 1 part in 16,000."""
 
@@ -64,7 +65,7 @@ class TableLabeller(PixelLabeller):
     def assign(self, window: Window, memberships: Memberships) -> Assignment:
         if memberships != "largest":
             return super().assign(window, memberships)
-        rgb = self.picture.pixels[window].ravel()
+        rgb = (self.evened or self.picture).pixels[window].ravel()
         labels, floats = np.empty(len(rgb) // 3, np.uint16), np.empty((2, len(rgb) // 3), np.float32)
         _fetch(rgb, self.table, labels, *floats.view(np.uint32))
         return Assignment(labels, floats[0], floats[1:])

@@ -13,8 +13,6 @@ from acsfcm.errors import AcsfcmError
 from acsfcm.features.deep import DeepBasis
 from acsfcm.features.extractor import FeatureExtractor
 from acsfcm.features.levels import Planes
-from acsfcm.features.sampling import Frame
-from acsfcm.image import Image, Window
 from acsfcm.io.manifest import OutputManifest
 from acsfcm.methods import model_file
 from acsfcm.methods.labelling import Memberships
@@ -122,28 +120,3 @@ def as_model(model: object) -> Model:
     if isinstance(model, str | os.PathLike):
         return Model.load(model)
     raise AcsfcmError(f"model must be a Model or the path of a saved one, not {type(model).__name__}.")
-
-
-@dataclass(frozen=True)
-class PixelLabeller:
-    """Gives each pixel the class of its own features."""
-
-    model: Model
-    picture: Image
-    frame: Frame
-
-    @property
-    def count(self) -> int:
-        return self.model.count
-
-    @property
-    def m(self) -> float:
-        return self.model.m
-
-    def windows(self, memberships: Memberships) -> list[Window]:
-        centres = len(self.model.labels)
-        needs_all = memberships == "all" or centres > len(set(self.model.labels))  # as merged classes do
-        return self.model.extractor.windows(self.picture, centres if needs_all else 1)
-
-    def assign(self, window: Window, memberships: Memberships) -> Assignment:
-        return self.model.assign(self.model.extractor.features(self.picture, window, self.frame), memberships)

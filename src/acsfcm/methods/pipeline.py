@@ -1,49 +1,55 @@
-"""From a decoded image to its segmentation, by classes or by regions."""
+"""From an analysis and options to a segmentation: choose the method, then label every page."""
 
 import time
 from dataclasses import replace
-from typing import Any
 
 from acsfcm.analysis import Analysis
+from acsfcm.errors import UsageError
 from acsfcm.features.display import display_levels
-from acsfcm.features.sampling import Frame
-from acsfcm.image import Image
-from acsfcm.methods.classes import Fitted, excerpt_for, fit_classes, fit_pages, pixel_budget
+from acsfcm.methods.classes import Fitted, check_model, fit_classes
 from acsfcm.methods.labelling import Labeller, label_page
-from acsfcm.methods.model import PixelLabeller, as_model
+from acsfcm.methods.model import as_model
+from acsfcm.methods.pixel_labeller import pixel_labellers
 from acsfcm.methods.result import Findings, Segmentation
+from acsfcm.methods.sampler import Sampler
+from acsfcm.methods.shading import evened, wants_evening
 from acsfcm.settings import Settings
 
 
-def excerpts_of(source: Image, settings: Settings, share: float) -> list[Any]:
-    """What a fit over many images needs of one, which may take `share` of the sample. They can be pickled."""
-    if settings.deep:
-        from acsfcm.methods.deep_classes import deep_excerpts
+def _given_classes(analysis: Analysis, settings: Settings) -> Fitted | None:
+    """Those of a saved model, or those that the image's own marks teach."""
+    if settings.examples is not None:
+        from acsfcm.methods.examples import learn_for_image
 
-        return deep_excerpts(Analysis(source, settings.threads, settings.deep_model))
-    budget = int(share * pixel_budget(settings) / len(source.pages))
-    return [excerpt for page in source.pages if (excerpt := excerpt_for(page, settings, budget))]
-
-
-def fit_excerpts(excerpts: list[Any], settings: Settings) -> Fitted:
-    """One set of classes for all the images that the excerpts came from."""
-    if settings.deep:
-        from acsfcm.methods.deep_classes import fit_deep_classes
-
-        return fit_deep_classes(excerpts, settings)
-    return fit_classes(excerpts, settings)
+        return learn_for_image(analysis, settings)
+    if settings.model is None:
+        return None
+    model = as_model(settings.model)
+    if model.deep and settings.deep is False:
+        raise UsageError("The model uses deep features: leave out --no-deep.")
+    if settings.deep and not model.deep:
+        raise UsageError("The model has no deep features: leave out --deep.")
+    check_model(model, analysis.image, Sampler.of(analysis.image.pages))
+    return Fitted(model)
 
 
 def _find_classes(analysis: Analysis, settings: Settings) -> tuple[list[Labeller], Findings]:
-    model = None if settings.model is None else as_model(settings.model)
+    image, fitted = analysis.image, _given_classes(analysis, settings)
+    model = fitted.model if fitted else None
+    if fitted and fitted.model.deep and fitted.model.taught:
+        from acsfcm.methods.examples import taught_labellers
+
+        return taught_labellers(analysis, fitted.model), Findings.of_classes(fitted, settings)
     if settings.deep or (model and model.deep):
         from acsfcm.methods.deep_classes import find_deep_classes
 
+        if settings.shading:
+            raise UsageError("--shading is for classes of pixels or of examples, and these are deep classes.")
         return find_deep_classes(analysis, settings, model)
-    pages = analysis.image.pages
-    fitted = Fitted(model) if model else fit_pages(pages, settings)
-    labellers: list[Labeller] = [PixelLabeller(fitted.model, page, Frame.whole(page)) for page in pages]
-    return labellers, Findings.of_classes(fitted, settings)
+    in_even_light = evened(image, model, settings.threads) if wants_evening(settings, model) else None
+    fitted = fitted or fit_classes(Sampler.of((in_even_light or image).volumes), settings)
+    labellers = pixel_labellers(fitted.model, image, in_even_light, settings.threads)
+    return labellers, replace(Findings.of_classes(fitted, settings), evened=in_even_light)
 
 
 def _find(analysis: Analysis, settings: Settings) -> tuple[list[Labeller], Findings]:
@@ -81,7 +87,3 @@ def cut(analysis: Analysis, settings: Settings, measure: bool = False) -> Segmen
 
         chosen_label(settings.objects, result.findings.names, result.count)  # a wrong one fails now
     return result
-
-
-def segment_source(source: Image, settings: Settings, measure: bool = False) -> Segmentation:
-    return cut(Analysis(source, settings.threads, settings.deep_model), settings, measure)

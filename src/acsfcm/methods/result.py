@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from acsfcm.engine.fcm import Floats
 from acsfcm.errors import UsageError
 from acsfcm.features.levels import Levels
+from acsfcm.features.shading_fit import looks_shaded
 from acsfcm.image import Image
 from acsfcm.methods.classes import Fitted
 from acsfcm.methods.labelling import Memberships, Page, fill_memberships, label_page
@@ -20,6 +21,8 @@ from acsfcm.settings import Settings
 
 if TYPE_CHECKING:
     from acsfcm.measure.objects import Objects
+
+_SHADING_ADVICE = "The classes follow a smooth change of brightness. If that is uneven light, add --shading."
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Findings:
     names: dict[int, str] = field(default_factory=dict)
     is_edited: bool = False
     """Whether a person has corrected the labels."""
+    evened: Image | None = None
+    """With `shading`: the image in even light, which is what was classified."""
 
     @classmethod
     def of_classes(cls, fitted: Fitted, settings: Settings) -> "Findings":
@@ -55,6 +60,19 @@ class Findings:
             model,
             names=model.names,
         )
+
+    @property
+    def has_plain_background(self) -> bool:
+        """Whether the classes are just two that were found unaided: things, and their ground."""
+        model = self.model
+        return bool(model and len(model.centers) == 2 and not (model.taught or self.is_edited))
+
+    @property
+    def may_follow_the_light(self) -> bool:
+        settings = self.settings
+        is_by_brightness = self.model and self.model.extractor.color != "ab" and not self.model.deep
+        is_unaided = settings.model is None and settings.examples is None and not self.is_edited
+        return bool(is_by_brightness and is_unaided and not (settings.shading or settings.spatial))
 
     def objective(self, tally: Tally) -> float:
         """J over every pixel, in the centres' units."""
@@ -90,10 +108,16 @@ class Segmentation:
         """The classes, to save or to apply to other pictures; None for regions."""
         return self.findings.model
 
-    @property
+    @cached_property
     def notes(self) -> tuple[str, ...]:
         """What the user should know, such as that there are fewer classes than were asked for."""
-        return self.source.notes + self.findings.notes
+        notes = self.source.notes + self.findings.notes
+        if self.model and self.model.taught:
+            notes += self.model.notes_on(self.tally)
+        middle = self.pages[len(self.pages) // 2]
+        if self.findings.may_follow_the_light and looks_shaded(middle.picture, middle.labels):
+            notes += (_SHADING_ADVICE,)
+        return notes
 
     @cached_property
     def tally(self) -> Tally:
@@ -122,8 +146,17 @@ class Segmentation:
         from acsfcm.measure.objects import chosen_label, find_objects
 
         label = chosen_label(settings.objects, self.findings.names, self.count)
-        certainty = self.membership_planes("largest").reshape(self.labels.shape)
-        return find_objects(self.source, self.labels, label, certainty, settings.min_size)
+        certainty = self.membership_planes("largest").reshape(self.source.shape)
+        evened = self.findings.evened
+        return find_objects(
+            self.source,
+            self.labels,
+            label,
+            certainty,
+            settings.min_size,
+            self.findings.has_plain_background,
+            evened.pixels if evened else None,
+        )
 
     def membership_planes(self, which: Memberships = "all") -> NDArray[np.float32]:
         """(pages, k, height, width); one plane instead of k for "largest"."""

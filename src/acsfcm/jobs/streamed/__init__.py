@@ -43,12 +43,3 @@ def _has_deep_model(settings: Settings) -> bool:
     with suppress(AcsfcmError):  # the run reports a bad model, before it reads any pixels
         return settings.model is not None and as_model(settings.model).deep is not None
     return False
-
-
-def excerpts_of_file(path: Path, settings: Settings, share: float) -> list[Any]:
-    """What a fit over many images needs of this one, which may take `share` of the sample."""
-    from acsfcm.jobs.streamed.scan import open_scan
-    from acsfcm.methods.classes import pixel_budget
-
-    with open_scan(Path(path), settings) as scan:
-        return scan.sampler().draw(int(share * pixel_budget(settings))).excerpts

@@ -18,14 +18,15 @@ from acsfcm.jobs.edited import edited_windows, with_edited_labels
 from acsfcm.jobs.saving import layers_of
 from acsfcm.jobs.streamed.grid import shifted
 from acsfcm.jobs.streamed.overview import Overview
-from acsfcm.jobs.streamed.piece import WindowLabeller
 from acsfcm.jobs.streamed.rasters import TileStore
 from acsfcm.jobs.streamed.scan import Scan
+from acsfcm.jobs.streamed.tile import TileLabeller
 from acsfcm.measure.scale import scale_of
 from acsfcm.methods.classes import Fitted
 from acsfcm.methods.colour_table import TableLabeller, colour_table, is_worth_a_table
 from acsfcm.methods.labelling import label_page
-from acsfcm.methods.model import Model, PixelLabeller
+from acsfcm.methods.model import Model
+from acsfcm.methods.pixel_labeller import PixelLabeller
 from acsfcm.methods.result import Findings, Segmentation
 from acsfcm.methods.tally import Tally, total
 
@@ -71,11 +72,14 @@ class Labelling:
         return tallies
 
     def _label(self, edits: Callable[[Window], Any] | None, window: Window) -> Tally:
-        around = self._labeller(*self._scan.read(window, self._model.extractor.halo))
+        picture, frame = self._scan.read(window, self._model.extractor.halo)
+        around = self._labeller(picture, frame, self._scan.evened(picture, frame))
         edited, tallies = edits(window) if edits else None, []
         for tile in self._scan.grid.tiles_in(window):
-            page = label_page(WindowLabeller(around, tile), 1, self.levels)
-            result = Segmentation(page.picture, (page,), self._tile_findings, self.levels)
+            labeller = TileLabeller(around, tile)
+            page = label_page(labeller, 1, self.levels)
+            findings = replace(self._tile_findings, evened=labeller.evened)
+            result = Segmentation(page.picture, (page,), findings, self.levels)
             if edited is not None:
                 result = with_edited_labels(result, edited[shifted(tile, -window[0].start, -window[1].start)])
             self.store.add(tile, result)

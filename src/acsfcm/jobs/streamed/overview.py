@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.engine.fcm import Assignment
-from acsfcm.features.sampling import Frame
+from acsfcm.features.frame import Frame
 from acsfcm.image import Image, Window
 from acsfcm.io.tiled import TiledTiff
 from acsfcm.methods.labelling import Memberships, Page, label_type
-from acsfcm.methods.model import Model, PixelLabeller
+from acsfcm.methods.model import Model
+from acsfcm.methods.pixel_labeller import PixelLabeller
 from acsfcm.methods.result import Segmentation
 from acsfcm.methods.tally import Tally
 
@@ -20,7 +21,7 @@ MOST_PIXELS = 4_000_000
 _MOST_BYTES = 1 << 25
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Recalled(PixelLabeller):
     certainty: NDArray[np.float32]
 
@@ -41,8 +42,7 @@ class Overview:
         self._tiff, self._model = tiff, model
         self._pixels: NDArray[Any] = np.empty((*shape, tiff.bands), tiff.dtype)
         self._labels = np.empty(shape, label_type(model.count))
-        # Features that look at a pixel's neighbours cannot be had again from a reduced picture.
-        self._certainty = np.empty(shape, np.float32) if shows_uncertainty and model.extractor.halo else None
+        self._certainty = np.empty(shape, np.float32) if shows_uncertainty else None
 
     def add(self, tile: Window, result: Segmentation) -> None:
         step = self.step
@@ -57,5 +57,7 @@ class Overview:
         valid = None if self._labels.all() else self._labels > 0
         picture = Image(self._pixels, self._tiff.is_color, valid, self._tiff.white)
         plain = (self._model, picture, Frame.whole(picture))
-        labeller = PixelLabeller(*plain) if self._certainty is None else _Recalled(*plain, self._certainty)
+        labeller = (
+            PixelLabeller(*plain) if self._certainty is None else _Recalled(*plain, certainty=self._certainty)
+        )
         return Page(labeller, self._labels, tally)

@@ -1,7 +1,7 @@
 """The passes over a large TIFF: sample, fit, then label, count and compress."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -18,16 +18,16 @@ from acsfcm.io.atomic import reporting_write_errors
 from acsfcm.io.manifest import scratch_file
 from acsfcm.jobs.saving import Destination, Saved
 from acsfcm.jobs.streamed.labelling import Labelling
-from acsfcm.jobs.streamed.sampling import NOTHING_LEFT, Drawn, as_classes
-from acsfcm.jobs.streamed.scan import Scan, open_scan
-from acsfcm.methods.classes import Fitted, pixel_budget
+from acsfcm.jobs.streamed.scan import SAMPLED_WINDOWS, Scan, open_scan
+from acsfcm.jobs.streamed.tile import as_classes
+from acsfcm.methods.classes import Fitted, PixelDraw, check_model, fit_classes
 from acsfcm.methods.model import Model, as_model
 from acsfcm.methods.result import Segmentation
+from acsfcm.methods.sampler import NOTHING_LEFT
 from acsfcm.methods.tally import Tally
 from acsfcm.settings import Settings
 
-SAMPLED_WINDOWS = 512
-_LEVEL_WINDOWS = 64
+_LEVEL_PIXELS, _LEVEL_WINDOWS = 8192, 64
 _ADVICE = "That is -k auto; pass -k N to set their number, or -r auto to read the image whole."
 
 
@@ -40,20 +40,20 @@ def _refuse_unstreamable(outputs: Selection) -> None:
             )
 
 
-def _has_missed_a_class(tallies: list[Tally], seen: list[int], count: int) -> bool:
+def _has_missed_a_class(tallies: list[Tally], seen: Sequence[int], count: int) -> bool:
     """Whether unsampled windows fit so much worse than any sampled one that they might earn a centre.
 
     A centre lowers J by about a `count`th of it; a twentieth of that is already enough to look again.
     """
     costs = np.array([tally.objective for tally in tallies])
-    return bool((costs - costs[seen].max()).clip(0).sum() > costs.sum() / (20 * count))
+    return bool((costs - costs[list(seen)].max()).clip(0).sum() > costs.sum() / (20 * count))
 
 
-def _levels(scan: Scan, drawn: Drawn | None) -> Levels:
+def _levels(scan: Scan) -> Levels:
     if scan.tiff.dtype == np.uint8:
         return BYTES
-    drawn = drawn or scan.sampler().draw(pixel_budget(scan.settings), _LEVEL_WINDOWS)
-    return display_levels([excerpt.picture for excerpt in drawn.excerpts])
+    drawn = scan.sampler().draw(PixelDraw(), _LEVEL_PIXELS, _LEVEL_WINDOWS)
+    return display_levels([sample.image for sample in drawn.samples])
 
 
 def _passes(
@@ -61,16 +61,19 @@ def _passes(
 ) -> tuple[Labelling, dict[str, float]]:
     """Also returns the seconds that each step took."""
     seconds = {"fit": 0.0, "label": 0.0}
+    if model:
+        check_model(model, scan.tiff.window(slice(0, 1), slice(0, 1)), scan.sampler())
+    levels, scan = _levels(scan), scan.with_shading(model)
     # Decoding is most of the work, so try a spread of windows first. Labelling checks that on every pixel.
     for most in (SAMPLED_WINDOWS, len(scan.grid.windows())):
         started = time.perf_counter()
-        fitted, drawn = (Fitted(model), None) if model else scan.sampler().fit(scan.settings, most)
-        labelling = Labelling(scan, fitted, _levels(scan, drawn), outputs, spool)
+        fitted = Fitted(model) if model else fit_classes(scan.sampler(), scan.settings, most)
+        labelling = Labelling(scan, fitted, levels, outputs, spool)
         sampled = time.perf_counter()
         tallies = labelling.run(edited_mask)
         seconds["fit"] += sampled - started
         seconds["label"] += time.perf_counter() - sampled
-        if not (drawn and _has_missed_a_class(tallies, drawn.seen, fitted.model.count)):
+        if model or not _has_missed_a_class(tallies, fitted.seen, fitted.model.count):
             break
     return labelling, seconds
 
@@ -98,6 +101,8 @@ def run_streamed(
         findings = replace(
             findings, notes=notes + findings.notes, seconds=seconds, is_edited=edited_mask is not None
         )
+        if findings.settings.shading or (model and model.shading):
+            findings = replace(findings, evened=page.picture)  # shows the writers what the tiles are like
         overview = Segmentation(scan.tiff.described(page.picture), (page,), findings, labelling.levels)
         summary = summary_of(overview, labelling.extent) | {"overlay_step": labelling.overview.step}
         return destination.save(overview, summary, stamp, labelling.store.writers(overview))

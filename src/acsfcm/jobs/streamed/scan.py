@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.features.sampling import Excerpt, Frame
+from acsfcm.features.frame import Frame
+from acsfcm.features.shading import ShadingField
 from acsfcm.image import Image, Window
 from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import all_of
@@ -18,16 +19,17 @@ from acsfcm.io.read import check_mask_size, read_mask
 from acsfcm.io.tiled import TiledTiff, open_streamable
 from acsfcm.jobs.inputs import reading_options
 from acsfcm.jobs.streamed.grid import Grid
-from acsfcm.jobs.streamed.piece import halo_for
-from acsfcm.jobs.streamed.sampling import Request, Sampler
-from acsfcm.methods.classes import excerpt_for
+from acsfcm.jobs.streamed.tile import halo_for
 from acsfcm.methods.model import Model
+from acsfcm.methods.sampler import Request, Sampler
+from acsfcm.methods.shading import find_shading, wants_evening
 from acsfcm.settings import Settings
 from acsfcm.threads import map_threads, usable_cores
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+SAMPLED_WINDOWS = 512
 _BYTES_IN_FLIGHT = 1 << 28
 _WINDOW_COPIES = 2  # as decoded, and as interpreted
 
@@ -39,6 +41,7 @@ class Scan:
     grid: Grid
     kept: Callable[[slice, slice], NDArray[np.bool_]] | None
     """Gives a window on the user's mask."""
+    shading: ShadingField | None = None
 
     def read(self, window: Window, halo: int = 0) -> tuple[Image, Frame]:
         rows, columns = (
@@ -48,12 +51,24 @@ class Scan:
         picture = self.tiff.window(rows, columns)
         if self.kept:
             picture = replace(picture, valid=all_of([picture.valid, self.kept(rows, columns)]))
-        return picture, Frame(rows.start, columns.start, *self.tiff.shape)
+        return picture, Frame((rows.start, columns.start), self.tiff.shape)
+
+    def evened(self, picture: Image, frame: Frame) -> Image | None:
+        return self.shading and self.shading.evened(picture, frame)
+
+    def with_shading(self, model: Model | None) -> "Scan":
+        """The scan in even light, if the settings or the model ask for that."""
+        if not wants_evening(self.settings, model):
+            return self
+        corner, frame = self.read((slice(0, 1), slice(0, 1)))
+        return replace(self, shading=find_shading(self.sampler(), corner, frame, model, 8 * SAMPLED_WINDOWS))
 
     def map(self, work: Callable[[T], R], items: Sequence[T], tile_pixel_bytes: int = 0) -> list[R]:
         """Run `work`, which holds one window and one tile's results, on as many threads as memory allows."""
         (height, width), (tile_height, tile_width) = self.grid.window, self.grid.tile
-        each = height * width * _WINDOW_COPIES * (self.tiff.pixel_bytes + bool(self.kept))
+        each = (
+            height * width * (_WINDOW_COPIES + bool(self.shading)) * (self.tiff.pixel_bytes + bool(self.kept))
+        )
         each += tile_height * tile_width * tile_pixel_bytes
         affordable = max(_BYTES_IN_FLIGHT // each, 1)
         return map_threads(work, items, min(self.settings.threads or usable_cores(), affordable))
@@ -61,11 +76,11 @@ class Scan:
     def sampler(self) -> Sampler:
         windows = self.grid.windows()
 
-        def excerpt(request: Request) -> Excerpt | None:
-            picture, frame = self.read(windows[request.piece])
-            return excerpt_for(picture, self.settings, request.budget, frame, request.keep_hot)
+        def sample(request: Request) -> list[Any]:
+            picture, frame = self.read(windows[request.tile])
+            return request.draw(self.evened(picture, frame) or picture, frame, request.budget)
 
-        return Sampler(len(windows), self.tiff.bands, lambda requests: self.map(excerpt, requests))
+        return Sampler(len(windows), lambda requests: self.map(sample, requests), self.tiff.bands)
 
 
 @contextmanager

@@ -1,0 +1,58 @@
+"""Notice values on another scale than the one that classes were fitted on.
+
+A 16-bit file may hold 12-bit data and floats may run to 1 or to 255, and neither file says which. Classes
+applied across such a gap put every pixel in one class, so it is an error unless the scale is certain.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.errors import AcsfcmError
+from acsfcm.features.levels import Levels, bulk_range
+
+_LEAST_GAP = 8  # between two scales; 12 bits and 16 are 16 times apart
+_WIDEST_SENSOR = 2**14 - 1  # data above this in a 16-bit file use all of its bits
+
+
+def range_of(values: Sequence[NDArray[Any]]) -> Levels:
+    return Levels(*bulk_range(np.concatenate([part.ravel() for part in values])))
+
+
+def are_on_other_scales(one: Levels, other: Levels, is_float: bool) -> bool:
+    """Whether two ranges look like one kind of picture in two scales, rather than a bright and an empty one."""
+    dim, bright = sorted((one, other), key=lambda levels: levels.high)
+    if dim.high <= 0 or bright.high < _LEAST_GAP * dim.high:
+        return False
+    if bright.low > _LEAST_GAP / 2 * dim.high:
+        return True
+    shares_a_floor = dim.high / 50 < dim.low and dim.low / 2 < bright.low < 2 * dim.low  # a camera's offset
+    has_contrast = dim.high > 2 * dim.low
+    fills_a_scale = dim.high >= 64 or (is_float and 0.1 <= dim.high <= 1.02)
+    return has_contrast and fills_a_scale and not shares_a_floor
+
+
+def check_same_scale(fitted: Levels, values: Sequence[NDArray[Any]]) -> None:
+    """For values of the type that was fitted on."""
+    found = range_of(values)
+    if are_on_other_scales(fitted, found, values[0].dtype.kind == "f"):
+        raise AcsfcmError(
+            f"The classes were fitted on values from {fitted.low:.5g} to {fitted.high:.5g}, and this image's "
+            f"run from {found.low:.5g} to {found.high:.5g}, which looks like another scale. Convert it, or "
+            "pass --white with the value of full intensity in this image."
+        )
+
+
+def check_uses_sixteen_bits(values: Sequence[NDArray[Any]]) -> None:
+    """For 16-bit values that are about to be rescaled to another depth."""
+    is_widened_from_bytes = not any((part % 257).any() for part in values)
+    highest = range_of(values).high
+    if highest <= _WIDEST_SENSOR and not is_widened_from_bytes:
+        bits = next(bits for bits in (8, 10, 12, 14) if highest < 2**bits)
+        raise AcsfcmError(
+            f"This 16-bit image's values reach only {highest:.0f}, so it may hold {bits}-bit data or just be "
+            f"dark, and the classes were fitted on another depth. Pass --white {2**bits - 1} or --white 65535 "
+            "to say which."
+        )

@@ -1,0 +1,66 @@
+"""Even an image's light before it is classified. The field is the image's own, so no model stores one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from acsfcm.engine.fcm import assign
+from acsfcm.features.frame import Frame
+from acsfcm.features.sampling import scattered
+from acsfcm.features.shading import ShadingField
+from acsfcm.features.shading_fit import LIGHT_SAMPLES, LightSample, draw_light, estimate_shading
+from acsfcm.image import Image
+from acsfcm.methods.model import Model
+from acsfcm.methods.sampler import NothingLeftError, Sampler
+from acsfcm.settings import Settings
+
+_EXPOSURES = np.geomspace(1 / 1.5, 1.5, 41)
+
+
+def wants_evening(settings: Settings, model: Model | None) -> bool:
+    return bool(settings.shading or (model and model.shading))
+
+
+def _exposure(field: ShadingField, samples: list[LightSample], like: Image, model: Model) -> float:
+    """A field is known only up to a factor. This is the one that suits the model's colours, if any plainly does."""
+    extractor = model.extractor
+    places, values = (
+        np.hstack([part.places for part in samples]),
+        np.vstack([part.values for part in samples]),
+    )
+    few = scattered(len(values), 2048)
+    values = values[few] * field.at(places[:, few])[:, None]
+    centres = ((model.centers - extractor.origin(len(model.scales))) / extractor.unit)[
+        :, : extractor.colour_count
+    ]
+
+    def cost(exposure: float) -> float:
+        colours = np.ascontiguousarray(extractor.colours(values * np.float32(exposure), like))
+        return float(assign(colours, centres, costs=True).costs.mean()) / exposure**2
+
+    best = min(_EXPOSURES, key=cost)
+    return float(best) if cost(best) < 0.8 * cost(1.0) else 1.0
+
+
+def find_shading(
+    sampler: Sampler, like: Image, frame: Frame, model: Model | None, most_tiles: int | None = None
+) -> ShadingField:
+    """For the page or volume whose tiles the sampler reads. `like` is any part of it."""
+    try:
+        samples = sampler.draw(draw_light, LIGHT_SAMPLES, most_tiles).samples
+    except NothingLeftError:  # nowhere are 3×3 pixels valid
+        samples = []
+    field = estimate_shading(samples, frame)
+    if model and not model.taught and any(len(sample.values) for sample in samples):
+        return ShadingField(field.gains * np.float32(_exposure(field, samples, like, model)))
+    return field
+
+
+def evened(image: Image, model: Model | None = None, threads: int | None = None) -> Image:
+    """The image in even light, with a field for each of its pages or volumes."""
+    parts = []
+    for part in image.volumes:
+        frame = Frame.whole(part)
+        parts.append(find_shading(Sampler.of([part]), part, frame, model).evened(part, frame, threads).pixels)
+    pixels = parts[0] if len(parts) == 1 else np.stack(parts)
+    return replace(image, pixels=pixels.reshape(image.pixels.shape))
