@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from acsfcm.engine.fcm import Floats
 from acsfcm.errors import AcsfcmError, UsageError
+from acsfcm.evaluation.keep import kept_pixels, window_rule
 from acsfcm.features.frame import Frame
 from acsfcm.features.shading import ShadingField
 from acsfcm.image import Image, Window
@@ -20,7 +21,6 @@ from acsfcm.io.formats import decoded
 from acsfcm.io.formats.arrays import ChannelAxis, arrange_pages, as_array, decode_array
 from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import in_any_band, interpret
-from acsfcm.io.read import read_mask
 from acsfcm.jobs.streamed.grid import shape_of
 from acsfcm.jobs.streamed.tile import TileLabeller, as_classes, halo_for
 from acsfcm.methods.classes import Fitted, check_model, fit_classes
@@ -186,22 +186,21 @@ def _rechunked(pages: da.Array, shortest: int) -> da.Array:
     return pages.rechunk((1, rows, columns, -1))
 
 
-def _kept(block: NDArray[Any]) -> NDArray[np.bool_]:
-    return read_mask(block[0, :, :, 0], block.shape[1:3])[0][None, :, :, None]
-
-
 def _keep(mask: Any, pages: da.Array, settings: Settings) -> da.Array:
     count, *shape = pages.shape[:3]
     chunks = (*pages.chunks[:3], 1)
     if not isinstance(mask, da.Array):
-        keep = read_mask(mask, tuple(shape), count, max_megapixels=settings.max_megapixels)
+        keep = kept_pixels(mask, (count, *shape), settings.max_megapixels)
         return da.stack([da.from_array(page, chunks[1:3]) for page in keep])[..., None]
     if mask.shape not in (tuple(shape), (count, *shape)):
         raise AcsfcmError(
             f"mask: its shape is {mask.shape}, but the image's height and width are {tuple(shape)}"
         )
+    rule = window_rule(np.vstack(np.array(block.compute(), ndmin=3)) for block in mask.blocks.ravel())
     spread = da.broadcast_to(mask, (count, *shape))[..., None].rechunk(chunks)
-    return spread.map_blocks(_kept, meta=np.empty((0, 0, 0, 0), bool))
+    return spread.map_blocks(
+        lambda block: rule(block[0, :, :, 0])[None, :, :, None], meta=np.empty((0, 0, 0, 0), bool)
+    )
 
 
 def segment_lazily(array: da.Array, settings: Settings) -> LazyResult:

@@ -186,7 +186,7 @@ def sample_pixels(
 ) -> PixelSample | None:
     """About `budget` valid pixels of a page or a volume, spread evenly; None if it has none.
 
-    With a `margin`, fewer are drawn, each with that much of its surroundings. With a `frame`, places are kept.
+    With a `margin`, fewer are drawn, with that much around each. With a `frame`, places are kept.
     """
     if image.valid is not None and not image.valid.any():
         return None

@@ -179,7 +179,7 @@ def average_alike(
 
 
 def _vote(planes: Planes, valid: Planes, radius: int, stride: int, patches: bool, tolerance: float) -> Planes:
-    """One round of non-local means (Buades et al., 2005), less the margin for which neighbours are missing."""
+    """One round of non-local means (Buades et al., 2005), less the margin that lacks neighbours."""
     width, rim = valid.shape[1], radius * stride + patches
     offsets = [
         stride * (down * width + across)

@@ -22,7 +22,7 @@ def range_of(values: Sequence[NDArray[Any]]) -> Levels:
 
 
 def are_on_other_scales(one: Levels, other: Levels, is_float: bool) -> bool:
-    """Whether two ranges look like one kind of picture in two scales, rather than a bright and an empty one."""
+    """Whether two ranges look like one picture in two scales, rather than a bright and an empty one."""
     dim, bright = sorted((one, other), key=lambda levels: levels.high)
     if dim.high <= 0 or bright.high < _LEAST_GAP * dim.high:
         return False
@@ -53,6 +53,6 @@ def check_uses_sixteen_bits(values: Sequence[NDArray[Any]]) -> None:
         bits = next(bits for bits in (8, 10, 12, 14) if highest < 2**bits)
         raise AcsfcmError(
             f"This 16-bit image's values reach only {highest:.0f}, so it may hold {bits}-bit data or just be "
-            f"dark, and the classes were fitted on another depth. Pass --white {2**bits - 1} or --white 65535 "
-            "to say which."
+            f"dark, and the classes were fitted on another depth. Pass --white {2**bits - 1} "
+            "or --white 65535 to say which."
         )

@@ -209,7 +209,7 @@ def fit_classes(sampler: Sampler, settings: Settings, most_tiles: int | None = N
 
 
 def check_model(model: Model, like: Image, sampler: Sampler) -> None:
-    """Refuse an image, of which `like` is any part, that has other bands or may have another range of values."""
+    """Refuse an image with other bands, or perhaps another range of values. `like` is any part of it."""
     if model.extractor.dimensions == 3 and like.depth == 1:
         raise AcsfcmError("The classes were fitted on volumes, with features in depth, and this is not one.")
     model.extractor.levels_for(like)

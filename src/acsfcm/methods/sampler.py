@@ -1,4 +1,4 @@
-"""Draw one sample from many tiles: an image's pages, a file's windows, an array's chunks or a folder's images."""
+"""Draw one sample from many tiles: pages, a file's windows, an array's chunks or a folder's images."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

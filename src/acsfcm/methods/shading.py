@@ -22,7 +22,7 @@ def wants_evening(settings: Settings, model: Model | None) -> bool:
 
 
 def _exposure(field: ShadingField, samples: list[LightSample], like: Image, model: Model) -> float:
-    """A field is known only up to a factor. This is the one that suits the model's colours, if any plainly does."""
+    """A field is known only up to a factor. This is the one that plainly suits the model, or 1."""
     extractor = model.extractor
     places, values = (
         np.hstack([part.places for part in samples]),

@@ -5,7 +5,6 @@ Every image is put to `should_stream`, so this file loads neither tifffile nor N
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.io.formats.detect import format_of, open_file

@@ -13,9 +13,7 @@ from numpy.typing import NDArray
 from acsfcm.features.frame import Frame
 from acsfcm.features.shading import ShadingField
 from acsfcm.image import Image, Window
-from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import all_of
-from acsfcm.io.read import check_mask_size, read_mask
 from acsfcm.io.tiled import TiledTiff, open_streamable
 from acsfcm.jobs.inputs import reading_options
 from acsfcm.jobs.streamed.grid import Grid
@@ -83,6 +81,21 @@ class Scan:
         return Sampler(len(windows), lambda requests: self.map(sample, requests), self.tiff.bands)
 
 
+def _streamed_mask(mask: TiledTiff, tiff: TiledTiff) -> Callable[[slice, slice], NDArray[np.bool_]]:
+    from acsfcm.evaluation.grid import Grid as PixelGrid
+    from acsfcm.evaluation.grid import check_same_grid
+    from acsfcm.evaluation.keep import window_rule
+
+    def grid_of(file: TiledTiff) -> PixelGrid:
+        corner = file.described(file.window(slice(0, 1), slice(0, 1)))
+        return PixelGrid.of(corner)._replace(shape=(1, *file.shape))
+
+    check_same_grid(grid_of(mask), f"the mask {mask.path}", grid_of(tiff), "the image")
+    windows = Grid.fitting(mask.shape, mask.chunk_shape, has_halo=False).windows()
+    rule = window_rule(mask.frame(*window) for window in windows)
+    return lambda rows, columns: rule(mask.frame(rows, columns))
+
+
 @contextmanager
 def open_scan(path: Path, settings: Settings, model: Model | None = None) -> Iterator[Scan]:
     with ExitStack() as files:
@@ -90,11 +103,11 @@ def open_scan(path: Path, settings: Settings, model: Model | None = None) -> Ite
         chunk, mask = tiff.chunk_shape, settings.mask
         kept: Callable[[slice, slice], NDArray[np.bool_]] | None = None
         if isinstance(mask, str | os.PathLike) and (mask_tiff := open_streamable(mask)):
-            kept = files.enter_context(mask_tiff).kept
-            with reading(os.fspath(mask)):
-                check_mask_size(mask_tiff.shape, tiff.shape)
+            kept = _streamed_mask(files.enter_context(mask_tiff), tiff)
             chunk = max(chunk, mask_tiff.chunk_shape, key=max)  # strips lead: tiles can be read in any shape
         elif mask is not None:
-            (whole,) = read_mask(mask, tiff.shape, max_megapixels=settings.max_megapixels)
+            from acsfcm.evaluation.keep import kept_pixels
+
+            (whole,) = kept_pixels(mask, tiff.shape, settings.max_megapixels)
             kept = lambda rows, columns: whole[rows, columns]  # noqa: E731
         yield Scan(tiff, settings, Grid.fitting(tiff.shape, chunk, halo_for(settings, model) > 0), kept)
