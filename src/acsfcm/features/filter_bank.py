@@ -13,10 +13,12 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.features.axis_order import AxisOrder
 from acsfcm.features.colour import colour_names
 from acsfcm.features.extractor import FeatureExtractor
+from acsfcm.features.frame import Frame, voxel_steps
 from acsfcm.features.levels import Planes, full_scale, measure_levels
-from acsfcm.features.sampling import Frame, valid_values
+from acsfcm.features.sampling import valid_values
 from acsfcm.image import Image
 from acsfcm.jit import F32x1, F32x2, exact_kernel
 from acsfcm.threads import spans
@@ -92,10 +94,7 @@ def _edges(colours: Planes, valid: Planes, steps: Sequence[int]) -> Planes:
 
 def _steps(picture: Image, octave: int) -> list[int]:
     """Pixels between taps along each axis, for about the same distance along all. 0 leaves an axis out."""
-    if not (picture.is_stack and picture.spacing and len(picture.spacing.steps) == 3):
-        return [2**octave] * len(picture.shape)
-    finest = min(picture.spacing.steps)
-    return [round(2**octave * finest / step) for step in picture.spacing.steps]
+    return [round(2**octave / step) for step in voxel_steps(picture)]
 
 
 @dataclass(frozen=True)
@@ -103,21 +102,24 @@ class FilterBank(FeatureExtractor):
     """The features of a bank with fewer `octaves` are the first of those of a bank with more."""
 
     octaves: int = MAX_OCTAVES
-    dimensions: int = 2
 
     @classmethod
     def for_images(cls, images: Sequence[Image]) -> "FilterBank":
         """The fullest bank that suits these images. A colour picture leads, if there is one."""
         lead = next((image for image in images if image.is_color), images[0])
         color = "rgb" if lead.is_color else "bands"
-        values = np.concatenate([valid_values(page).ravel() for page in lead.pages])
-        octaves = MAX_OCTAVES if lead.depth == 1 else _VOLUME_OCTAVES
+        alike = [image for image in images if full_scale(image) == full_scale(lead)]
+        parts = (part for image in alike for part in image.volumes)
+        ordered = (AxisOrder.of(part).standard(part) if part.is_stack else part for part in parts)
+        values = np.concatenate([valid_values(part).ravel() for part in ordered])
+        are_volumes = all(image.depth > 1 for image in images)
+        octaves = _VOLUME_OCTAVES if are_volumes else MAX_OCTAVES
         return cls(
             color,
             lead.bands,
             full_scale(lead),
             measure_levels(lead, values, as_colour=lead.is_color),
-            dimensions=2 if lead.depth == 1 else 3,
+            dimensions=3 if are_volumes else 2,
             octaves=max(min(octaves, (_MOST_FEATURES - lead.bands) // (lead.bands + 2)), 1),
         )
 
@@ -147,7 +149,7 @@ class FilterBank(FeatureExtractor):
     def origin(self, features: int) -> NDArray[np.float64]:
         return np.zeros(features)
 
-    def windows(self, picture: Image, results: int = 1) -> list[Block]:  # type: ignore[override]
+    def windows(self, picture: Image, results: int = 1) -> list[Block]:
         """Blocks of about equal sides, which have the least halo for their size."""
         pixels = _BLOCK_VALUES // max(len(self.names), 2 * results, 32)
         axes = []

@@ -71,7 +71,7 @@ def _teaching_entry(taught: Teaching, feature_names: list[str]) -> dict[str, Any
 
 def text(model: "Model") -> str:
     deep, taught = model.deep, model.taught
-    needs_version_2 = taught or model.shading or getattr(model.extractor, "dimensions", 2) == 3
+    needs_version_2 = taught or model.shading or model.extractor.dimensions == 3
     document: dict[str, Any] = {
         "format": FORMAT,
         "format_version": 2 if needs_version_2 else 1,
@@ -138,7 +138,7 @@ def _extractor(features: Any, is_taught: bool) -> FeatureExtractor:
     if is_taught:
         octaves = number(features, "octaves", 1, MAX_OCTAVES, whole=True)
         return FilterBank(color, bands, scale, levels, dimensions=dimensions, octaves=octaves)
-    plain = FeatureExtractor(color, bands, scale, levels, **({"dimensions": 3} if dimensions == 3 else {}))
+    plain = FeatureExtractor(color, bands, scale, levels, dimensions=dimensions)
     noise = field(features, "noise")
     if noise is not None:
         sigmas = numbers(noise, "sigmas", plain.colour_count, low=1e-12)

@@ -2,7 +2,7 @@
 
 from acsfcm.methods.examples.deep import taught_labellers
 from acsfcm.methods.examples.fitting import fit_examples
-from acsfcm.methods.examples.learning import learn_classes, learn_for_image
+from acsfcm.methods.examples.learning import learn_classes, learn_for_image, learn_from
 from acsfcm.methods.examples.preview import Preview
 from acsfcm.methods.examples.sampling import MarkSample, sample_marks
 
@@ -12,6 +12,7 @@ __all__ = [
     "fit_examples",
     "learn_classes",
     "learn_for_image",
+    "learn_from",
     "sample_marks",
     "taught_labellers",
 ]

@@ -18,7 +18,8 @@ from acsfcm.image import Image, Window
 from acsfcm.methods.labelling import Labeller, Memberships
 from acsfcm.methods.model import Model
 
-_RIDGE = 5e-4
+_PATCHES = 2000  # more than regions need, since a thin class must fill most of a patch to be seen
+_RIDGE = 2e-4
 _BALANCE = 0.8  # 1 would give all classes the same weight
 
 
@@ -31,7 +32,15 @@ class MarkedPatches(NamedTuple):
 
 
 def patch_vectors(page: Analysis) -> NDArray[np.float16]:
-    return np.concatenate(page.patches, axis=2, dtype=np.float16)
+    """Three layers' features, each patch's mixed with its neighbours', which steadies them."""
+
+    def compute() -> NDArray[np.float16]:
+        from scipy.ndimage import gaussian_filter
+
+        vectors = np.concatenate(page.patches_of(page.working.full, _PATCHES), axis=2)
+        return ((vectors + gaussian_filter(vectors, 1, radius=2, axes=(0, 1))) / 2).astype(np.float16)
+
+    return page.keep("patches for taught classes", compute)
 
 
 def _on_grid(pixels: NDArray[np.intp], length: int, patches: int) -> NDArray[np.float64]:
@@ -107,13 +116,15 @@ class DeepLabeller:
     picture: Image
     scores: Planes
     """(classes, rows, columns)."""
+    evened: Image | None = None
 
     @classmethod
-    def of(cls, page: Analysis, model: Model) -> "DeepLabeller":
+    def of(cls, page: Analysis, model: Model, evened: Image | None = None) -> "DeepLabeller":
         assert model.deep
         if page.image.valid is not None and not page.image.valid.any():
             return cls(model, page.image, np.zeros((len(model.deep.axes), 1, 1), np.float32))
-        return cls(model, page.image, _score_grid(model.deep, patch_vectors(page.using(model.deep.model))))
+        scores = _score_grid(model.deep, patch_vectors(page.using(model.deep.model)))
+        return cls(model, page.image, scores, evened)
 
     @property
     def count(self) -> int:
@@ -138,10 +149,13 @@ class DeepLabeller:
         return scores.reshape(len(scores), -1)
 
     def assign(self, window: Window, memberships: Memberships) -> Assignment:
-        features = self.model.extractor.features(self.picture, window)
+        features = self.model.extractor.features(self.evened or self.picture, window)
         return self.model.assign(np.vstack([features, self.scores_in(window)]), memberships)
 
 
-def taught_labellers(analysis: Analysis, model: Model) -> list[Labeller]:
-    """For a taught model with deep features."""
-    return [DeepLabeller.of(page, model) for page in analysis.pages]
+def taught_labellers(analysis: Analysis, model: Model, evened: Image | None = None) -> list[Labeller]:
+    """For a taught model with deep features. `evened` is the image without its shading, if that is wanted."""
+    return [
+        DeepLabeller.of(page, model, evened and evened.pages[index])
+        for index, page in enumerate(analysis.pages)
+    ]

@@ -1,13 +1,13 @@
 """Read the marks of some images, and learn their classes."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from acsfcm.analysis import Analysis
-from acsfcm.errors import AcsfcmError
+from acsfcm.errors import AcsfcmError, UsageError
 from acsfcm.evaluation.marks import find_marks, read_marks
 from acsfcm.features.filter_bank import FilterBank
 from acsfcm.methods.classes import Fitted
@@ -44,6 +44,38 @@ def learn_classes(analyses: Sequence[Analysis], examples: Sequence[Any], setting
     learned = f"Learned from {sources}, {share:.1%} marked. Label {classes}."
     notes = (*marks.notes, learned, *model.taught.notes)
     return Fitted(replace(model, taught=replace(model.taught, notes=notes)), notes)
+
+
+def learn_from(
+    images: Any, examples: Any, analysis_of: Callable[[Any], Analysis], settings: Settings
+) -> Fitted:
+    """From lists of images and of their marks, or from images and a folder or file that has marks for some."""
+    images = list(images) if isinstance(images, list | tuple | Iterator) else [images]
+    if not images:
+        raise UsageError("learn needs at least one image.")
+    if isinstance(examples, str | os.PathLike):
+        found = find_marks(_names_of(images), Path(examples))
+        images, examples = (
+            [images[index] for index in sorted(found)],
+            [found[index] for index in sorted(found)],
+        )
+    examples = list(examples) if isinstance(examples, list | tuple | Iterator) else [examples]
+    if len(images) != len(examples):
+        raise UsageError(f"learn needs marks for each image, and has {len(examples)} for {len(images)}.")
+    return learn_classes([analysis_of(image) for image in images], examples, settings)
+
+
+def _names_of(images: list[Any]) -> list[str]:
+    """Paths below the folder that all share."""
+    if not all(isinstance(image, str | os.PathLike) for image in images):
+        if len(images) > 1:
+            raise UsageError(
+                "Arrays have no names to pair marks by: give the marks as a list, in the same order."
+            )
+        return ["image"]
+    paths = [Path(image).absolute() for image in images]
+    folder = os.path.commonpath([path.parent for path in paths])
+    return [path.relative_to(folder).as_posix() for path in paths]
 
 
 def learn_for_image(analysis: Analysis, settings: Settings) -> Fitted:

@@ -20,7 +20,7 @@ from acsfcm.methods.teaching import Projection
 M = 1.125
 _POWER = 8  # 1 / (M - 1)
 _AXES, _MOST_AXES = 8, 24
-_CENTRES, _MOST_CENTRES = 6, 72  # of a class, and of all
+_MOST_CENTRES = 72
 _SEARCH = Plan(m=1.3, nests=4, iterations=2, tolerance=1e-3)
 _SEARCHED_POINTS = 256  # of each class
 _SOFTENING = 3.0  # added to squared distances, so that a point on a centre still has a gradient
@@ -94,6 +94,7 @@ def fit_prototypes(
     features: Planes,
     classes: NDArray[np.intp],
     limits: tuple[Floats, Floats],
+    centres_per_class: int,
     steps: int,
     search: bool,
     rng: np.random.Generator,
@@ -115,7 +116,7 @@ def fit_prototypes(
     axes = _discriminant_axes(points, classes, _RIDGE * whitening @ whitening.T).astype(np.float32)
 
     places, present = axes @ points, np.unique(classes)
-    count = max(min(_CENTRES, _MOST_CENTRES // len(present)), 1)
+    count = max(min(centres_per_class, _MOST_CENTRES // len(present)), 1)
     by_class = [_class_centres(places[:, classes == index], count, search, rng) for index in present]
     centres = np.vstack(by_class).astype(np.float32)
     owners = np.repeat(present, [len(part) for part in by_class])

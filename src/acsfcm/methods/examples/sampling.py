@@ -7,10 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.analysis import Analysis
+from acsfcm.features.axis_order import AxisOrder
 from acsfcm.features.filter_bank import Block, FilterBank
+from acsfcm.features.frame import voxel_steps
 from acsfcm.features.levels import Planes
 from acsfcm.image import Image
 from acsfcm.methods.examples.deep import MarkedPatches, marked_patches
+from acsfcm.methods.shading import evened
 from acsfcm.settings import Settings
 from acsfcm.threads import map_threads
 
@@ -80,27 +83,12 @@ def relative_places(draw: Draw, shape: tuple[int, ...]) -> NDArray[np.float64]:
     return np.pad(draw.places / max(shape), [(3 - len(shape), 0), (0, 0)])
 
 
-def _in_own_orientation(volume: Image, marks: NDArray[Any], unmarked: int) -> tuple[Image, NDArray[Any]]:
-    """Order and flip the axes by where the marks lie, so that how a volume is stored changes nothing."""
-    numbers = np.where(marks != unmarked, marks.astype(np.int64) + 1, 0)
-    keys, flipped = [], []
-    for axis, length in enumerate(marks.shape):
-        profile = numbers.sum(axis=tuple(other for other in range(3) if other != axis)).tolist()
-        keys.append((length, min(profile, profile[::-1])))
-        flipped += [axis] if profile[::-1] < profile else []
-    order = sorted(range(3), key=keys.__getitem__)
-
-    def turned(values: NDArray[Any]) -> NDArray[Any]:
-        return np.ascontiguousarray(np.flip(values, flipped).transpose(*order, *range(3, values.ndim)))
-
-    spacing = volume.spacing
-    if spacing and len(spacing.steps) == 3:
-        spacing = spacing._replace(steps=tuple(spacing.steps[axis] for axis in order))
-    valid = None if volume.valid is None else turned(volume.valid)
-    pixels = turned(volume.pixels)
-    return replace(
-        volume, pixels=pixels, valid=valid, alpha=None, depth=len(pixels), spacing=spacing
-    ), turned(marks)
+def _in_standard_order(volume: Image, marks: NDArray[Any]) -> tuple[Image, NDArray[Any]]:
+    """So that the order in which a volume's axes are stored does not change what is drawn."""
+    order, steps = AxisOrder.of(volume), voxel_steps(volume)
+    spacing = volume.spacing and volume.spacing._replace(steps=tuple(steps[axis] for axis in order.axes))
+    turned_marks = order.standard(replace(volume, pixels=marks[..., None], valid=None)).pixels[..., 0]
+    return replace(order.standard(volume), spacing=spacing), turned_marks
 
 
 def features_at(
@@ -123,14 +111,15 @@ def sample_marks(
     analysis: Analysis, marks: NDArray[Any], bank: FilterBank, settings: Settings, unmarked: int = UNMARKED
 ) -> MarkSample:
     """`marks` holds a class number for each of the image's pixels."""
-    parts = analysis.image.volumes if bank.dimensions == 3 else analysis.image.pages
+    image = evened(analysis.image, threads=settings.threads) if settings.shading else analysis.image
+    parts = image.volumes if bank.dimensions == 3 else image.pages
     by_part = marks.reshape(len(parts), *parts[0].shape)
     used = [index for index, part in enumerate(by_part) if (part != unmarked).any()] or [0]
     draws, features, places, patches = [], [], [], []
     for index in used:
         picture, own_marks = parts[index], by_part[index]
         if picture.is_stack:
-            picture, own_marks = _in_own_orientation(picture, own_marks, unmarked)
+            picture, own_marks = _in_standard_order(picture, own_marks)
         blocks = [block for block in bank.windows(picture) if (own_marks[block] != unmarked).any()]
         most = -(-PIXELS_OF_A_CLASS // len(used))
         draws.append(draw := draw_marks(own_marks, unmarked, picture.valid, blocks, most, settings.seed))

@@ -47,4 +47,4 @@ def spread_strokes(marks: TrainingSet, rng: np.random.Generator) -> TrainingSet:
     classes, weights = marks.classes.copy(), marks.weights.copy()
     classes[between] = (near + far)[:, _neighbours(marks, between)].sum(axis=2).argmax(axis=0)
     weights[between] = marks.weights.sum() / len(between)
-    return replace(marks, classes=classes, weights=weights)
+    return replace(marks, classes=classes, weights=weights).with_scores()

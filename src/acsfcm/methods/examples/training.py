@@ -18,6 +18,7 @@ from acsfcm.methods.teaching import Recipe, assign_by_class
 _BALANCE = 0.3  # 0 keeps the classes' own shares, and 1 makes them equal
 _TAIL = 0.01  # of each feature's values lie outside the range that it is held to
 _CONTRAST_JITTER = 0.15
+_CENTRES, _DEEP_CENTRES = 6, 2  # of a class; deep scores leave a class less to vary in
 FULL_STEPS, TRIAL_STEPS = 192, 64
 _POINTS_PER_STEP = 48
 
@@ -93,7 +94,9 @@ class TrainingSet:
         limits = _limits(points, classes)
         bank = replace(self.bank, octaves=recipe.octaves)
         _jitter(points[: len(bank.names)], bank, recipe.jitter, rng)
-        return fit_prototypes(points, classes, limits, steps, search, rng)
+        return fit_prototypes(
+            points, classes, limits, _DEEP_CENTRES if self.patches else _CENTRES, steps, search, rng
+        )
 
     def memberships(self, prototypes: Prototypes, recipe: Recipe, chosen: NDArray[np.intp]) -> Planes:
         """(classes, count). A class that the fit had no pixel of, past the last that it had, has no row."""

@@ -76,6 +76,7 @@ class CrossValidation:
         wide = sharp if self.score(sharp) > self.score(robust) + _CLEAR_GAIN else robust
         # Where a pixel's own colour tells its class, its surroundings can only mislead, as in a closed canopy.
         suffices = self.score(plain) > _NEARLY_PERFECT
+        suffices |= bool(self._marks.patches)  # deep scores bring their own surroundings
         lead = self.score(plain) - self.score(wide)
         return plain if lead > (-_SLIGHT_GAIN if suffices else _LARGE_GAIN) else wide
 
