@@ -46,6 +46,10 @@ def _find_classes(analysis: Analysis, settings: Settings) -> tuple[list[Labeller
         if settings.shading:
             raise UsageError("--shading is for classes of pixels or of examples, and these are deep classes.")
         return find_deep_classes(analysis, settings, model)
+    if not (fitted or isinstance(settings.classes, int)):
+        from acsfcm.methods.inks import fit_inks
+
+        fitted = fit_inks(image, settings)
     in_even_light = evened(image, model, settings.threads) if wants_evening(settings, model) else None
     fitted = fitted or fit_classes(Sampler.of((in_even_light or image).volumes), settings)
     labellers = pixel_labellers(fitted.model, image, in_even_light, settings.threads)

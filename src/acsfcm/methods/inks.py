@@ -1,0 +1,170 @@
+"""Recognise flat artwork, such as a logo or a chart, and make a class of each of its inks.
+
+Clustering weighs colours by their area, so it loses small accents, and blended edges pull its centres.
+Here an ink is a colour that fills a patch somewhere, or that no blend of the others explains.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.features.colour import lightness
+from acsfcm.features.levels import BYTES
+from acsfcm.features.unmixing import MAX_INKS, InkExtractor, Inks, blend_of, spread
+from acsfcm.image import Image
+from acsfcm.methods.classes import Fitted
+from acsfcm.methods.model import Model
+from acsfcm.settings import Settings
+
+_CLEAN, _COMPRESSED = 3.0, 16.0  # tolerances, as distances between 8-bit colours
+_LEAST_FLAT = 0.5  # of the pixels
+_LEAST_ON_INK = 0.7  # of an ink's flat pixels; a gradient has few on any one colour
+_MOST_STRAY = 0.03  # of the pixels that are not the ground
+_THIN_PIXELS, _THIN_MISS = 8, 18.0  # an ink without a patch needs this many, this far from any blend
+_OTHER_FEATURES = ("color", "spatial", "smooth", "texture", "distance", "shading", "deep")
+
+
+def _differs(one: NDArray[np.uint8], other: NDArray[np.uint8], allowance: int) -> NDArray[np.bool_]:
+    gaps = np.maximum(one, other) - np.minimum(one, other)
+    return np.logical_or.reduce([gaps[..., band] > allowance for band in range(gaps.shape[-1])])
+
+
+def _counted(pixels: NDArray[np.uint8]) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    """The distinct colours of (count, bands) pixels, the commonest first, and how often each occurs."""
+    shifts = 8 * np.arange(pixels.shape[1], dtype=np.uint32)
+    codes, counts = np.unique(
+        sum(band << shift for band, shift in zip(pixels.T, shifts, strict=True)), return_counts=True
+    )
+    order = np.argsort(-counts, kind="stable")
+    return (codes[order, None] >> shifts & 255).astype(np.float32), counts[order]
+
+
+def _patch_inks(pixels: NDArray[np.uint8], valid: NDArray[np.bool_], tolerance: float) -> list[Any] | None:
+    """The colours of flat patches; None if there are too many, or they run into each other."""
+    allowance, reach, least = (0, 0, 1) if tolerance == _CLEAN else (3, 1, 6)
+    is_edge = ~valid
+    for lines, edges in ((pixels, is_edge), (pixels.swapaxes(0, 1), is_edge.T)):
+        differs = _differs(lines[1:], lines[:-1], allowance)
+        edges[1:] |= differs
+        edges[:-1] |= differs
+    colours, counts = _counted(pixels[~spread(is_edge, reach)])
+    inks: list[Any] = []
+    while len(colours) and len(inks) <= MAX_INKS:
+        distances = np.linalg.norm(colours - colours[0], axis=1)
+        is_near = distances <= (2 if tolerance == _CLEAN else 1.5) * tolerance
+        on_ink, near = counts[distances <= tolerance / 4].sum(), counts[is_near].sum()
+        if on_ink < _LEAST_ON_INK * near and near > 0.02 * valid.sum():
+            return None
+        if near >= least:
+            inks.append(colours[0])
+        colours, counts = colours[~is_near], counts[~is_near]
+    return inks if 0 < len(inks) <= MAX_INKS else None
+
+
+def _thin_inks(pixels: NDArray[np.uint8], inks: list[Any], tolerance: float) -> list[Any]:
+    """Of lines and dots too thin for a patch: in turn, the colour furthest from every blend so far."""
+    colours, counts = _counted(pixels)
+    if tolerance == _CLEAN:  # where an ink repeats exactly
+        colours, counts = colours[counts >= _THIN_PIXELS], counts[counts >= _THIN_PIXELS]
+    misses, found = np.full(len(colours), np.inf), list(inks)
+    for index in range(MAX_INKS):
+        if index == len(found):
+            if counts.sum() < _THIN_PIXELS:
+                break
+            order = np.argsort(-misses, kind="stable")
+            furthest = colours[order[np.searchsorted(np.cumsum(counts[order]), _THIN_PIXELS)]]
+            is_near = np.linalg.norm(colours - furthest, axis=1) <= 2 * (tolerance - _CLEAN)
+            found.append(
+                np.average(colours[is_near], axis=0, weights=counts[is_near]).round().astype(np.float32)
+            )
+        for other in found[: index + 1]:
+            misses = np.minimum(misses, blend_of(colours, found[index], other)[1])
+        is_unexplained = misses > _THIN_MISS + 2 * tolerance
+        colours, counts, misses = colours[is_unexplained], counts[is_unexplained], misses[is_unexplained]
+    return found[len(inks) :]
+
+
+def _is_evenly_inked(pixels: NDArray[np.uint8], valid: NDArray[np.bool_], inks: Inks) -> bool:
+    """Whether, away from edges, all but the ground is its ink almost exactly. A photo's tones spread."""
+    chosen, is_on_ink = replace(inks, tolerance=inks.tolerance / 4).nearest(pixels)
+    is_interior = valid & (np.bitwise_count(spread(np.left_shift(1, chosen, dtype=np.uint32), 2)) == 1)
+    if valid.all():
+        is_interior &= chosen != np.bincount(chosen.ravel()).argmax()
+    return np.count_nonzero(is_on_ink & is_interior) >= _LEAST_ON_INK * np.count_nonzero(is_interior)
+
+
+def _as_inks(colours: list[Any], tolerance: float) -> Inks:
+    dark_first = sorted(colours, key=lambda colour: lightness(colour, is_color=True))
+    return Inks(tuple(tuple(map(int, colour)) for colour in dark_first), tolerance)
+
+
+def _is_compressed(pixels: NDArray[np.uint8], inks: Inks) -> bool:
+    """Compression leaves most inexact pixels close to an ink. Anti-aliasing spreads them evenly."""
+    colours, counts = _counted(pixels)
+    is_exact, is_close = (replace(inks, tolerance=near).nearest(colours)[1] for near in (0, _COMPRESSED))
+    return counts[is_close & ~is_exact].sum() > 0.5 * counts[~is_exact].sum()
+
+
+def _unexplained(pixels: NDArray[np.uint8], valid: NDArray[np.bool_], inks: Inks) -> NDArray[np.uint8]:
+    """Pixels that are neither an ink nor, where inks meet, anything between those and the ground.
+
+    Renderers let the ground through between shapes that abut, and some blend along a curve.
+    """
+    chosen, is_pure = inks.nearest(pixels)
+    is_open = valid & ~is_pure
+    nearby = spread(np.left_shift(is_pure & valid, chosen, dtype=np.uint32), 2)[is_open]
+    groups, group = np.unique(nearby | 1 << int(np.bincount(chosen[valid]).argmax()), return_inverse=True)
+    is_member = (groups[:, None] >> np.arange(len(inks.colours)) & 1)[..., None] > 0
+    low, high = np.where(is_member, inks.colours, 255).min(axis=1), (is_member * inks.colours).max(axis=1)
+    values = pixels[is_open]
+    is_between = (np.abs(values - values.clip(low[group], high[group])) <= inks.tolerance).all(axis=1)
+    return values[~is_between | (np.bitwise_count(nearby) < 2)]
+
+
+def _inks_within(pixels: NDArray[np.uint8], valid: NDArray[np.bool_], tolerance: float) -> Inks | None:
+    colours = _patch_inks(pixels, valid, tolerance)
+    if colours is None:
+        return None
+    inks = _as_inks(colours, tolerance)
+    if not _is_evenly_inked(pixels, valid, inks):
+        return None
+    if _is_compressed(pixels[valid], inks) if tolerance == _CLEAN else len(colours) == 1:
+        return None
+    inks = _as_inks(colours + _thin_inks(_unexplained(pixels, valid, inks), colours, tolerance), tolerance)
+    chosen, is_pure = inks.nearest(pixels)
+    # Blends are narrow: hardly a pixel is far from pure ink.
+    strays = np.count_nonzero(~spread(is_pure | ~valid, 2))
+    ground = np.bincount(chosen[is_pure]).max() if valid.all() else 0
+    return inks if strays <= _MOST_STRAY * (valid.sum() - ground) and len(inks.colours) < MAX_INKS else None
+
+
+def find_inks(picture: Image) -> Inks | None:
+    """Dark to light; None unless the picture is flat artwork. A few rows are enough to rule out most photos."""
+    pixels = picture.pixels
+    if picture.is_stack or pixels.dtype != np.uint8 or not (picture.is_color or picture.bands == 1):
+        return None
+    rows = pixels[:: len(pixels) // 16 + 1]
+    if min(picture.shape) < 2 or _differs(rows[:, 1:], rows[:, :-1], 1).mean() > 1 - _LEAST_FLAT:
+        return None
+    valid = np.ones(picture.shape, bool) if picture.valid is None else picture.valid
+    inks = _inks_within(pixels, valid, _CLEAN) or _inks_within(pixels, valid, _COMPRESSED)
+    return inks if inks and (len(inks.colours) > 1 or picture.valid is not None) else None
+
+
+def fit_inks(picture: Image, settings: Settings) -> Fitted | None:
+    """For `-k auto`: a class for each ink, if colour alone counts and the picture is flat artwork."""
+    if any(getattr(settings, name) for name in _OTHER_FEATURES):
+        return None
+    if (inks := find_inks(picture)) is None:
+        return None
+    extractor = InkExtractor(
+        "lab" if picture.is_color else "bands", picture.bands, BYTES.high, BYTES, inks=inks
+    )
+    centres = (
+        extractor.colours(np.array(inks.colours, np.uint8), picture).T.astype(np.float64) * extractor.unit
+    )
+    labels, scales = tuple(range(1, len(centres) + 1)), np.ones(picture.bands)
+    model = Model(extractor, centres, labels, {}, settings.m or 2.0, scales)
+    return Fitted(model, evidence={"inks": len(labels)})
