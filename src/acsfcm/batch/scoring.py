@@ -15,15 +15,12 @@ from acsfcm.evaluation.masks.encoding import Mask
 from acsfcm.evaluation.masks.sources import MaskSource
 from acsfcm.evaluation.options import Options
 from acsfcm.evaluation.own import Provenance
-from acsfcm.evaluation.pairing.listing import list_masks
-from acsfcm.evaluation.pairing.naming import Name
+from acsfcm.evaluation.pairing.listing import list_for_images
 from acsfcm.evaluation.pairing.pairs import pair_with
 from acsfcm.evaluation.record import Record
 from acsfcm.evaluation.scorer import Scorer, rematched
 from acsfcm.evaluation.scores import ImageScores
 from acsfcm.image import Image
-from acsfcm.io.manifest import real_path
-from acsfcm.io.names import IMAGE_SUFFIXES, suffix_of
 from acsfcm.jobs.inputs import file_stamp
 
 
@@ -64,25 +61,20 @@ class Truths:
 
     def __init__(self, path: Path, folder: Path, once: bool = False) -> None:
         self._options = Options(match_per="set" if once else "image")
-        listing = list_masks(path, self._options)
-        self._problems, self._listed = listing.problems, listing.sources
-        is_among_images = real_path(path) == real_path(folder)
-        if is_among_images:  # a photo without a truth is listed too, so the name must say which is which
-            self._listed = list(filter(_is_plainly_truth, self._listed))
-        self.files = list(dict.fromkeys(source.path for source in self._listed if source.path))
-        self.paths = self.files if is_among_images else [path]
-        """What must not be read as images."""
+        self._listing, self.paths = list_for_images(path, folder)
+        """`paths` must not be read as images."""
+        self.files = self._listing.files
 
     def pair(self, names: Sequence[str], examples: Collection[str] = ()) -> list[str]:
         """Decide how the truths of these images are read. Returns a sentence for each one without.
 
         The images named in `examples` were learned from, and stay out of the scores.
         """
-        paired = pair_with(names, self._listed)
+        paired = pair_with(names, self._listing.sources)
         unpaired = [
             problem for position, problem in paired.unpaired.items() if names[position] not in examples
         ]
-        problems = [*self._problems, *unpaired, *paired.ambiguous]
+        problems = [*self._listing.problems, *unpaired, *paired.ambiguous]
         if not paired.truths:
             raise AcsfcmError("\n  ".join(["No image could be paired with a truth:", *problems[:10]]))
         self._sources = {at: source for at, source in paired.truths.items() if names[at] not in examples}
@@ -121,12 +113,6 @@ class Truths:
         image = ImageScores(rematched(part, self._matches) if part.overlaps else part, self._scorer.encoding)
         matches = {str(label): match for label, match in image.matches.items()}
         return {"scores": {key: getattr(image, key) for key in image.keys}, "matches": matches}
-
-
-def _is_plainly_truth(source: MaskSource) -> bool:
-    return (
-        bool(source.path and suffix_of(source.path) not in IMAGE_SUFFIXES) or Name.of(source.name).says_mask
-    )
 
 
 def _stamp(path: Path) -> str:

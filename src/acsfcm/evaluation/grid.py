@@ -1,11 +1,11 @@
 """Where a mask's pixels lie, and whether two masks, or a mask and an image, hold the same places."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
-from acsfcm.evaluation.overlap import Labels
 from acsfcm.image import Georeference, Image
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class Grid(NamedTuple):
         pages, height, width = self.shape
         return f"{width}×{height}" + (f" in {pages} pages" if pages > 1 else "")
 
-    def in_page_order(self, labels: Labels) -> Labels:
+    def in_page_order(self, labels: NDArray[Any]) -> NDArray[Any]:
         """Labels that have no affine of their own are taken to have the axes of this volume's file."""
         if self.nifti is None or labels.squeeze().shape != tuple(n for n in self.nifti.shape if n > 1):
             return labels

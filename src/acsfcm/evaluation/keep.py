@@ -30,45 +30,48 @@ _OPTIONS = Options(channel_axis=2, is_scoring=False)
 
 
 def _kept(stored: Stored) -> Flags:
-    values = stored.histogram[0]
-    shown = values if stored.palette is None else stored.palette[values]
-    is_black_ink = shown.tolist() in ([0, TRANSPARENT], [TRANSPARENT, 0])
-    backgrounds = [value for value, name in stored.names.items() if name == BACKGROUND]
-    dropped = {
-        *values[shown == TRANSPARENT].tolist(),
-        *stored.void,
-        *backgrounds,
-        *([] if is_black_ink else [0]),
-    }
-    return np.logical_and.reduce([stored.layers[0] != value for value in dropped])
+    dropped = {*stored.histogram[0][stored.shown == TRANSPARENT].tolist(), *stored.void}
+    dropped |= {value for value, name in stored.names.items() if name == BACKGROUND}
+    if set(stored.shown.tolist()) != {0, TRANSPARENT}:  # black painted on a clear layer is the selection
+        dropped.add(0)
+    kept = np.ones(stored.layers[0].shape, bool)
+    for value in dropped:
+        kept &= stored.layers[0] != value
+    return kept
+
+
+def _source(mask: Any) -> MaskSource:
+    if not is_path(mask):
+        return MaskSource("mask", content=mask)
+    if Path(mask).suffix.lower() != ".json":
+        return MaskSource(os.fsdecode(mask), Path(mask), provenance=provenance_of(Path(mask)))
+    from acsfcm.evaluation.pairing.listing import list_masks
+
+    if not (listing := list_masks(Path(mask), _OPTIONS)).is_single:
+        raise AcsfcmError(f"{os.fsdecode(mask)} holds the masks of several images, and one is needed")
+    return listing.sources[0]
+
+
+def _channel_axis(mask: Any, grid: Grid) -> int | str:
+    """The image tells whether three or four planes are pages or colours."""
+    if isinstance(mask, np.ndarray):
+        return "none" if mask.shape == grid.shape or grid.nifti else 2
+    return "none" if grid.shape[0] in (3, 4) else "auto"
 
 
 def kept_pixels(mask: Any, shape: tuple[int, ...] | Grid, max_megapixels: float = MAX_MEGAPIXELS) -> Flags:
     """(pages, height, width), for an image of shape ([pages,] height, width). One page may serve for all."""
-    grid = shape if isinstance(shape, Grid) else Grid((1, *shape)[-3:])
-    if is_path(mask):
-        source = MaskSource(os.fsdecode(mask), Path(mask), provenance=provenance_of(Path(mask)))
-    else:
-        source = MaskSource("mask", content=mask)
-    # The image tells whether three or four planes are pages.
-    if isinstance(mask, np.ndarray):
-        is_stack = mask.shape == grid.shape or grid.nifti is not None
-    else:
-        is_stack = grid.shape[0] in (3, 4)
-    options = replace(_OPTIONS, channel_axis="none" if is_stack else "auto", max_megapixels=max_megapixels)
-    stored = source.read(
-        options if is_stack or not isinstance(mask, np.ndarray) else replace(options, channel_axis=2), grid
-    )
+    grid, source = shape if isinstance(shape, Grid) else Grid((1, *shape)[-3:]), _source(mask)
+    options = replace(_OPTIONS, channel_axis=_channel_axis(mask, grid), max_megapixels=max_megapixels)
+    stored = source.read(options, grid)
     own = stored.grid or Grid(stored.layers[0].shape)
-    kept: Any = _kept(stored)
-    kept = kept if own.nifti else grid.in_page_order(kept)
+    kept = _kept(stored) if own.nifti else grid.in_page_order(_kept(stored))
     if len(kept) == 1:
         kept = np.broadcast_to(kept, (grid.shape[0], *kept.shape[1:]))
-    elif own.nifti and grid.nifti and grid.shape[0] % len(kept) == 0 and own.nifti.same_grid(grid.nifti):
-        kept = np.tile(kept, (grid.shape[0] // len(kept), 1, 1))  # one volume serves every time point
-    check_same_grid(
-        own._replace(shape=kept.shape), f"the mask {source}" if source.path else "the mask", grid, "the image"
-    )
+    elif own.nifti and grid.nifti and own.nifti.same_grid(grid.nifti):
+        kept = np.tile(kept, (max(grid.shape[0] // len(kept), 1), 1, 1))  # one volume for every time point
+    name = f"the mask {source}" if source.path else "the mask"
+    check_same_grid(own._replace(shape=kept.shape), name, grid, "the image")
     return kept
 
 
@@ -109,7 +112,7 @@ class WindowRule:
     def __call__(self, window: Frame | NDArray[Any]) -> Flags:
         frame = _as_frame(window)
         brightness, opacity = _brightness(frame), opacity_of(frame.samples, frame.meaning)
-        if brightness.dtype == bool and frame.meaning.model == "inverted":
+        if brightness.dtype == bool and frame.meaning.model == "inverted" and not frame.meaning.from_booleans:
             brightness = ~brightness
         kept = np.abs(brightness) > 0 if self.level is None else brightness > self.level
         kept &= frame.meaning.nodata is None or brightness != frame.meaning.nodata
@@ -118,7 +121,7 @@ class WindowRule:
 
 
 def window_rule(windows: Iterable[Frame | NDArray[Any]]) -> WindowRule:
-    """Judged as a whole mask would be, on the windows that hold the most values, the lowest and the highest."""
+    """Judged as a whole mask would be, on the most varied, darkest, lightest and clearest windows."""
     best: dict[str, tuple[float, Frame]] = {}
     for frame in map(_as_frame, windows):
         if frame.samples.dtype == bool or frame.meaning.palette is not None:

@@ -15,10 +15,11 @@ from acsfcm.evaluation.masks.class_list import class_list_for
 from acsfcm.evaluation.masks.colors import FIRST_COLOR, NO_DATA, color_name
 from acsfcm.evaluation.masks.encoding import Encoding
 from acsfcm.evaluation.masks.sources import MaskSource, is_path
-from acsfcm.evaluation.masks.stored import BACKGROUND, relabel
+from acsfcm.evaluation.masks.stored import relabel
 from acsfcm.evaluation.masks.survey import survey
 from acsfcm.evaluation.options import Options
-from acsfcm.evaluation.pairing.listing import list_masks
+from acsfcm.evaluation.overlap import histogram
+from acsfcm.evaluation.pairing.listing import list_for_images, list_masks
 from acsfcm.evaluation.pairing.pairs import pair_with
 from acsfcm.evaluation.results import source_of
 from acsfcm.image import Image
@@ -39,9 +40,14 @@ class Marks:
     """The class of whatever was left blank, unless the files or the user say what is unmarked."""
 
 
-def find_marks(names: Sequence[str], path: Path) -> dict[int, MaskSource]:
-    """The marks of those images that have some, by position in `names`, which are paths with `/`."""
-    listing = list_masks(path, Options())
+def mark_files(path: Path, folder: Path) -> list[Path]:
+    """What must not be read as an image of `folder`."""
+    return list_for_images(path, folder)[1]
+
+
+def find_marks(names: Sequence[str], path: Path, folder: Path | None = None) -> dict[int, MaskSource]:
+    """The marks of those images that have some, by position in `names`, which are paths below `folder`."""
+    listing = list_for_images(path, folder)[0]
     if listing.is_single and len(names) == 1:
         return {0: listing.sources[0]}
     paired = pair_with(names, listing.sources)
@@ -56,59 +62,59 @@ def find_marks(names: Sequence[str], path: Path) -> dict[int, MaskSource]:
     return paired.truths
 
 
-def _source(marks: Any, position: int, options: Options) -> MaskSource:
+def _source(marks: Any, image: Image, position: int, options: Options) -> MaskSource:
     if isinstance(marks, MaskSource):
         return marks
     if not is_path(marks):
         return source_of(marks, f"example {position + 1}", options)
     listing = list_masks(Path(marks), options)
-    if not listing.is_single:
-        raise AcsfcmError(f"{os.fsdecode(marks)} holds the marks of several images, where one is expected")
-    return listing.sources[0]
+    paired = pair_with([image.path.name] if image.path else [], listing.sources)
+    if not (listing.is_single or paired.truths):
+        raise AcsfcmError(
+            f"{os.fsdecode(marks)} holds several images' marks, and none is named like its image"
+        )
+    return paired.truths.get(0, listing.sources[0])
+
+
+def _numbered(labels: set[int]) -> dict[int, int]:
+    """Colours that no class list numbers take the next free numbers."""
+    plain = sorted(label for label in labels if 0 <= label < FIRST_COLOR)
+    others = enumerate(sorted(labels.difference(plain)), start=max(plain, default=-1) + 1)
+    return {label: label for label in plain} | {label: number for number, label in others}
 
 
 def read_marks(marks: Sequence[Any], images: Sequence[Image], unmarked: int | str | None = None) -> Marks:
     """`marks` has one source, path, PIL image or array for each image."""
     is_stack = any(image.is_stack and (image.nifti or len(image.pages) in (3, 4)) for image in images)
     options = Options(ignore=unmarked, channel_axis="none" if is_stack else "auto", is_scoring=False)
-    sources = [
-        find_marks([image.path.name], Path(each))[0]
-        if is_path(each) and image.path and Path(each).suffix.lower() == ".json"
-        else _source(each, position, options)
-        for position, (each, image) in enumerate(zip(marks, images, strict=True))
-    ]
-    encoding = survey(sources, Encoding(options), class_list_for([s.path for s in sources], options), True)
-    background = next((number for number, name in encoding.names.items() if name == BACKGROUND), 0)
-    pages, present, is_declared = [], set[int](), unmarked is not None
+    pairs = enumerate(zip(marks, images, strict=True))
+    sources = [_source(each, image, position, options) for position, (each, image) in pairs]
+    listed = class_list_for([source.path for source in sources], options)
+    encoding = survey(sources, Encoding(options), listed, is_truth=True)
+    masks, marked, is_declared = [], set[int](), unmarked is not None
     for source, image in zip(sources, images, strict=True):
         grid = Grid.of(image)
-        mask = encoding.read(source, grid)[0]
-        labels = mask.labels if mask.grid.nifti else grid.in_page_order(mask.labels)
-        check_same_grid(
-            mask.grid._replace(shape=labels.shape), str(source), grid, str(image.path or "its image")
-        )
-        values = set(np.unique(labels).tolist())
-        void = mask.void | {background} if source.needs_grid and unmarked is None else mask.void
-        is_declared |= NO_DATA in values or source.needs_grid or not values.isdisjoint(void - encoding.void)
-        present |= values - void
-        pages.append((labels.reshape(image.shape), void))
-    # Colours that no class list numbers take the next free numbers.
-    plain = [label for label in present if 0 <= label < FIRST_COLOR]
-    others = sorted(present.difference(plain))
-    numbers = {label: label for label in plain}
-    numbers |= {label: number for number, label in enumerate(others, start=max(plain, default=-1) + 1)}
-    names = {
-        number: encoding.names.get(label)
-        for label, number in sorted(numbers.items(), key=lambda pair: pair[1])
-    }
-    notes = encoding.notes
-    if others:
-        notes += (
-            f"Numbered as {some_of([f'{numbers[label]} {color_name(label)}' for label in others], 12)}.",
-        )
+        mask = encoding.read(source, grid)[0].in_order_of(grid)
+        check_same_grid(mask.grid, str(source), grid, str(image.path or "its image"))
+        if source.needs_grid and unmarked is None:  # polygons on a map mark samples, not whole pictures
+            mask = mask._replace(void=mask.void | {0})
+        values = set(histogram(mask.labels)[0].tolist())
+        is_declared |= NO_DATA in values or not values.isdisjoint(mask.void - encoding.void)
+        marked |= values - mask.void
+        masks.append(mask)
+    numbers, notes = _numbered(marked), encoding.notes
+    if renumbered := [
+        f"{number} {color_name(label)}" for label, number in numbers.items() if label != number
+    ]:
+        notes += (f"Numbered as {some_of(renumbered, 12)}.",)
     return Marks(
-        [relabel(labels, numbers | dict.fromkeys(void, UNMARKED)).astype(np.int32) for labels, void in pages],
-        names,
+        [
+            relabel(mask.labels, numbers | dict.fromkeys(mask.void, UNMARKED))
+            .astype(np.int32)
+            .reshape(image.shape)
+            for mask, image in zip(masks, images, strict=True)
+        ],
+        {number: encoding.names.get(label) for label, number in numbers.items()},
         notes,
-        background if background in present and not is_declared else None,
+        encoding.background if encoding.background in marked and not is_declared else None,
     )

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
 from acsfcm.errors import AcsfcmError, UsageError
 from acsfcm.limits import MAX_MEGAPIXELS
@@ -63,17 +64,16 @@ class Options:
         return self.threshold if self.threshold < 1 else self.threshold / 255
 
     def check_size(self, pixels: int) -> None:
-        if not 0 < pixels <= self.max_megapixels * 1e6:
-            raise AcsfcmError(
-                f"{pixels / 1e6:.6g} megapixels is outside the limit of {self.max_megapixels:g} (--max-megapixels)"
-            )
+        if pixels > self.max_megapixels * 1e6:
+            raise AcsfcmError(f"{pixels / 1e6:.6g} megapixels is over the limit of {self.max_megapixels:g}")
 
     @property
-    def ignored(self) -> list[int | str] | None:
-        if self.ignore is None:
-            return None
-        is_several = isinstance(self.ignore, list | tuple | set | range)
-        return list(self.ignore) if is_several else [self.ignore]  # type: ignore[arg-type, list-item]
+    def ignored(self) -> list[str]:
+        given: Any = () if self.ignore is None else self.ignore
+        return [
+            str(each).strip()
+            for each in (given if isinstance(given, list | tuple | set | range) else [given])
+        ]
 
     @property
     def matches_once(self) -> bool:

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from acsfcm.evaluation.masks.colors import TRANSPARENT, color_labels
-from acsfcm.evaluation.masks.edges import distances
+from acsfcm.evaluation.masks.colors import TRANSPARENT, color_labels, distances
 from acsfcm.evaluation.masks.stored import Stored, class_name, relabel
 from acsfcm.evaluation.options import Options
 from acsfcm.io.manifest import RECORD_FOLDER, file_digest, recorded
@@ -123,8 +122,7 @@ def with_own_labels(stored: Stored) -> Stored:
     values, counts = stored.histogram
     if len(values) > 2 * _MOST_COLOURS:
         return stored
-    shown = values if stored.palette is None else stored.palette[values]
-    shown = np.where(shown == TRANSPARENT, 0, shown)
+    shown = np.where(stored.shown == TRANSPARENT, 0, stored.shown)
     apart = distances(shown, color_labels(label_colours(_MOST_COLOURS)))
     is_ours = apart.min(axis=1) <= (_JPEG_DRIFT if stored.lossy else 0)
     # A few strokes in other colours do not make it another program's mask.

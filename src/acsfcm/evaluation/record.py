@@ -53,19 +53,14 @@ class Record:
         return cls(**data | parts)
 
 
-def _in_page_order(mask: Mask, other: Mask) -> Mask:
-    labels = mask.labels if mask.grid.nifti else other.grid.in_page_order(mask.labels)
-    return mask._replace(labels=labels, grid=mask.grid._replace(shape=labels.shape))
-
-
 class Comparison:
     """Gives the same parts as a `Record`, but works each out only when it is asked for."""
 
     def __init__(
         self, name: str, predicted: Mask, truths: Sequence[Mask], by_name: Mapping[int, int], options: Options
     ) -> None:
-        predicted = _in_page_order(predicted, truths[0])
-        truths = [_in_page_order(truth, predicted) for truth in truths]
+        predicted = predicted.in_order_of(truths[0].grid)
+        truths = [truth.in_order_of(predicted.grid) for truth in truths]
         for truth in truths:
             check_same_grid(predicted.grid, predicted.source, truth.grid, truth.source)
         self.named: Named = list(by_name.items())

@@ -45,9 +45,8 @@ class Scorer:
     @property
     def _two_classes(self) -> tuple[int, int] | None:
         """The truth's background and foreground, if that is all it has."""
-        encoding = self.encoding
-        background = next((number for number, name in encoding.names.items() if name == BACKGROUND), 0)
-        others = encoding.found - encoding.void - {background}
+        background = self.encoding.background
+        others = self.encoding.found - self.encoding.void - {background}
         return (background, min(others)) if len(others) == 1 and not self.options.instances else None
 
     def white_as_class(self, predicted: Encoding) -> dict[int, int]:
@@ -62,9 +61,10 @@ class Scorer:
         named = {label: numbers.get(name.casefold()) for label, name in predicted.names.items()}
         backgrounds = {label for label, name in predicted.names.items() if name == BACKGROUND}
         is_subject = set(predicted.names.values()) == {_SUBJECT, BACKGROUND}
-        if (two := self._two_classes) and (is_subject or (self.options.match == "none" and not numbers)):
-            if len(named) == 2 and len(backgrounds) == 1:
-                return {label: two[0] if label in backgrounds else two[1] for label in named}
+        is_unmatched = self.options.match == "none" and not numbers
+        is_one_class = len(named) == 2 and len(backgrounds) == 1
+        if (two := self._two_classes) and is_one_class and (is_subject or is_unmatched):
+            return {label: two[0] if label in backgrounds else two[1] for label in named}
         if self.options.match == "none" and numbers:
             return {label: NO_CLASS if match is None else match for label, match in named.items()}
         if self.options.match == "none":

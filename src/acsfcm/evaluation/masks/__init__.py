@@ -1,1 +1,1 @@
-"""Reading masks and annotations as label arrays."""
+"""From the values that a mask stores to the classes that they stand for."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from acsfcm.errors import AcsfcmError
-from acsfcm.evaluation.masks.annotations import IGNORE
+from acsfcm.evaluation.annotations.legend import IGNORE
 from acsfcm.evaluation.masks.colors import parse_color
 from acsfcm.evaluation.masks.stored import class_name
 from acsfcm.evaluation.options import Options

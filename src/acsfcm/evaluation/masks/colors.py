@@ -29,6 +29,12 @@ def colors_of(labels: ArrayLike) -> NDArray[Any]:
     return np.stack([(packed >> shift & 255).astype(np.int16) for shift in (16, 8, 0)], axis=-1)
 
 
+def distances(values: ArrayLike, classes: ArrayLike) -> NDArray[Any]:
+    """(values, classes): the largest difference in red, green or blue."""
+    apart = np.abs(colors_of(values)[:, None] - colors_of(classes)).max(axis=-1)
+    return np.where(np.less(values, TRANSPARENT)[:, None] == np.less(classes, TRANSPARENT), apart, 255)
+
+
 def color_name(label: int) -> str:
     if FIRST_COLOR <= label < TRANSPARENT:
         return f"#{label - FIRST_COLOR:06x}"

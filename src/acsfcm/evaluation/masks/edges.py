@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
-from acsfcm.evaluation.masks.colors import TRANSPARENT, colors_of
+from acsfcm.evaluation.masks.colors import TRANSPARENT, colors_of, distances
 from acsfcm.evaluation.masks.stored import Stored, narrowed
 from acsfcm.evaluation.options import Options
 from acsfcm.evaluation.overlap import Labels
@@ -27,12 +27,6 @@ def _unclear(reason: str, options: Options) -> AcsfcmError:
     return AcsfcmError(
         f"{reason}; pass --threshold 0.5 if it has two classes, or --as-stored if all are labels"
     )
-
-
-def distances(values: Any, classes: Any) -> NDArray[Any]:
-    """(values, classes): the largest difference in red, green or blue."""
-    apart = np.abs(colors_of(values)[:, None] - colors_of(classes)).max(axis=-1)
-    return np.where(np.less(values, TRANSPARENT)[:, None] == np.less(classes, TRANSPARENT), apart, 255)
 
 
 def _blends(labels: Labels, values: Labels, counts: Labels) -> NDArray[np.bool_]:

@@ -9,7 +9,7 @@ from acsfcm.evaluation.grid import Grid
 from acsfcm.evaluation.masks.colors import FIRST_COLOR, GREY_STEP, TRANSPARENT, color_name
 from acsfcm.evaluation.masks.edges import by_alpha
 from acsfcm.evaluation.masks.sources import MaskSource
-from acsfcm.evaluation.masks.stored import Stored, relabel
+from acsfcm.evaluation.masks.stored import BACKGROUND, Stored, relabel
 from acsfcm.evaluation.options import Options
 from acsfcm.evaluation.overlap import Labels
 
@@ -24,6 +24,10 @@ class Mask(NamedTuple):
     source: str
     grid: Grid
     names: Mapping[int, str]
+
+    def in_order_of(self, other: Grid) -> "Mask":
+        labels = self.labels if self.grid.nifti else other.in_page_order(self.labels)
+        return self._replace(labels=labels, grid=self.grid._replace(shape=labels.shape))
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,10 @@ class Encoding:
     """What is unclear about each file that does not fit the set."""
     notes: tuple[str, ...] = ()
     """All of the above, in sentences for the user."""
+
+    @property
+    def background(self) -> int:
+        return next((number for number, name in self.names.items() if name == BACKGROUND), 0)
 
     def name_of(self, label: int) -> str:
         return self.names.get(label) or color_name(label)
@@ -75,9 +83,10 @@ class Encoding:
 
     def stored(self, source: MaskSource, grid: Grid | None = None) -> Stored:
         stored = source.read(self.options, grid)
-        values = stored.histogram[0]
-        is_clear = TRANSPARENT in (values if stored.palette is None else stored.palette[values])
-        return by_alpha(stored) if self.by_alpha and is_clear else stored
+        return by_alpha(stored) if self.by_alpha and TRANSPARENT in stored.shown else stored
+
+    def declared_void(self, stored: Stored) -> frozenset[int]:
+        return stored.void if stored.ours or self.options.ignored != ["none"] else frozenset()
 
     def read(self, source: MaskSource, grid: Grid | None = None) -> list[Mask]:
         """One mask for each person or scale."""
@@ -85,8 +94,7 @@ class Encoding:
             raise AcsfcmError(f"{source}: {reason}")
         stored = self.stored(source, grid)
         classes = self.classes_of(stored, stored.histogram[0].tolist())
-        declared = stored.void if stored.ours or self.options.ignored != ["none"] else ()
-        void = self.void | {classes.get(value, value) for value in declared}
+        void = self.void | {classes.get(value, value) for value in self.declared_void(stored)}
         names = stored.names if stored.ours else self.names
         layers = [relabel(labels, classes) for labels in stored.layers]
         return [Mask(each, void, str(source), stored.grid or Grid(each.shape), names) for each in layers]

@@ -67,7 +67,7 @@ def from_decoded(decoded: Decoded, options: Options) -> Stored:
     missing = np.stack([np.zeros(f.samples.shape[:2], bool) if f.valid is None else ~f.valid for f in frames])
     if meaning.bits == 1:
         samples = samples != 0
-    if samples.dtype == bool and meaning.model == "inverted":
+    if samples.dtype == bool and meaning.model == "inverted" and not meaning.from_booleans:
         samples = ~samples  # one bit has no value to go by but its colour
     if meaning.alpha is not None:
         samples = np.delete(samples, meaning.alpha, axis=-1)

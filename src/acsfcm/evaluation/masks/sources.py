@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from acsfcm.evaluation.annotations.coco import CocoImage, read_coco
+from acsfcm.evaluation.annotations.geojson import read_geojson
+from acsfcm.evaluation.annotations.legend import read_json
 from acsfcm.evaluation.grid import Grid
-from acsfcm.evaluation.masks.annotations import read_json
-from acsfcm.evaluation.masks.coco import CocoImage, read_coco
+from acsfcm.evaluation.masks.colors import NO_DATA, VOC_VOID_COLOR, voc_table
 from acsfcm.evaluation.masks.edges import crisp
-from acsfcm.evaluation.masks.geojson import read_geojson
 from acsfcm.evaluation.masks.rasters import from_array, from_decoded, read_mat, read_npy
-from acsfcm.evaluation.masks.stored import Stored
+from acsfcm.evaluation.masks.stored import Stored, relabel
 from acsfcm.evaluation.options import Options
 from acsfcm.evaluation.own import Provenance, with_own_labels
 from acsfcm.io.formats.guard import reading
@@ -48,10 +49,14 @@ class MaskSource:
             if self.path and self.needs_grid:
                 return read_geojson(read_json(self.path), grid, options)
             if self.path and self.path.suffix.lower() == ".json":
-                from acsfcm.evaluation.masks.labelme import read_labelme
+                from acsfcm.evaluation.annotations.labelme import read_labelme
 
                 return read_labelme(read_json(self.path), options)
-            stored = with_own_labels(crisp(self._raster(options), options))
+            stored = _with_voc_void(with_own_labels(crisp(self._raster(options), options)))
+        if options.instances and self.name.endswith("_instanceIds.png"):
+            # Cityscapes numbers objects from 1000. Lower numbers are classes, which from 24 mark a crowd.
+            lower = dict.fromkeys(range(24), 0) | dict.fromkeys(range(24, 34), NO_DATA)
+            return replace(stored, layers=(relabel(stored.layers[0], lower),))
         if not self.provenance or not self.provenance.has_labels:
             return stored
         names = {} if options.instances else self.provenance.names
@@ -68,6 +73,12 @@ class MaskSource:
         axis: Any = options.channel_axis if suffix in (".tif", ".tiff") else "auto"
         decoded = decode(self.path or self.content, channel_axis=axis, max_megapixels=options.max_megapixels)
         return from_decoded(decoded, options)
+
+
+def _with_voc_void(stored: Stored) -> Stored:
+    if VOC_VOID_COLOR not in stored.shown or not voc_table().keys() >= set(stored.shown.tolist()):
+        return stored
+    return replace(stored, void=stored.void | {int(stored.histogram[0][stored.shown == VOC_VOID_COLOR][0])})
 
 
 def is_path(value: object) -> bool:

@@ -40,6 +40,11 @@ class Stored:
     def histogram(self) -> tuple[Labels, Labels]:
         return histogram(self.layers[0] if len(self.layers) == 1 else np.concatenate(self.layers, axis=None))
 
+    @property
+    def shown(self) -> Labels:
+        """The colour of each value in the histogram."""
+        return self.histogram[0] if self.palette is None else self.palette[self.histogram[0]]
+
 
 def class_name(name: object) -> str:
     if name is None or not (text := str(name).strip()):

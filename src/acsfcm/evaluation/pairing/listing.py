@@ -8,13 +8,14 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from acsfcm.errors import AcsfcmError
-from acsfcm.evaluation.masks.annotations import read_json
-from acsfcm.evaluation.masks.coco import coco_images
+from acsfcm.evaluation.annotations.coco import coco_images
+from acsfcm.evaluation.annotations.legend import read_json
 from acsfcm.evaluation.masks.sources import MaskSource
 from acsfcm.evaluation.options import Options
 from acsfcm.evaluation.own import OwnFolder, provenance_of
 from acsfcm.evaluation.pairing.naming import Name
 from acsfcm.io.formats.guard import reading
+from acsfcm.io.manifest import real_path
 from acsfcm.io.names import IMAGE_SUFFIXES, suffix_of
 
 _SUFFIXES = IMAGE_SUFFIXES | {".npy", ".mat", ".json", ".geojson"}
@@ -32,6 +33,10 @@ class Listing:
     """Photos, stale masks, and JSON files that hold no annotations."""
     is_single: bool = False
     """It is one mask that the user named, and not a collection."""
+
+    @property
+    def files(self) -> list[Path]:
+        return list(dict.fromkeys(source.path for source in self.sources if source.path))
 
 
 def _is_other_cityscapes_file(name: str, beside: set[str], instances: bool) -> bool:
@@ -167,3 +172,18 @@ def list_masks(path: Path, options: Options, predicted: bool = False) -> Listing
     if not listing.sources and not listing.problems:
         raise AcsfcmError(f"{path} holds no masks (images, NIfTI, .npy, .mat, labelme, COCO or GeoJSON)")
     return listing
+
+
+def list_for_images(path: Path, folder: Path | None) -> tuple[Listing, list[Path]]:
+    """The masks that go with the images in `folder`, and the paths that must not be read as images."""
+    listing = list_masks(path, Options())
+    if folder is None or real_path(path) != real_path(folder):
+        return listing, [path] if os.path.lexists(path) else listing.files
+    # A photo without a mask is listed as one, so among the images the name must say which is which.
+    listing.sources = [
+        source
+        for source in listing.sources
+        if (source.path and suffix_of(source.path) not in IMAGE_SUFFIXES)
+        or (Name.of(source.name).says_mask and not source.provenance)
+    ]
+    return listing, listing.files

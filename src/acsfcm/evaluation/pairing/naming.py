@@ -7,10 +7,11 @@ from typing import NamedTuple
 from acsfcm.io.names import IMAGE_SUFFIXES
 
 _MASK_WORDS = frozenset(
-    """mask masks gt gts label labels lbl labelids labeltrainids instanceids truth truths ground groundtruth gtfine gtcoarse
-    seg segs segmentation segmentations segmented pred preds prediction predictions predicted output
-    outputs result results ann anno annotation annotations manual target targets
-    segmentationclass segmentationobject ids objects alpha matte cutout coco""".split()  # noqa: SIM905
+    """mask masks gt gts label labels lbl truth truths ground groundtruth seg segs segmentation segmentations
+    segmented pred preds prediction predictions predicted output outputs result results ann anno annotation
+    annotations manual target targets marks strokes scribbles ids objects alpha matte cutout coco labelme
+    gtfine gtcoarse labelids labeltrainids instanceids segmentationclass segmentationobject
+    """.split()  # noqa: SIM905
 )
 _PHOTO_WORDS = frozenset({"image", "images", "img", "imgs", "photo", "photos", "jpegimages", "leftimg8bit"})
 _AFFIXES = _MASK_WORDS | _PHOTO_WORDS

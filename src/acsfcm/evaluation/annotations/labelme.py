@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from acsfcm.errors import AcsfcmError
-from acsfcm.evaluation.masks.annotations import Legend, following
+from acsfcm.evaluation.annotations.legend import Legend, following
 from acsfcm.evaluation.masks.stored import Stored, class_name
 from acsfcm.evaluation.options import Options
 

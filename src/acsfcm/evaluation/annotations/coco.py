@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from acsfcm.errors import AcsfcmError
-from acsfcm.evaluation.masks.annotations import Legend, following
+from acsfcm.evaluation.annotations.legend import Legend, following
 from acsfcm.evaluation.masks.colors import NO_DATA, colors_of
 from acsfcm.evaluation.masks.rasters import from_decoded
 from acsfcm.evaluation.masks.stored import Stored, class_name, relabel

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from acsfcm.errors import AcsfcmError
+from acsfcm.evaluation.annotations.legend import Legend, following
 from acsfcm.evaluation.grid import Grid
-from acsfcm.evaluation.masks.annotations import Legend, following
 from acsfcm.evaluation.masks.stored import Stored, class_name
 from acsfcm.evaluation.options import Options
 

@@ -1,0 +1,1 @@
+"""Paint the shapes of annotation files as label arrays."""

@@ -1,0 +1,108 @@
+"""What no file declares: whether white is the foreground or void, and which files do not fit their set."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
+
+from acsfcm.evaluation.masks.census import File
+from acsfcm.evaluation.masks.colors import FIRST_COLOR
+from acsfcm.evaluation.masks.edges import LARGEST_CLASS_NUMBER
+from acsfcm.evaluation.masks.encoding import WHITES, Encoding
+
+VOID = 255
+_WHITE, _NUMBERS, _LEVELS, _COLOURS = "black and white", "class numbers", "grey levels", "colours"
+Foregrounds = dict[str, set[int]]
+"""For each file that has any, its classes other than 0."""
+
+
+def _style(classes: set[int]) -> str:
+    if classes in ({255}, {65535}):
+        return _WHITE
+    if max(classes) >= FIRST_COLOR:
+        return _COLOURS
+    return _NUMBERS if min(classes) <= LARGEST_CLASS_NUMBER else _LEVELS
+
+
+def _main_style(foregrounds: Foregrounds) -> str:
+    """A file in black and white fits any style, unless it plainly has the majority."""
+    styles = Counter(map(_style, foregrounds.values()))
+    whites = styles.pop(_WHITE, 0)
+    others = sum(classes != {1} for classes in foregrounds.values()) - whites
+    if not others or (whites > others and (others == 1 or styles.keys() == {_NUMBERS})):
+        return _WHITE
+    return styles.most_common()[0][0]
+
+
+def _misfits(foregrounds: Foregrounds, style: str, known: set[int], listed: Collection[int]) -> list[str]:
+    """The files that have no class within the range of those in the main style."""
+    if style == _WHITE:
+        return [
+            name for name, classes in foregrounds.items() if len(classes) > 1 or classes.isdisjoint(WHITES)
+        ]
+    usual = known if style == _COLOURS else range(min(known), max(known) + 1)
+    return [
+        name
+        for name, classes in foregrounds.items()
+        if _style(classes) != _WHITE and not any(label in usual or label in listed for label in classes)
+    ]
+
+
+def _void_or_unclear(files: list[File], known: set[int], listed: Collection[int]) -> tuple[bool, list[str]]:
+    """Whether 255 is void in these files, which all hold it, and those in which it could be either."""
+    # Long class lists, such as ADE20K's 150, give themselves away by consecutive numbers.
+    are_numbers = known.issubset(listed) or sum(number + 1 in known for number in known) >= 3
+    if not files or max(known) >= VOID - 1 or not (are_numbers or _style(known) == _NUMBERS):
+        return False, []
+    beside = sum(file.pixels.get(number, 0) for file in files for number in known)
+    if not (are_numbers or max(known) < 64) or beside < 0.01 * sum(file.pixels[VOID] for file in files):
+        return False, [file.name for file in files]
+    # Black and white may be the set's one class, spelled otherwise; and void has no soft edge.
+    plain = [file for file in files if file.pixels.keys() <= {0, VOID}]
+    return True, [file.name for file in plain if known == {1} or file.stored.notes]
+
+
+def with_conventions(encoding: Encoding, files: list[File], is_truth: bool) -> Encoding:
+    options, listed = encoding.options, encoding.names.keys()
+    plain = {file.name: file for file in files if not (file.stored.ours or file.stored.names)}
+    meant = {name: f.pixels.keys() - f.strays - f.stored.void - encoding.void for name, f in plain.items()}
+    if not (foregrounds := {name: classes - {0} for name, classes in meant.items() if classes - {0}}):
+        return encoding
+    style = _main_style(foregrounds)
+    known = set().union(*(classes for classes in foregrounds.values() if _style(classes) == style)) - {VOID}
+    misfits = _misfits(foregrounds, style, known, listed)
+    holders = [name for name, classes in foregrounds.items() if VOID in classes]
+    unclear = []
+    if style == _WHITE:
+        whites = Counter(max(classes) for classes in foregrounds.values())
+        encoding = replace(
+            encoding, white=1 if listed == {0, 1} else max(WHITES[::-1], key=whites.__getitem__)
+        )
+    if is_truth and options.ignore is None and VOID not in listed:
+        unclear = [name for name in holders if name in misfits and _style(foregrounds[name]) == _NUMBERS]
+        if style != _WHITE:
+            fitting = [plain[name] for name in holders if name not in misfits]
+            is_void, doubtful = _void_or_unclear(fitting, known, listed)
+            encoding = replace(encoding, void=encoding.void | {VOID} if is_void else encoding.void)
+            unclear += doubtful
+    refused = {}
+    is_pooled = not options.instances and (is_truth or options.match == "none" or options.matches_once)
+    if is_pooled and options.is_scoring and not options.as_stored:
+        odd = [name for name in misfits if options.ignore is None or name not in holders]
+        reason = f"its values are unlike the {style} of the other masks; save it alike, or pass --as-stored"
+        refused = dict.fromkeys(odd, reason)
+    ignore = "--ignore" if options.is_scoring else "--unmarked"
+    doubt = f"its 255 could be void or a class; pass {ignore} 255 if it is void, or else {ignore} none"
+    return replace(encoding, refused=refused | dict.fromkeys(unclear, doubt))
+
+
+def stray_refusals(encoding: Encoding, files: list[File]) -> dict[str, str]:
+    """In a mean over the classes, a slip of the pen would weigh as much as any real class."""
+    meant = encoding.void.union(encoding.names, *(file.pixels.keys() - file.strays for file in files))
+    refused = {}
+    for file in files:
+        if strays := [encoding.name_of(label) for label in sorted(file.strays - meant - file.stored.void)]:
+            refused[file.name] = (
+                f"only a few lone pixels are {' or '.join(strays)}, which would count as a whole class; "
+                f"pass --ignore {' --ignore '.join(strays)} if that is a slip, or --as-stored if it is meant"
+            )
+    return refused
