@@ -165,12 +165,14 @@ def test_colours_are_not_compared_with_numbers_unmatched():
 
 def test_our_files_are_known_by_their_mark(tmp_path):
     labels = striped(0, 1, 2, 255)
-    tifffile.imwrite(tmp_path / "a.tif", np.stack([labels] * 2), photometric="minisblack", software="acsfcm")
+    tifffile.imwrite(
+        tmp_path / "a.tif", np.stack([labels] * 2), photometric="minisblack", metadata=None, software="acsfcm"
+    )
     ours = save(tmp_path / "a.png", labels, VOC_COLORS, ours=True)
     truth = striped(1, 2, 3, 4)
     assert evaluate(ours, truth).accuracy == 0.75
     assert evaluate(tmp_path / "a.tif", result([truth, truth])).accuracy == 0.75
-    assert evaluate(save(tmp_path / "b.png", labels, VOC_COLORS), truth).accuracy == 1
+    assert evaluate(save(tmp_path / "b.png", labels % 4, COLORS), truth).accuracy == 1
     assert headline(evaluate(ours, ours)) == PERFECT
 
 

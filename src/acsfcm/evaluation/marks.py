@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
+from acsfcm.evaluation.annotations.class_list import class_list_for
 from acsfcm.evaluation.grid import Grid, check_same_grid
-from acsfcm.evaluation.masks.class_list import class_list_for
 from acsfcm.evaluation.masks.colors import FIRST_COLOR, NO_DATA, color_name
 from acsfcm.evaluation.masks.encoding import Encoding
 from acsfcm.evaluation.masks.sources import MaskSource, is_path
@@ -70,9 +70,7 @@ def _source(marks: Any, image: Image, position: int, options: Options) -> MaskSo
     listing = list_masks(Path(marks), options)
     paired = pair_with([image.path.name] if image.path else [], listing.sources)
     if not (listing.is_single or paired.truths):
-        raise AcsfcmError(
-            f"{os.fsdecode(marks)} holds several images' marks, and none is named like its image"
-        )
+        raise AcsfcmError(f"{os.fsdecode(marks)} holds several masks, and none is named like its image")
     return paired.truths.get(0, listing.sources[0])
 
 

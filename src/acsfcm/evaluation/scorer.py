@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from acsfcm.errors import AcsfcmError
+from acsfcm.evaluation.annotations.class_list import ClassList, class_list_for
 from acsfcm.evaluation.classes import NO_CLASS, class_sums, match_labels, without
-from acsfcm.evaluation.masks.class_list import ClassList, class_list_for
 from acsfcm.evaluation.masks.encoding import WHITES, Encoding, Mask
 from acsfcm.evaluation.masks.sources import MaskSource
 from acsfcm.evaluation.masks.stored import BACKGROUND

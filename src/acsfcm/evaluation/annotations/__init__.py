@@ -1,1 +1,1 @@
-"""Paint the shapes of annotation files as label arrays."""
+"""Read what annotation tools write: shapes, painted as label arrays, and lists of classes."""

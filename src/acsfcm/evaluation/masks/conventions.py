@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from acsfcm.evaluation.masks.census import File
 from acsfcm.evaluation.masks.colors import FIRST_COLOR
-from acsfcm.evaluation.masks.edges import LARGEST_CLASS_NUMBER
 from acsfcm.evaluation.masks.encoding import WHITES, Encoding
+from acsfcm.evaluation.masks.stored import LARGEST_CLASS_NUMBER
 
 VOID = 255
 _WHITE, _NUMBERS, _LEVELS, _COLOURS = "black and white", "class numbers", "grey levels", "colours"

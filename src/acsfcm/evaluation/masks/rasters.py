@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from acsfcm.errors import AcsfcmError
 from acsfcm.evaluation.grid import Grid
 from acsfcm.evaluation.masks.colors import NO_DATA, TRANSPARENT, color_labels
-from acsfcm.evaluation.masks.edges import LARGEST_CLASS_NUMBER
-from acsfcm.evaluation.masks.stored import Stored, narrowed
+from acsfcm.evaluation.masks.stored import LARGEST_CLASS_NUMBER, Stored, narrowed
 from acsfcm.evaluation.options import Options
 from acsfcm.evaluation.overlap import Labels
 from acsfcm.io.formats.decoded import Decoded, Frame, Meaning

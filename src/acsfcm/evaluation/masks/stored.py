@@ -13,6 +13,7 @@ from acsfcm.evaluation.grid import Grid
 from acsfcm.evaluation.overlap import Labels, histogram
 
 BACKGROUND = "background"
+LARGEST_CLASS_NUMBER = 31  # a mask whose values are all higher is painted in grey levels
 
 
 @dataclass(frozen=True)

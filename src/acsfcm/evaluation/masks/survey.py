@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import count
 
 from acsfcm.errors import UsageError
+from acsfcm.evaluation.annotations.class_list import ClassList
 from acsfcm.evaluation.masks.census import File, take_census
-from acsfcm.evaluation.masks.class_list import ClassList
 from acsfcm.evaluation.masks.colors import NO_DATA, TRANSPARENT, distances, parse_color, voc_table
 from acsfcm.evaluation.masks.conventions import VOID, stray_refusals, with_conventions
 from acsfcm.evaluation.masks.encoding import WHITES, Encoding

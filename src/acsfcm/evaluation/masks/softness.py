@@ -1,0 +1,67 @@
+"""Tell whether a lossless mask holds false values: the blends of soft edges, or the noise of a past JPEG."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.evaluation.masks.colors import TRANSPARENT
+from acsfcm.evaluation.masks.stored import Stored
+from acsfcm.evaluation.overlap import Labels
+
+_USUAL_QUALITIES = (50, 60, 70, 75, 80, 85, 90, 92, 95)
+
+
+def find_blends(stored: Stored) -> NDArray[np.bool_]:
+    """The values that often lie between two others, or a level or two off one. Areas and lines do not."""
+    labels, (values, counts) = stored.layers[0], stored.histogram
+    is_blend = np.zeros(labels.shape, bool)
+    for axis in (1, 2):
+        lines, flags = np.moveaxis(labels, axis, 0), np.moveaxis(is_blend, axis, 0)
+        before, here, after = lines[:-2], lines[1:-1], lines[2:]
+        is_near = np.maximum(before, here) - np.minimum(before, here) <= 2
+        flags[1:-1] |= (here != before) & (here != after) & ((before != after) | is_near)
+    return np.bincount(np.searchsorted(values, labels[is_blend]), minlength=len(values)) >= 0.4 * counts
+
+
+def is_soft(stored: Stored) -> bool:
+    labels, (values, counts) = stored.layers[0], stored.histogram
+    ends_dominate = min(counts[0], counts[-2:].max()) > 5 * np.median(counts)
+    is_deep_matte = 60_000 < values[-1] <= 65535 and ends_dominate
+    if len(values) < 4 or values[-1] < 64 or not (stored.colored or values[-1] <= 255 or is_deep_matte):
+        return False
+    if not stored.colored and len(values) > 200 and ends_dominate:  # a wide ramp repeats each of its levels
+        steps = np.abs(np.diff(labels.astype(np.int32)))
+        if steps.any() and np.median(steps[steps > 0]) < values[-1] / 8:
+            return True
+    blends = find_blends(stored)
+    # A clustering of single pixels is scattered too, but its few values cover much of the picture.
+    is_speckled = len(values) <= 100 and counts[blends].sum() > 0.15 * labels.size
+    if (is_speckled and 254 not in values and TRANSPARENT not in values) or (
+        values[-2] < 64 and blends.sum() < 8
+    ):
+        return False
+    return bool(2 * blends.sum() >= len(values))
+
+
+def _unchanged_blocks(page: Labels) -> tuple[int, int]:
+    """Of some 8×8 blocks with three values or more, how many survive JPEG; and how many were tried."""
+    from imagecodecs import jpeg8_decode, jpeg8_encode
+
+    rows, columns = (side // 8 for side in page.shape)
+    blocks = page[: 8 * rows, : 8 * columns].reshape(rows, 8, columns, 8).swapaxes(1, 2).reshape(-1, 64)
+    blocks = blocks[(blocks != blocks[:, :1]).any(axis=1)][:4096]
+    blocks = blocks[(np.diff(np.sort(blocks)) > 0).sum(axis=1) > 1]
+    patterns = np.ascontiguousarray(blocks - blocks.min(axis=1, keepdims=True)).view("V64")
+    blocks = blocks[np.sort(np.unique(patterns, return_index=True)[1])[:64]]
+    if not len(blocks):
+        return 0, 0
+    again = (jpeg8_decode(jpeg8_encode(blocks.reshape(-1, 8), level=level)) for level in _USUAL_QUALITIES)
+    return max((each.reshape(-1, 64) == blocks).all(axis=1).sum() for each in again), len(blocks)
+
+
+def went_through_jpeg(page: Labels) -> bool:
+    """JPEG gives its own blocks back unchanged. Drawn ramps survive too, but off its grid as well."""
+    kept, tried = _unchanged_blocks(page)
+    if kept < 3 + tried / 4:
+        return False
+    shifted = np.sum([_unchanged_blocks(page[shift:, shift:]) for shift in range(1, 8)], axis=0)
+    return kept / tried > 2 * shifted[0] / max(shifted[1], 1)
