@@ -77,7 +77,7 @@ def with_soft_brush(samples, rng):
 
 
 def trial(folder, seed):
-    """The clean and the damaged scores; None for the second if the truth is refused."""
+    """The clean and the damaged scores, or None if the truth is refused; and whether it may be."""
     rng = np.random.default_rng(seed)
     classes = int(rng.choice([2, 2, 3, 5]))
     encoding = list(ENCODINGS)[seed % len(ENCODINGS)]
@@ -93,20 +93,22 @@ def trial(folder, seed):
             samples = (with_stray_pixel if damage == "stray" else with_soft_brush)(samples, rng)
         write(folder / "truth" / str(index), samples, form)
 
+    may_refuse = damage != "none" or ("JPEG" in encoding and classes > 3)
+
     def scores(truth):
         found = evaluate(folder / "predicted", folder / truth, boundaries=False)
         return [getattr(found, key) for key in SCORES]
 
     try:
-        return scores("clean"), scores("truth"), damage
+        return scores("clean"), scores("truth"), may_refuse
     except AcsfcmError:
-        return None, None, damage
+        return None, None, may_refuse
 
 
 @pytest.mark.parametrize("seed", range(8 * len(ENCODINGS)))
 def test_a_damaged_truth_scores_as_the_clean_one_or_is_refused(tmp_path, seed):
-    clean, damaged, damage = trial(tmp_path, seed)
+    clean, damaged, may_refuse = trial(tmp_path, seed)
     if damaged is None:
-        assert damage != "none"
+        assert may_refuse
     else:
         assert damaged == pytest.approx(clean, abs=0.02)

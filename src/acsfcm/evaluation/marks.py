@@ -87,7 +87,7 @@ def read_marks(marks: Sequence[Any], images: Sequence[Image], unmarked: int | st
     options = Options(ignore=unmarked, channel_axis="none" if is_stack else "auto", is_scoring=False)
     pairs = enumerate(zip(marks, images, strict=True))
     sources = [_source(each, image, position, options) for position, (each, image) in pairs]
-    listed = class_list_for([source.path for source in sources], options)
+    listed = class_list_for(sources, options)
     encoding = survey(sources, Encoding(options), listed, is_truth=True)
     masks, marked, is_declared = [], set[int](), unmarked is not None
     for source, image in zip(sources, images, strict=True):

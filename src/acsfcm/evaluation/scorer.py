@@ -30,12 +30,12 @@ class Scorer:
 
     @classmethod
     def for_truths(cls, truths: Sequence[MaskSource], options: Options) -> "Scorer":
-        listed = class_list_for([source.path for source in truths], options)
+        listed = class_list_for(truths, options)
         return cls(survey(truths, Encoding(options), listed, is_truth=True), options, listed.path)
 
     def encoding_of(self, predictions: Sequence[MaskSource]) -> Encoding:
         """Colours are read as the truth's are. Numbers get names only from a class list of their own."""
-        listed = class_list_for([source.path for source in predictions], replace(self.options, labelmap=None))
+        listed = class_list_for(predictions, replace(self.options, labelmap=None))
         if listed.path is None or (self.class_list and listed.path.samefile(self.class_list)):
             listed = ClassList()
         listed = replace(listed, colors=listed.colors or self.encoding.colors)

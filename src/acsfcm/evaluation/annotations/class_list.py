@@ -1,13 +1,14 @@
 """Class lists: CVAT's `labelmap.txt` (name:R,G,B:parts:actions), and labelme's plain lists of names."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.evaluation.annotations.legend import IGNORE
 from acsfcm.evaluation.masks.colors import parse_color
+from acsfcm.evaluation.masks.sources import MaskSource
 from acsfcm.evaluation.masks.stored import class_name
 from acsfcm.evaluation.options import Options
 from acsfcm.io.formats.detect import open_file
@@ -54,12 +55,14 @@ def _read(path: Path) -> ClassList:
     return classes
 
 
-def class_list_for(masks: Iterable[Path | None], options: Options) -> ClassList:
-    """`--labelmap`, or the list beside the first mask or in the folder above, where exports put it."""
+def class_list_for(masks: Sequence[MaskSource], options: Options) -> ClassList:
+    """`--labelmap`, or the nearest list from the first mask up to one above the folder that was given."""
     if options.labelmap:
         return _read(Path(options.labelmap))
-    if options.instances or (mask := next(filter(None, masks), None)) is None:
+    first = next((source for source in masks if source.path), None)
+    if options.instances or first is None or (path := first.path) is None:
         return ClassList()
-    places = [mask.with_name(f"{mask.stem}_names.txt")]
-    places += [folder / name for folder in mask.absolute().parents[:2] for name in _FILE_NAMES]
+    depth = 0 if first.coco else first.name.count("/")
+    places = [path.with_name(f"{path.stem}_names.txt")]
+    places += [folder / name for folder in path.absolute().parents[: depth + 2] for name in _FILE_NAMES]
     return next((_read(place) for place in places if place.is_file()), ClassList())

@@ -36,7 +36,7 @@ def _flat_colors(stored: Stored) -> list[int]:
     labels, (values, counts) = stored.layers[0], stored.histogram
     rgb, is_inner = colors_of(labels), np.ones(labels[:, 4:, 4:].shape, bool)
     for corner in rgb[:, :-4, :-4], rgb[:, 4:, :-4], rgb[:, :-4, 4:], rgb[:, 4:, 4:]:
-        is_inner &= np.abs(corner - rgb[:, 2:-2, 2:-2]).max(axis=-1) <= _RINGING // 2
+        is_inner &= np.abs(corner - rgb[:, 2:-2, 2:-2]).max(axis=-1) <= _RINGING
     left, areas = np.unique(labels[:, 2:-2, 2:-2][is_inner], return_counts=True)
     left, colors = left[areas >= 3][np.argsort(-areas[areas >= 3], kind="stable")], []
     while len(left) and len(colors) <= _MOST_CLASSES:

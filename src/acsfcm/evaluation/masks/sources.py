@@ -76,7 +76,11 @@ class MaskSource:
 
 
 def _with_voc_void(stored: Stored) -> Stored:
-    if VOC_VOID_COLOR not in stored.shown or not voc_table().keys() >= set(stored.shown.tolist()):
+    if (
+        stored.ours
+        or VOC_VOID_COLOR not in stored.shown
+        or not voc_table().keys() >= set(stored.shown.tolist())
+    ):
         return stored
     return replace(stored, void=stored.void | {int(stored.histogram[0][stored.shown == VOC_VOID_COLOR][0])})
 
