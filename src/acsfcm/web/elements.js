@@ -31,3 +31,11 @@ export function onChoice(group, act) {
     if (button) act(button.value);
   });
 }
+
+const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+
+/** A test for names that hold every word typed, whatever their case and accents. */
+export function nameFilter(typed) {
+  const words = folded(typed).split(/\s+/).filter(Boolean);
+  return (name) => words.every((word) => folded(name).includes(word));
+}

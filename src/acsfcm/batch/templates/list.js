@@ -2,7 +2,7 @@
 
 import { TAGS, facts, hasExamples, images, labelLine, labelName, labels, problems, scores, tags } from "report/data.js";
 import { showLarge } from "report/large.js";
-import { byId, choose, element, onChoice } from "web/elements.js";
+import { byId, choose, element, nameFilter, onChoice } from "web/elements.js";
 
 const PAGE = 60;
 const LINES_ON_CARD = 4;
@@ -47,13 +47,6 @@ function rearrange(changes) {
   const wasScrolled = byId("list").getBoundingClientRect().top < 0;
   change({ page: "1", ...changes });
   if (wasScrolled) byId("list").scrollIntoView();
-}
-
-const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
-
-function nameFilter() {
-  const words = folded(state.search).split(/\s+/);
-  return (entry) => words.every((word) => (entry.folded ??= folded(entry.name)).includes(word));
 }
 
 function thumbnail(image) {
@@ -106,7 +99,7 @@ function card(image) {
 }
 
 function problemTable({ title, total, entries, isFailure }, matches) {
-  const rows = entries.filter(matches).map(({ name, reason }) => element("tr", {}, element("th", {}, name), element("td", {}, reason)));
+  const rows = entries.filter(({ name }) => matches(name)).map(({ name, reason }) => element("tr", {}, element("th", {}, name), element("td", {}, reason)));
   const count = rows.length < total ? `${rows.length.toLocaleString()} of ${total.toLocaleString()}` : total.toLocaleString();
   return element(
     "details.panel",
@@ -142,9 +135,9 @@ function drawChart() {
 }
 
 function renderList(descends) {
-  const matches = nameFilter();
+  const matches = nameFilter(state.search);
   const { of } = SORTS[state.sort];
-  const matching = images.filter((image) => matches(image) && (!state.only || TAGS[state.only].holds(image)));
+  const matching = images.filter((image) => matches(image.name) && (!state.only || TAGS[state.only].holds(image)));
   const valued = matching.filter((image) => of(image) !== undefined);
   valued.sort((a, b) => (descends ? of(b) - of(a) : of(a) - of(b)));
   shown = valued.concat(matching.filter((image) => of(image) === undefined));

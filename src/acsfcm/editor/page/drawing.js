@@ -1,0 +1,176 @@
+// Draws the photo, the result and the marks.
+
+import { overlayLayer, pixel, planeImage, valueAt } from "web/planes.js";
+import { lastMark, markColour, state } from "./state.js";
+
+const CHEQUER = 10;
+const SHOWN_OF_BACKGROUND = 0.3;
+const scratch = new OffscreenCanvas(1, 1).getContext("2d");
+
+/** The region or class at a point, by the sharpest answer there. */
+export function labelAt(point) {
+  const found = [state.answer?.sharp, state.answer].map((answer) => answer?.planes.labels && valueAt(answer.planes.labels, point));
+  return found[0] ?? found[1] ?? 0;
+}
+
+/** Keeps the last thing that was made with an answer, since it is drawn on every move of the pointer. */
+function kept(answer, name, key, make) {
+  answer.made ??= {};
+  if (!answer.made[name]?.key.every((part, i) => part === key[i])) answer.made[name] = { key, value: make() };
+  return answer.made[name].value;
+}
+
+/** Draw on a clear sheet, which is then laid over the picture as one. */
+function onSheet(context, opacity, draw) {
+  const { width, height } = context.canvas;
+  if (scratch.canvas.width !== width || scratch.canvas.height !== height) Object.assign(scratch.canvas, { width, height });
+  scratch.reset();
+  scratch.setTransform(context.getTransform());
+  draw(scratch);
+  context.save();
+  context.resetTransform();
+  context.globalAlpha = opacity;
+  context.drawImage(scratch.canvas, 0, 0);
+  context.restore();
+}
+
+/** A plane of bytes, from the sharp answer where there is one. */
+function drawPlane(sheet, viewer, name, pixelOf) {
+  for (const answer of [state.answer, state.answer.sharp]) {
+    const plane = answer?.planes[name];
+    if (!plane) continue;
+    sheet.clearRect(...plane.box);
+    viewer.drawImage(sheet, kept(answer, name, [], () => planeImage(plane, pixelOf)), plane.box);
+  }
+}
+
+function chequer() {
+  const side = Math.round(CHEQUER * devicePixelRatio);
+  const tile = new OffscreenCanvas(2 * side, 2 * side).getContext("2d");
+  const [light, dark] = matchMedia("(prefers-color-scheme: dark)").matches ? ["#4a4e55", "#383b41"] : ["#ffffff", "#d9dbdf"];
+  tile.fillStyle = light;
+  tile.fillRect(0, 0, 2 * side, 2 * side);
+  tile.fillStyle = dark;
+  for (const at of [0, side]) tile.fillRect(at, at, side, side);
+  return tile.createPattern(tile.canvas, "repeat");
+}
+
+function drawSubject(context, viewer) {
+  onSheet(context, state.look === "faded" ? 1 - SHOWN_OF_BACKGROUND : 1, (sheet) => {
+    drawPlane(sheet, viewer, "alpha", (alpha) => (255 - alpha) << 24);
+    sheet.resetTransform();
+    Object.assign(sheet, { globalCompositeOperation: "source-in", fillStyle: chequer() });
+    sheet.fillRect(0, 0, sheet.canvas.width, sheet.canvas.height);
+  });
+}
+
+function drawLabels(context, viewer) {
+  const { answer, look, mode, pointer, picked, tool } = state;
+  const planes = [answer.planes.labels, answer.sharp?.planes.labels].filter(Boolean);
+  const isPointing = pointer && (tool === "merge" || tool === "name");
+  const raised = [isPointing && labelAt(pointer), picked && labelAt(picked)];
+  const make = () => {
+    const layer = overlayLayer(planes, answer.colours, mode === "regions", look === "overlay" ? 0.36 : 0);
+    for (const label of raised.filter(Boolean)) layer.fills[label] = pixel(answer.colours[label], look === "overlay" ? 0.6 : 0.3);
+    return layer;
+  };
+  kept(answer, "labels", [look, answer.sharp, ...raised], make).draw(context, viewer);
+}
+
+function drawUnsure(context, viewer) {
+  const glow = (doubt) => pixel("#ffd21f", Math.min(doubt / 128, 1)); // two classes tie at a half
+  context.fillStyle = "#0008";
+  context.fillRect(0, 0, viewer.width, viewer.height);
+  onSheet(context, 0.9, (sheet) => drawPlane(sheet, viewer, "unsure", glow));
+}
+
+function drawStrokes(context, viewer) {
+  const { sheet, answer, draft } = state;
+  // The result itself shows an override, once it has come.
+  const isShown = (mark) => mark.do !== "paint" || !answer?.marks.includes(mark);
+  const strokes = [...sheet.marks, draft].filter((mark) => mark?.radius && isShown(mark));
+  if (!strokes.length) return;
+  onSheet(context, 0.85, (pen) => {
+    pen.lineCap = pen.lineJoin = "round";
+    for (const { points, radius, label, do: kind } of strokes) {
+      pen.globalCompositeOperation = kind === "erase" ? "destination-out" : "source-over";
+      pen.beginPath();
+      pen.moveTo(points[0][0] - 0.01, points[0][1]); // a line of no length is not drawn
+      for (const point of points) pen.lineTo(...point);
+      for (const [colour, rim] of [["#ffffff", 1.5 / viewer.scale], [markColour(label), 0]]) {
+        Object.assign(pen, { strokeStyle: colour, lineWidth: 2 * (radius + rim) });
+        if (!rim || kind !== "erase") pen.stroke();
+      }
+    }
+  });
+}
+
+/** Stroke the present path so that it shows on any ground. */
+function outline(context) {
+  for (const [strokeStyle, lineWidth] of [["#0009", 3], ["#fff", 1.25]]) Object.assign(context, { strokeStyle, lineWidth }).stroke();
+}
+
+/** What keeps its size at any zoom: points, the box, names and the brush. */
+function drawHandles(context, viewer) {
+  const { sheet, draft, pointer, answer } = state;
+  const onScreen = ([x, y]) => [x * viewer.scale + viewer.left, y * viewer.scale + viewer.top];
+  const path = (trace) => {
+    context.beginPath();
+    trace();
+  };
+  context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  Object.assign(context, { textAlign: "center", textBaseline: "middle", font: "600 12px system-ui, sans-serif" });
+  const box = draft?.do === "box" ? draft : lastMark("box");
+  const areMarksShown = state.look !== "cutout";
+  if (box && (areMarksShown || box === draft)) {
+    const [[left, top], [right, bottom]] = box.points.map(onScreen);
+    path(() => context.rect(left, top, right - left, bottom - top));
+    outline(context);
+  }
+  for (const { point, label } of sheet.marks.filter((mark) => areMarksShown && mark.do === "point")) {
+    const [x, y] = onScreen(point.map((part) => part + 0.5));
+    path(() => context.arc(x, y, 8, 0, 7));
+    Object.assign(context, { fillStyle: markColour(label), strokeStyle: "#fff", lineWidth: 2 }).fill();
+    context.stroke();
+    context.fillStyle = "#fff";
+    context.fillRect(x - 4, y - 1, 8, 2);
+    if (label === 1) context.fillRect(x - 1, y - 4, 2, 8);
+  }
+  const named = new Map(sheet.marks.filter((mark) => mark.do === "name").map(({ point }) => [labelAt(point), point]));
+  for (const [label, point] of named) {
+    const name = answer?.names[label];
+    if (!name) continue;
+    const [x, y] = onScreen(point);
+    const width = Math.min(context.measureText(name).width, 240);
+    path(() => context.roundRect(x - width / 2 - 9, y - 11, width + 18, 22, 11));
+    Object.assign(context, { fillStyle: "#14171cdd" }).fill();
+    Object.assign(context, { fillStyle: "#fff" }).fillText(name, x, y + 0.5, width);
+  }
+  if (draft?.do === "trail") {
+    path(() => draft.points.forEach((point) => context.lineTo(...onScreen(point))));
+    outline(context);
+  }
+  if (pointer && hasBrush()) {
+    path(() => context.arc(...onScreen(pointer), Math.max(state.brush, viewer.scale) / 2, 0, 7));
+    outline(context);
+  }
+}
+
+export const hasBrush = () => ["brush", "override", "eraser"].includes(state.tool);
+
+export function draw(context, viewer) {
+  const { image, answer, look } = state;
+  if (!image) return;
+  context.save();
+  context.rect(0, 0, image.width, image.height);
+  context.clip();
+  for (const part of [image.photo, image.sharp]) if (part) viewer.drawImage(context, part.bitmap, part.box);
+  if (answer && look !== "photo") {
+    if (answer.planes.alpha) drawSubject(context, viewer);
+    else if (answer.planes.unsure && look === "unsure") drawUnsure(context, viewer);
+    else if (answer.planes.labels) drawLabels(context, viewer);
+  }
+  if (look !== "cutout" || state.draft) drawStrokes(context, viewer);
+  context.restore();
+  drawHandles(context, viewer);
+}
