@@ -90,7 +90,7 @@ def _card(row: Row) -> dict[str, Any]:
         {
             "name": _shown_name(row["name"]),
             "thumbnail": row["thumbnail"],
-            "view": row.get("view"),
+            "view": row["view"],
             "size": [row["width"], row["height"]],
             "count": None if row["kind"] == "subject" else count,
             "labels": labels,
@@ -146,7 +146,7 @@ def _problems(request: Request, outcome: Outcome) -> list[dict[str, Any]]:
     groups = {
         "Failed": ((row["name"], row.get("error")) for row in outcome.rows),
         "Not scored": ((row["name"], _why_not_scored(row)) for row in outcome.rows) if request.truth else (),
-        "Skipped": getattr(outcome, "skipped", ()),
+        "Skipped": outcome.skipped,
     }
     tables = []
     for title, pairs in groups.items():

@@ -29,28 +29,13 @@ def _names(image_name: str) -> dict[str, str]:
     return {"thumbnail": f"{stem}.jpg", "view": f"{stem}.js"}
 
 
-def thumbnail_name(image_name: str) -> str:
-    return _names(image_name)["thumbnail"]
-
-
-def write_thumbnail(result: Segmentation, path: Path) -> None:
-    page = result.pages[len(result.pages) // 2]
-    step = step_for(page.labels.shape, _VIEW_SIDE)
-    photo = screen_photo(page.picture, result.levels, step)
-    with replacing(path) as partial:
-        partial.write_bytes(_thumbnail(result, photo, page.labels[::step, ::step]))
-
-
-def _thumbnail(result: Segmentation, photo: Image.Image, labels: NDArray[Any]) -> bytes:
+def _thumbnail(photo: Image.Image, labels: NDArray[Any], count: int, kind: str) -> bytes:
     """One JPEG, with the photo above its overlay."""
     step = step_for(labels.shape, _THUMBNAIL_SIDE)
     small = photo.reduce(step)
-    overlay = draw_overlay(
-        np.asarray(small), labels[::step, ::step], BYTES, result.count, result.findings.kind
-    )
     both = Image.new("RGB", (small.width, 2 * small.height))
     both.paste(small)
-    both.paste(overlay, (0, small.height))
+    both.paste(draw_overlay(np.asarray(small), labels[::step, ::step], BYTES, count, kind), (0, small.height))
     return jpeg(both)
 
 
@@ -79,9 +64,14 @@ def write_previews(
         truth = truth.reshape(-1, *truth.shape[-2:])[middle]
         truth_step = step_for(truth.shape, _VIEW_SIDE)  # a streamed image's result is smaller than its truth
         planes |= _truth_view(truth[::truth_step, ::truth_step])
+    shown = labels, result.count, str(result.findings.kind)
+    if (objects := result.objects) is not None:
+        numbers = objects.numbers.reshape(-1, *page.labels.shape)[middle, ::step, ::step]
+        planes["objects"] = encoded_plane(numbers.astype(np.min_scalar_type(objects.count)))
+        shown = numbers, objects.count, "objects"
     names = _names(image_name)
     with replacing(output / names["thumbnail"]) as partial:
-        partial.write_bytes(_thumbnail(result, photo, labels))
+        partial.write_bytes(_thumbnail(photo, *shown))
     # A page that is opened from a file may run a script beside it, but may not read other data.
     with replacing(output / names["view"]) as partial:
         partial.write_text(f"document.currentScript.view = {json.dumps(view | planes)};\n", encoding="ascii")

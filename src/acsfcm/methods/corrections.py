@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.engine.fcm import Assignment
-from acsfcm.errors import AcsfcmError
+from acsfcm.errors import AcsfcmError, UsageError
 from acsfcm.image import Image, Window
 from acsfcm.methods.labelling import Labeller, Memberships, Page, label_type
 from acsfcm.methods.result import Segmentation
@@ -23,13 +23,18 @@ FORMAT, VERSION = "acsfcm-corrections", 1
 class Paint(NamedTuple):
     stroke: Stroke
     label: int | None
-    """None extends the region in which the stroke starts."""
+    """For classes from examples, in the examples' own numbers. None extends the region where the stroke starts."""
+
+
+class Erase(NamedTuple):
+    """Takes back what was painted under it."""
+
+    stroke: Stroke
 
 
 # Regions are told by a point in them, which keeps its meaning when they are cut finer or coarser.
 class Merge(NamedTuple):
-    kept: Point
-    joined: Point
+    points: tuple[Point, ...]
 
 
 class Name(NamedTuple):
@@ -37,7 +42,7 @@ class Name(NamedTuple):
     text: str
 
 
-Step = Paint | Merge | Name
+Step = Paint | Erase | Merge | Name
 
 
 def _point(data: Sequence[float]) -> Point:
@@ -50,11 +55,13 @@ def step_from_json(data: dict[str, Any]) -> Step:
     match data:
         case {"do": "paint"} if isinstance(data.get("label"), int | None):
             return Paint(Stroke.from_json(data), data.get("label"))
-        case {"do": "merge", "points": [kept, joined]}:
-            return Merge(_point(kept), _point(joined))
+        case {"do": "erase"}:
+            return Erase(Stroke.from_json(data))
+        case {"do": "merge", "points": [*points]}:
+            return Merge(tuple(map(_point, points)))
         case {"do": "name", "point": point, "name": str(text)}:
             return Name(_point(point), text)
-    raise ValueError("a step is not a whole paint, merge or name")
+    raise ValueError("a step is not a whole paint, erase, merge or name")
 
 
 def corrections_json(steps: list[dict[str, Any]], shape: tuple[int, ...]) -> str:
@@ -90,10 +97,13 @@ class Outcome(NamedTuple):
     names: dict[int, str]
 
 
-def apply_steps(steps: Sequence[Step], labels: NDArray[Any], count: int, scale: float = 1) -> Outcome:
-    """Correct labels 1..count, which are `scale` times the picture's size. Left-out pixels stay so."""
-    labels, is_painted = labels.copy(), np.zeros(labels.shape, bool)
-    merged_into, names = np.arange(count + 1, dtype=labels.dtype), dict[int, str]()
+def apply_steps(steps: Sequence[Step], found: NDArray[Any], ids: Sequence[int], scale: float = 1) -> Outcome:
+    """Correct labels that are `scale` times the picture's size. Left-out pixels stay so.
+
+    `ids` holds, for labels 1, 2 and so on, the number by which a stroke names it.
+    """
+    labels, is_painted = found.copy(), np.zeros(found.shape, bool)
+    merged_into, names = np.arange(len(ids) + 1, dtype=found.dtype), dict[int, str]()
 
     def label_at(point: Point) -> int:
         column, row = np.clip(np.multiply(point, scale).astype(int), 0, np.array(labels.shape[::-1]) - 1)
@@ -101,17 +111,19 @@ def apply_steps(steps: Sequence[Step], labels: NDArray[Any], count: int, scale: 
 
     for step in steps:
         match step:
+            case Paint(_, given) if given is not None and given not in ids:
+                raise AcsfcmError(f"An override paints class {given}, and the result has no such class.")
             case Paint(stroke, given):
-                if given is not None and not 1 <= given <= count:
-                    raise AcsfcmError(f"A correction paints label {given}, and the labels are 1 to {count}.")
-                if label := given or label_at(stroke.points[0]):
+                if label := label_at(stroke.points[0]) if given is None else ids.index(given) + 1:
                     window, covered = stroke.footprint(labels.shape, scale)
                     covered = covered & (labels[window] > 0)
                     labels[window][covered], is_painted[window][covered] = label, True
-            case Merge(one, other) if (kept := label_at(one)) and (joined := label_at(other)):
-                merged_into[merged_into == joined] = kept
-                if name := names.pop(joined, None):
-                    names.setdefault(kept, name)
+            case Erase(stroke):
+                window, covered = stroke.footprint(labels.shape, scale)
+                labels[window][covered], is_painted[window][covered] = found[window][covered], False
+            case Merge(points) if parts := list(filter(None, map(label_at, points))):
+                merged_into[np.isin(merged_into, parts)] = parts[0]
+                names[parts[0]] = next(filter(None, [names.pop(part, "") for part in parts]), "")
             case Name(point, text) if label := label_at(point):
                 names[label] = text
     return Outcome(labels, is_painted, merged_into, {label: text for label, text in names.items() if text})
@@ -182,17 +194,27 @@ def with_labels(
     return _overridden(result, labellers, centers=centers, names=result.findings.names | (names or {}))
 
 
-def corrected(result: Segmentation, corrections: str | os.PathLike[str] | Sequence[Step]) -> Segmentation:
-    """The result after the steps given, or those in a file. The regions that remain are numbered anew."""
-    is_file = isinstance(corrections, str | os.PathLike)
-    steps = read_corrections(Path(corrections), result.labels.shape) if is_file else corrections  # type: ignore[arg-type]
-    if not steps:
-        return result
+def _is_for_regions(step: Step) -> bool:
+    return not isinstance(step, Paint) or step.label is None
+
+
+def corrected(result: Segmentation, corrections: Any) -> Segmentation:
+    """The result after the steps in a file of corrections. The regions that remain are numbered anew."""
+    if not isinstance(corrections, str | os.PathLike):
+        raise UsageError("corrections must be the path of a file that `acsfcm edit` saved.")
+    if len(result.pages) > 1:
+        raise UsageError("--corrections is for a single picture, not for a stack or a volume.")
     [page] = result.pages
-    labels, is_painted, merged_into, names = apply_steps(steps, page.labels, result.count)  # type: ignore[arg-type]
-    if result.findings.kind != "regions":
-        if not all(isinstance(step, Paint) and step.label for step in steps):
-            raise AcsfcmError("These corrections were made for regions: leave them out, or ask for regions.")
+    if not (steps := read_corrections(Path(corrections), page.labels.shape)):
+        return result
+    are_regions = result.findings.kind == "regions"
+    if any(_is_for_regions(step) != are_regions for step in steps if not isinstance(step, Erase)):
+        made_for = "classes or a subject" if are_regions else "regions"
+        raise AcsfcmError(f"{corrections} holds corrections of {made_for}, and this result is another kind.")
+    taught = getattr(result.model, "taught", None)
+    ids = taught.ids if taught else range(1, result.count + 1)
+    labels, is_painted, merged_into, names = apply_steps(steps, page.labels, ids)
+    if not are_regions:
         return _overridden(result, [_Overridden(page.labeller, labels, is_painted, result.count)])
 
     areas = np.bincount(labels.ravel(), minlength=result.count + 1)

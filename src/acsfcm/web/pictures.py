@@ -35,9 +35,10 @@ def screen_photo(page: Image, levels: Levels, step: int) -> PIL.Image.Image:
     return photo.reduce(averaged) if averaged > 1 else photo
 
 
-def jpeg(photo: PIL.Image.Image, quality: int = 88) -> bytes:
+def jpeg(photo: PIL.Image.Image, is_fine: bool = False) -> bytes:
+    """A fine one keeps the colour of every pixel, for a close look."""
     encoded = io.BytesIO()
-    photo.save(encoded, "JPEG", quality=quality)
+    photo.save(encoded, "JPEG", quality=95 if is_fine else 85, subsampling="4:4:4" if is_fine else "4:2:0")
     return encoded.getvalue()
 
 

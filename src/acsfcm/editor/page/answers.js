@@ -20,9 +20,11 @@ const isSame = (one, other) => Boolean(one && other) && Object.keys(one).every((
 /** Whether what is on show, be it a result or a problem, is for the present marks. */
 export const isAnswered = () => (state.sheet ? !asking && isSame(asked, question()) : Boolean(state.problem));
 
-async function fetchAnswer({ sheet, marks, detail, ...options }, signal, view) {
+/** `refinement` asks for an exact answer, perhaps of a view. It takes longer, so it has a queue of its own. */
+async function fetchAnswer({ sheet, marks, detail, ...options }, signal, refinement) {
   const all = detail ? [...marks, { do: "detail", value: detail }] : marks;
-  const answer = await request("POST", aboutImage(`answer/${sheet.mode}`), { marks: all, view, ...options }, { signal });
+  const path = aboutImage(`${refinement ? "refine" : "answer"}/${sheet.mode}`);
+  const answer = await request("POST", path, { marks: all, ...options, ...refinement }, { signal });
   const planes = Object.entries(answer.planes).map(async ([name, plane]) => [name, await decodePlane(plane, answer.box)]);
   return { ...answer, marks, planes: Object.fromEntries(await Promise.all(planes)) };
 }
@@ -72,9 +74,14 @@ async function sharpenAnswer(viewer, signal) {
   const { answer } = state;
   const planeOf = (found) => found && Object.values(found.planes)[0];
   if (!planeOf(answer) || !isAnswered() || state.draft || state.detail) return;
+  if (answer.isRough) {
+    const exact = await fetchAnswer(asked, signal, { exact: true });
+    if (state.answer === answer && isAnswered()) update({ answer: exact });
+    return;
+  }
   const view = finerView(viewer, planeOf(answer), planeOf(answer.sharp), 1, BEARABLE_ENLARGEMENT);
   if (!view) return;
-  answer.sharp = await fetchAnswer(asked, signal, view);
+  answer.sharp = await fetchAnswer(asked, signal, { exact: true, view });
   viewer.redraw();
 }
 

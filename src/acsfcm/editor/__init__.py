@@ -1,0 +1,1 @@
+"""`acsfcm edit`: a local page on which marks are made. The library gives them their meaning."""

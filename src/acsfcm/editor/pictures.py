@@ -1,0 +1,85 @@
+"""The few images that are open, each with its analysis."""
+
+import threading
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from acsfcm.analysis import Analysis
+from acsfcm.editor.marks import UNMARKED, Painter
+from acsfcm.errors import AcsfcmError
+from acsfcm.features.display import display_levels
+from acsfcm.image import Window
+from acsfcm.jobs.single import naming_errors, read_image
+from acsfcm.methods.pipeline import cut
+from acsfcm.methods.result import Segmentation
+from acsfcm.settings import Settings
+
+_MOST_OPEN = 2
+
+
+class View(NamedTuple):
+    """Every `step`th pixel of a part of the picture."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+    step: int
+
+    @property
+    def window(self) -> Window:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    @property
+    def taken(self) -> Window:
+        return slice(self.top, self.bottom, self.step), slice(self.left, self.right, self.step)
+
+    def box(self, shape: tuple[int, ...]) -> list[int]:
+        """What the pixels taken cover, as x, y, width and height."""
+        return [self.left, self.top, shape[1] * self.step, shape[0] * self.step]
+
+
+class Picture:
+    def __init__(self, path: Path, settings: Settings) -> None:
+        with naming_errors(path):
+            self.image = read_image(path, settings)
+        if self.image.is_stack:
+            raise AcsfcmError(f"{path} is a stack or a volume, and the editor is for single pictures.")
+        self.analysis = Analysis(self.image, settings.threads, settings.deep_model)
+        self.levels = display_levels([self.image])
+        self.painters = {mode: Painter(self.image.shape, ground) for mode, ground in UNMARKED.items()}
+        self._last: tuple[Any, Segmentation] | None = None
+
+    def view(self, given: dict[str, Any]) -> View:
+        height, width = self.image.shape
+        view = View(
+            **{"left": 0, "top": 0, "right": width, "bottom": height}
+            | {key: int(value) for key, value in given.items()}
+        )
+        if not (
+            0 <= view.left < view.right <= width and 0 <= view.top < view.bottom <= height and view.step > 0
+        ):
+            raise ValueError("the view is not within the picture")
+        return view
+
+    def cut(self, settings: Settings, key: Any) -> Segmentation:
+        """The full-size result. The last is kept while `key`, which stands for the settings, is the same."""
+        if not (last := self._last) or last[0] != key:
+            self._last = None  # to free its memory first
+            last = self._last = key, cut(self.analysis, settings)
+        return last[1]
+
+
+class Pictures:
+    def __init__(self, settings: Settings) -> None:
+        self._lock = threading.Lock()
+        self._open = lru_cache(_MOST_OPEN)(lambda path, changed: Picture(path, settings))
+
+    def open(self, path: Path) -> Picture:
+        try:
+            changed = path.stat().st_mtime_ns
+        except OSError as error:
+            raise AcsfcmError(f"{path}: cannot be read ({error.strerror}).") from error
+        with self._lock:
+            return self._open(path, changed)

@@ -1,0 +1,207 @@
+"""The images being edited, and the files in which their marks are kept."""
+
+import hashlib
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import PIL.Image
+from numpy.typing import NDArray
+
+from acsfcm.batch.finding import MARKS, Found, find_images
+from acsfcm.editor.marks import Marks
+from acsfcm.errors import AcsfcmError
+from acsfcm.export.outputs import OUTPUTS
+from acsfcm.export.palette import label_colours
+from acsfcm.io.atomic import replacing, reporting_write_errors
+from acsfcm.io.manifest import OutputManifest, Writer, check_folder, real_path
+from acsfcm.jobs.naming import output_stems
+from acsfcm.methods.corrections import corrections_json
+from acsfcm.settings import Settings
+
+MODES = ("subject", "classes", "regions")
+MOST_CLASSES = 254
+_FORMAT_VERSION = 1
+
+
+class ConflictError(AcsfcmError):
+    """Another tab has saved marks that this one has not seen."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One image's marks in one mode, as the page lists them."""
+
+    marks: list[dict[str, Any]] = field(default_factory=list)
+    revision: int = 0
+    writer: str = ""
+    """The tab that saved them."""
+
+
+def _read_json(path: Path) -> dict[str, Any] | None:
+    """None if there is no such file. One that cannot be read is an error, so that it is never replaced."""
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored.pop("version") != _FORMAT_VERSION:
+            raise ValueError("it is from a newer acsfcm")
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise AcsfcmError(f"{path} cannot be read ({error}). Mend it, or move it away.") from error
+    return stored
+
+
+def _write_json(data: dict[str, Any], path: Path) -> None:
+    path.write_text(json.dumps({"version": _FORMAT_VERSION} | data), encoding="utf-8")
+
+
+def _write_strokes(raster: NDArray[np.uint8], mode: str, path: Path) -> None:
+    """A trimap is grey. Examples are a palette picture of class numbers, in which 0 is transparent."""
+    picture = PIL.Image.fromarray(raster)
+    if mode == "classes":
+        picture.putpalette(label_colours(MOST_CLASSES).tobytes())
+        picture.info["transparency"] = 0
+    picture.save(path, "PNG", compress_level=1)
+
+
+class Project:
+    """`source` is an image or a folder. `options` are keywords of `segment` that hold for every image."""
+
+    def __init__(self, source: Path, output: Path, options: dict[str, Any]) -> None:
+        self.source, self.output, self.is_folder = source, output, source.is_dir()
+        self.options = {name: value for name, value in options.items() if name != "deep"}
+        if not source.exists():
+            raise AcsfcmError(f"{source}: there is no such file or folder.")
+        check_folder(output)
+        if self.is_folder:
+            found = find_images(source, output, list(OUTPUTS)).images
+        else:
+            found = [Found(source.name, *output_stems([source]))]
+        self.images = {os.fsencode(image.name).decode(errors="backslashreplace"): image for image in found}
+        """By the name that the page shows."""
+        self.folder = output / MARKS / Path(os.path.abspath(source)).name.replace(".", "-")  # noqa: PTH100
+        self.examples = self.folder / "examples"
+        self.id = hashlib.sha256(os.fsencode(f"{real_path(source)} {real_path(self.folder)}")).hexdigest()[
+            :16
+        ]
+        self.settings = self._load_settings()
+        if options.get("deep") is not None:
+            self.settings["deep"] = dict.fromkeys(MODES, options["deep"])
+
+    def _load_settings(self) -> dict[str, Any]:
+        stored = _read_json(self.folder / "editor.json") or {}
+        # Images that have moved take their marks with them, but namesakes elsewhere do not share them.
+        earlier = Path(stored.pop("source", self.source))
+        if earlier.exists() and not earlier.samefile(self.source):
+            raise AcsfcmError(f"{self.folder} holds the marks of {earlier}. Choose another folder with -o.")
+        return {
+            "mode": "classes" if self.is_folder else "subject",
+            "deep": {mode: mode == "subject" for mode in MODES},
+            "classes": [{"number": number, "name": f"Class {number}"} for number in (1, 2)],
+        } | stored
+
+    def save_settings(self, settings: dict[str, Any]) -> None:
+        """Raises KeyError, TypeError or ValueError for what the page would not send."""
+        names = {int(entry["number"]): " ".join(str(entry["name"]).split()) for entry in settings["classes"]}
+        if settings["mode"] not in MODES or not 1 <= min(names) <= max(names) <= MOST_CLASSES:
+            raise ValueError("there is no such mode or class")
+        self.settings = {
+            "mode": settings["mode"],
+            "deep": {mode: bool(settings["deep"][mode]) for mode in MODES},
+            "classes": [{"number": number, "name": name} for number, name in sorted(names.items())],
+        }
+        self._write_settings()
+
+    def _write_settings(self) -> None:
+        with replacing(self.folder / "editor.json") as partial_path:
+            _write_json(self.settings | {"source": str(real_path(self.source))}, partial_path)
+        if self.examples.exists():
+            names = {0: "_unmarked_"} | self.class_names
+            lines = [names.get(number, f"Class {number}") for number in range(max(names) + 1)]
+            with replacing(self.examples / "class_names.txt") as partial_path:
+                partial_path.write_text("\n".join(lines) + "\n", encoding="utf-8", errors="replace")
+
+    @property
+    def class_names(self) -> dict[int, str]:
+        return {entry["number"]: entry["name"] for entry in self.settings["classes"]}
+
+    def options_for(self, mode: str, deep: bool) -> dict[str, Any]:
+        """Keywords of `segment`, apart from the marks."""
+        options = self.options | ({"subject": True} if mode == "subject" else {})
+        if deep != (mode == "subject"):
+            options["deep"] = deep
+        return options if deep else options | {"deep_model": None}
+
+    def reading_settings(self) -> Settings:
+        return Settings(**self.options)
+
+    def path_of(self, image: Found) -> Path:
+        return self.source / image.name if self.is_folder else self.source
+
+    def strokes_path(self, image: Found, mode: str) -> Path:
+        folder = self.examples if mode == "classes" else self.folder / "trimaps"
+        return folder / f"{image.prefix}{image.stem}.png"
+
+    def corrections_folder(self, mode: str) -> Path:
+        return self.folder / "corrections" / mode
+
+    def corrections_path(self, image: Found, mode: str) -> Path:
+        return self.corrections_folder(mode) / f"{image.prefix}{image.stem}.json"
+
+    def _sheet_path(self, image: Found, mode: str) -> Path:
+        return self.folder / "history" / mode / f"{image.name}.json"
+
+    def sheet(self, image: Found, mode: str) -> Sheet:
+        return Sheet(**_read_json(self._sheet_path(image, mode)) or {})
+
+    def marked(self, mode: str) -> dict[str, Found]:
+        """The images that have marks, in the folder's order."""
+        history = self.folder / "history" / mode
+        saved = {
+            path.relative_to(history).as_posix().removesuffix(".json") for path in history.rglob("*.json")
+        }
+        return {
+            name: image
+            for name, image in self.images.items()
+            if image.name in saved and self.sheet(image, mode).marks
+        }
+
+    def is_news(self, image: Found, mode: str, sheet: Sheet, base: int) -> bool:
+        """Whether a sheet that a tab began from revision `base` should replace the saved one."""
+        saved = self.sheet(image, mode)
+        if saved.writer == sheet.writer:
+            return sheet.revision >= saved.revision
+        if saved.revision != base:
+            raise ConflictError(f"Another tab has changed the marks of {image.name}. Reload this one.")
+        return True
+
+    def save(
+        self, image: Found, mode: str, sheet: Sheet, raster: NDArray[np.uint8] | None, shape: tuple[int, ...]
+    ) -> None:
+        """Write the sheet together with the files that the command line takes. `raster` holds its strokes."""
+        corrections = Marks.parse(mode, sheet.marks).corrections
+        text = corrections_json(corrections, shape).encode()
+        files: dict[Path, Writer | None] = {
+            self._sheet_path(image, mode): partial(_write_json, asdict(sheet)),
+            self.corrections_path(image, mode): (lambda path: path.write_bytes(text))
+            if corrections
+            else None,
+        }
+        if mode != "regions":
+            files[self.strokes_path(image, mode)] = (
+                None if raster is None else partial(_write_strokes, raster, mode)
+            )
+        named = {path.relative_to(self.folder).as_posix(): writer for path, writer in files.items()}
+        unused = [name for name, writer in named.items() if writer is None]
+        manifest = OutputManifest(self.folder, f"{mode}/{image.name}", image.name)
+        with reporting_write_errors(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+        manifest.check(unused)
+        manifest.write(
+            {name: writer for name, writer in named.items() if writer}, threads=1, leftovers=unused
+        )
+        self._write_settings()

@@ -1,0 +1,121 @@
+"""The editor's web server, on this machine's loopback address alone."""
+
+import asyncio
+import json
+import mimetypes
+import secrets
+import socket
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import FileResponse, PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from acsfcm import web
+from acsfcm.editor.guard import PAGE, Guard
+from acsfcm.editor.project import MODES, ConflictError
+from acsfcm.editor.session import Call, Session
+from acsfcm.errors import AcsfcmError
+from acsfcm.text import printable
+
+_LOOPBACK = "127.0.0.1"
+# A browser keeps unsaved marks for each port, so a restart on the same one finds them.
+_USUAL_PORT = 8426
+
+
+def _response(work: Callable[[Call], Any], call: Call) -> Response:
+    try:
+        result = work(call)
+    except AcsfcmError as error:
+        return PlainTextResponse(printable(str(error)), 409 if isinstance(error, ConflictError) else 422)
+    except MemoryError:
+        return PlainTextResponse("There is not enough memory for this image.", 422)
+    except (KeyError, TypeError, ValueError) as error:
+        return PlainTextResponse(f"The request was not understood: {error!a}", 400)
+    if isinstance(result, bytes):
+        return Response(result, media_type="image/jpeg")
+    return Response(json.dumps(result), media_type="application/json")
+
+
+def _app(session: Session, token: str) -> Starlette:
+    images = session.project.images
+
+    def route(
+        method: str,
+        path: str,
+        work: Callable[[Call], Any],
+        queue: AbstractAsyncContextManager[Any] | None = None,
+    ) -> Route:
+        """Requests that share a `queue` run one at a time. Those that the page gave up meanwhile never run."""
+
+        async def endpoint(request: Request) -> Response:
+            query, mode = dict(request.query_params), request.path_params.get("mode", MODES[0])
+            image = images.get(query.get("image", next(iter(images))))
+            if image is None or mode not in MODES:
+                return PlainTextResponse("There is no such image.", 404)
+            try:
+                body = json.loads(await request.body() or "{}")
+            except (ValueError, ClientDisconnect):
+                return PlainTextResponse("The request is not JSON.", 400)
+            async with queue or nullcontext():
+                if method != "PUT" and await request.is_disconnected():
+                    return Response(status_code=204)
+                return await run_in_threadpool(_response, work, Call(image, mode, query, body))
+
+        return Route(path, endpoint, methods=[method])
+
+    opening, answering, refining, saving = (asyncio.Lock() for _ in range(4))
+    routes = [
+        Route("/", lambda request: FileResponse(PAGE / "index.html")),
+        Mount("/page", StaticFiles(directory=PAGE)),
+        Mount("/web", StaticFiles(directory=Path(web.__file__).parent)),
+        route("GET", "/project", session.overview),
+        route("GET", "/settings", session.settings),
+        route("PUT", "/settings", session.save_settings, saving),
+        route("GET", "/marked/{mode}", session.marked),
+        route("PUT", "/marks/{mode}", session.save_marks, saving),
+        route("GET", "/image", session.image, opening),
+        route("GET", "/photo", session.photo, opening),
+        route("POST", "/answer/{mode}", session.answer, answering),
+        route("POST", "/refine/{mode}", session.answer, refining),
+        route("POST", "/commands/{mode}", session.commands, saving),
+        route("POST", "/export/{mode}", session.start_export, saving),
+        route("GET", "/export", session.export),
+        route("DELETE", "/export", session.stop_export),
+    ]
+    return Starlette(routes=[Mount(f"/{token}", routes=routes)])
+
+
+def _listen(port: int | None) -> socket.socket:
+    if port is None:
+        with suppress(AcsfcmError):
+            return _listen(_USUAL_PORT)
+    try:
+        return socket.create_server((_LOOPBACK, port or 0))
+    except OSError as error:
+        raise AcsfcmError(
+            f"Cannot listen on port {port}: it is in use or not allowed. Choose another --port."
+        ) from error
+
+
+def serve(session: Session, port: int | None, announce: Callable[[str], None]) -> None:
+    """Run until Ctrl-C. `announce` gets the page's address once it can be opened."""
+    mimetypes.add_type("text/javascript", ".js")  # the registry of Windows often says text/plain
+    with _listen(port) as listener:
+        # Without this, a small reply waits 40 ms for the acknowledgement of its header.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        token, port = secrets.token_urlsafe(24), listener.getsockname()[1]
+        app = Guard(_app(session, token), token, port)
+        config = uvicorn.Config(app, log_level="warning", lifespan="off", ws="none", proxy_headers=False)
+        announce(f"http://{_LOOPBACK}:{port}/{token}/")
+        try:
+            uvicorn.Server(config).run([listener])
+        finally:
+            session.stop_export()
