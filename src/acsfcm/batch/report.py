@@ -19,6 +19,7 @@ from acsfcm.batch.outcome import Outcome, Request
 from acsfcm.export.palette import hex_code, label_colours
 from acsfcm.limits import MAX_CLASSES
 from acsfcm.settings import flag
+from acsfcm.text import counted
 
 _MOST_IMAGES = 50_000
 _MOST_PROBLEMS = 5_000
@@ -169,13 +170,15 @@ def _figures(rows: Iterable[Row], failed: int) -> Counter[str]:
 
 def _options(request: Request) -> str:
     given = request.settings.described()
+    if not given["seed"]:
+        del given["seed"]
     words = [flag(name) if value is True else f"{flag(name)} {value}" for name, value in given.items()]
     return " ".join(words + ["--shared"] * request.shared)
 
 
 def _modules() -> dict[str, str]:
     """An import map. A page that is opened from a file may import no other file, so it holds them all."""
-    folders = {"web": files("acsfcm.web"), "report": files("acsfcm.batch") / "templates"}
+    folders = {"web": files("acsfcm.web") / "assets", "report": files("acsfcm.batch") / "templates"}
     return {
         f"{prefix}/{file.name}": "data:text/javascript;base64," + base64.b64encode(file.read_bytes()).decode()
         for prefix, folder in folders.items()
@@ -190,7 +193,7 @@ def write_report(request: Request, outcome: Outcome, path: Path) -> None:
 
     settings, overall, legend = request.settings, outcome.overall or {}, _legend(done())
     scores = {key: score for key, score in _SCORES.items() if overall.get(key) is not None}
-    loader = ChoiceLoader([PackageLoader("acsfcm.batch"), PackageLoader("acsfcm.web", ".")])
+    loader = ChoiceLoader([PackageLoader("acsfcm.batch"), PackageLoader("acsfcm.web", "assets")])
     environment = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     page = environment.get_template("report.html").generate(
@@ -204,6 +207,7 @@ def write_report(request: Request, outcome: Outcome, path: Path) -> None:
         figures=_figures(done(), outcome.failed),
         scores=scores,
         most_images=_MOST_IMAGES,
+        counted=counted,
         modules=_modules(),
         overall={
             "labels": legend,

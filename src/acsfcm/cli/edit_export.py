@@ -1,4 +1,4 @@
-"""The process in which the editor exports: it runs the command lines on its input, and prints its progress."""
+"""The process in which the editor exports: it runs the commands on its input, and prints its progress."""
 
 import json
 import signal

@@ -2,12 +2,12 @@
 
 import asyncio
 import json
+import logging
 import mimetypes
 import secrets
 import socket
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
-from pathlib import Path
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import uvicorn
@@ -18,7 +18,6 @@ from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from acsfcm import web
 from acsfcm.editor.guard import PAGE, Guard
 from acsfcm.editor.project import MODES, ConflictError
 from acsfcm.editor.session import Call, Session
@@ -37,8 +36,9 @@ def _response(work: Callable[[Call], Any], call: Call) -> Response:
         return PlainTextResponse(printable(str(error)), 409 if isinstance(error, ConflictError) else 422)
     except MemoryError:
         return PlainTextResponse("There is not enough memory for this image.", 422)
-    except (KeyError, TypeError, ValueError) as error:
-        return PlainTextResponse(f"The request was not understood: {error!a}", 400)
+    except Exception as error:  # a fault of ours, or a request that the page would not make
+        logging.getLogger("acsfcm").exception("A request failed.")
+        return PlainTextResponse(f"Unexpected {error!a}", 500)
     if isinstance(result, bytes):
         return Response(result, media_type="image/jpeg")
     return Response(json.dumps(result), media_type="application/json")
@@ -51,9 +51,9 @@ def _app(session: Session, token: str) -> Starlette:
         method: str,
         path: str,
         work: Callable[[Call], Any],
-        queue: AbstractAsyncContextManager[Any] | None = None,
+        queue: asyncio.Lock | None = None,
     ) -> Route:
-        """Requests that share a `queue` run one at a time. Those that the page gave up meanwhile never run."""
+        """Requests that share a `queue` run one at a time. One that the page gave up never runs."""
 
         async def endpoint(request: Request) -> Response:
             query, mode = dict(request.query_params), request.path_params.get("mode", MODES[0])
@@ -75,7 +75,7 @@ def _app(session: Session, token: str) -> Starlette:
     routes = [
         Route("/", lambda request: FileResponse(PAGE / "index.html")),
         Mount("/page", StaticFiles(directory=PAGE)),
-        Mount("/web", StaticFiles(directory=Path(web.__file__).parent)),
+        Mount("/web", StaticFiles(packages=[("acsfcm.web", "assets")])),
         route("GET", "/project", session.overview),
         route("GET", "/settings", session.settings),
         route("PUT", "/settings", session.save_settings, saving),

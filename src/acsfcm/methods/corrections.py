@@ -23,7 +23,7 @@ FORMAT, VERSION = "acsfcm-corrections", 1
 class Paint(NamedTuple):
     stroke: Stroke
     label: int | None
-    """For classes from examples, in the examples' own numbers. None extends the region where the stroke starts."""
+    """A learned class has its number in the examples. None extends the region where the stroke starts."""
 
 
 class Erase(NamedTuple):
@@ -183,7 +183,7 @@ def _overridden(result: Segmentation, labellers: list[_Overridden], **changes: A
 def with_labels(
     result: Segmentation, labels: NDArray[Any], names: dict[int, str] | None = None
 ) -> Segmentation:
-    """The result with other labels of the same shape. A changed pixel is certain; a new label has no centre."""
+    """The result with other labels of the same shape. Changed pixels are certain; new labels lack a centre."""
     count = max(result.count, int(labels.max()))
     planes = labels.astype(label_type(count)).reshape(len(result.pages), *labels.shape[-2:])
     labellers = [

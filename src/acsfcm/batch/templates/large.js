@@ -2,7 +2,7 @@
 
 import { areRegions, facts, labelLine, labelName, scores, tags, truthNames } from "report/data.js";
 import { byId, choose, element, onChoice, swatch } from "web/elements.js";
-import { LabelLayer, decodePlane, overlayLayer, pixel, valueAt } from "web/planes.js";
+import { LabelLayer, decodePlane, muted, overlayLayer, pixel, valueAt } from "web/planes.js";
 import { Viewer } from "web/viewer.js";
 
 const LAYERS = ["photo", "split", "overlay", "truth", "errors"];
@@ -35,6 +35,7 @@ const viewer = new Viewer(byId("picture"), {
       context.rect(left, top, right - left, bottom - top);
       context.clip();
     }
+    if (layer !== "photo") viewer.drawImage(context, muted(view.photo));
     for (const part of view.layers[layer === "split" ? "overlay" : layer] ?? []) part.draw(context, viewer);
     context.restore();
     if (layer !== "split") return;

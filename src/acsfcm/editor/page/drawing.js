@@ -1,6 +1,6 @@
 // Draws the photo, the result and the marks.
 
-import { overlayLayer, pixel, planeImage, valueAt } from "web/planes.js";
+import { muted, overlayLayer, pixel, planeImage, valueAt } from "web/planes.js";
 import { lastMark, markColour, state } from "./state.js";
 
 const CHEQUER = 10;
@@ -164,7 +164,8 @@ export function draw(context, viewer) {
   context.save();
   context.rect(0, 0, image.width, image.height);
   context.clip();
-  for (const part of [image.photo, image.sharp]) if (part) viewer.drawImage(context, part.bitmap, part.box);
+  const isTinted = answer?.planes.labels && (look === "overlay" || look === "unsure");
+  for (const { bitmap, box } of [image.photo, image.sharp].filter(Boolean)) viewer.drawImage(context, isTinted ? muted(bitmap) : bitmap, box);
   if (answer && look !== "photo") {
     if (answer.planes.alpha) drawSubject(context, viewer);
     else if (answer.planes.unsure && look === "unsure") drawUnsure(context, viewer);

@@ -112,4 +112,4 @@ onChoice(byId("scope"), (chosen) => {
   render();
 });
 byId("export-close").onclick = () => (isRunning ? request("DELETE", "export") : dialog.close());
-dialog.oncancel = (event) => isRunning && event.preventDefault();
+dialog.addEventListener("cancel", (event) => isRunning && event.preventDefault());

@@ -103,7 +103,9 @@ function askName(viewer, point) {
   input.select();
   input.focus();
   input.onblur = () => finish(input.value.trim());
-  input.onkeydown = (event) => event.key === "Escape" && finish(before);
+  input.onkeydown = (event) => {
+    if (event.key === "Escape") finish(before);
+  };
   form.onsubmit = (event) => {
     event.preventDefault();
     input.blur();

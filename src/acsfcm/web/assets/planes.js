@@ -35,6 +35,19 @@ export function planeImage({ width, height, values }, pixelOf) {
   return canvas;
 }
 
+const mutedPhotos = new WeakMap();
+
+/** A photo half-way to grey, since a strongly coloured one would drown a tint. */
+export function muted(photo) {
+  if (!mutedPhotos.has(photo)) {
+    const context = new OffscreenCanvas(photo.width, photo.height).getContext("2d");
+    context.filter = "saturate(0.45)";
+    context.drawImage(photo, 0, 0);
+    mutedPhotos.set(photo, context.canvas.transferToImageBitmap());
+  }
+  return mutedPhotos.get(photo);
+}
+
 /** Labels, tinted and outlined at the screen's resolution, so that outlines stay thin at any zoom. */
 export class LabelLayer {
   #canvas = new OffscreenCanvas(1, 1);
