@@ -55,7 +55,7 @@ def report_of(folder, rows, settings):
     photos, out = draw(folder / "photos/a.png").parent, folder / "out"
     [row] = batch(photos, out, "-k", 2)["images"]
     with closing(Ledger(len(rows))) as ledger:
-        outcome = Outcome(ledger)
+        outcome = Outcome(ledger, {})
         for number, changes in enumerate(rows):
             outcome.add(number, row | {"name": f"{number}.png"} | changes)
         write_report(Request(photos, out, settings, select_outputs(None, settings)), outcome, out / "report.html")

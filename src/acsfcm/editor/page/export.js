@@ -16,8 +16,9 @@ export async function showCommands(place, wishes) {
     (commands) => commands.join("\n"),
     (error) => error.message,
   ));
-  const text = await mine;
-  if (place.asking === mine) place.textContent = text;
+  place.ariaBusy = true;
+  const textContent = await mine;
+  if (place.asking === mine) Object.assign(place, { textContent, ariaBusy: false });
 }
 
 function wishes() {
@@ -60,6 +61,7 @@ export async function openExport(wantedScope) {
   byId("scope").lastElementChild.textContent = state.mode === "classes" ? `All ${project.images.length.toLocaleString()} images` : "Every image with marks";
   byId("destination").textContent = `Writes to ${project.output}`;
   byId("export-log").hidden = true;
+  byId("export-command").ariaBusy = true;
   dialog.showModal();
   await saver.flush();
   render();

@@ -67,12 +67,12 @@ function setMode(mode) {
   byId("looks").replaceChildren(...Object.entries(looks).map(([value, title]) => element("button", { value }, title)));
   const sheet = state.image && sheetFor(state.image, mode);
   update({ mode, sheet, tool: tools[0], look: Object.keys(looks)[0], label: 1, answer: null, picked: null, draft: null });
-  keepPlace();
 }
 
 function chooseMode(mode) {
   if (mode === state.mode) return;
   setMode(mode);
+  keepPlace();
   changeSettings({ mode });
 }
 
@@ -97,8 +97,9 @@ function timeTravel(way) {
 }
 
 function renderSaving() {
-  const isSaved = saver.isSaved && !saver.failure;
-  byId("saved").textContent = saver.failure ? "Not saved" : isSaved ? "Saved" : "Saving…";
+  const status = saver.failure ? "failed" : saver.isSaved ? "saved" : "saving";
+  byId("saved").dataset.state = status;
+  byId("saved").textContent = { failed: "Not saved", saved: "Saved", saving: "Saving…" }[status];
   byId("unsaved").hidden = !saver.failure;
   byId("unsaved").firstElementChild.textContent = `Your latest marks are not saved. ${saver.failure}`;
   byId("retry").hidden = saver.isSaved;
@@ -206,8 +207,8 @@ for (const id of ["previous", "next", "apply"]) byId(id).hidden = !project.isFol
 byId("choose").disabled = !project.isFolder;
 matchMedia("(prefers-color-scheme: dark)").onchange = () => viewer.redraw();
 saver.addEventListener("change", () => {
-  renderSaving();
   refreshCommand();
+  renderSaving();
 });
 setUpPicker(open);
 onUpdate(render);
