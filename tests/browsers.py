@@ -24,7 +24,10 @@ def chromium():
     if not CHROMIUM:
         pytest.skip("needs Chromium")
     playwright.expect.set_options(timeout=60_000)
-    with playwright.sync_playwright() as driver, driver.chromium.launch(executable_path=CHROMIUM, args=_FLAGS) as browser:
+    with (
+        playwright.sync_playwright() as driver,
+        driver.chromium.launch(executable_path=CHROMIUM, args=_FLAGS) as browser,
+    ):
         yield browser
 
 
@@ -39,7 +42,9 @@ def tab(browser, address, **device):
         page.goto(address)
         yield page
         assert errors == []
-        assert [url for url in fetched if not url.startswith(("file:", "data:", "blob:", "http://127.0.0.1:"))] == []
+        assert [
+            url for url in fetched if not url.startswith(("file:", "data:", "blob:", "http://127.0.0.1:"))
+        ] == []
 
 
 def touch(page, *paths):
@@ -47,7 +52,10 @@ def touch(page, *paths):
     session = page.context.new_cdp_session(page)
     for index, points in enumerate(zip(*paths, strict=True)):
         fingers = [{"x": x, "y": y, "id": number} for number, (x, y) in enumerate(points)]
-        session.send("Input.dispatchTouchEvent", {"type": "touchMove" if index else "touchStart", "touchPoints": fingers})
+        session.send(
+            "Input.dispatchTouchEvent",
+            {"type": "touchMove" if index else "touchStart", "touchPoints": fingers},
+        )
     session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
 
 
@@ -58,7 +66,9 @@ class Firefox:
         self._socket, self._ids = socket, itertools.count(1)
         self._call("session.new", capabilities={})
         self._context = self._call("browsingContext.create", type="tab")["context"]
-        self._call("browsingContext.setViewport", context=self._context, viewport={"width": 1280, "height": 800})
+        self._call(
+            "browsingContext.setViewport", context=self._context, viewport={"width": 1280, "height": 800}
+        )
 
     def _call(self, method, **params):
         number = next(self._ids)
@@ -73,20 +83,31 @@ class Firefox:
 
     def evaluate(self, expression):
         wrapped = f"Promise.resolve({expression}).then((value) => JSON.stringify(value ?? null))"
-        reply = self._call("script.evaluate", expression=wrapped, target={"context": self._context}, awaitPromise=True)
+        reply = self._call(
+            "script.evaluate", expression=wrapped, target={"context": self._context}, awaitPromise=True
+        )
         assert reply["type"] == "success", reply
         return json.loads(reply["result"]["value"])
 
     def wait_for_selector(self, selector, **_):
         found = f"document.querySelector({json.dumps(selector)})"
-        self.evaluate(f"new Promise(function look(done) {{ {found} ? done() : setTimeout(look, 20, done); }})")
+        self.evaluate(
+            f"new Promise(function look(done) {{ {found} ? done() : setTimeout(look, 20, done); }})"
+        )
 
     def _act(self, kind, actions):
-        self._call("input.performActions", context=self._context, actions=[{"type": kind, "id": kind, "actions": actions}])
+        self._call(
+            "input.performActions",
+            context=self._context,
+            actions=[{"type": kind, "id": kind, "actions": actions}],
+        )
 
     def drag(self, *points):
         first, *others = ({"type": "pointerMove", "x": round(x), "y": round(y)} for x, y in points)
-        self._act("pointer", [first, {"type": "pointerDown", "button": 0}, *others, {"type": "pointerUp", "button": 0}])
+        self._act(
+            "pointer",
+            [first, {"type": "pointerDown", "button": 0}, *others, {"type": "pointerUp", "button": 0}],
+        )
 
     def click(self, selector):
         found = f"document.querySelector({json.dumps(selector)})"
@@ -97,7 +118,9 @@ class Firefox:
         self._act("key", [{"type": kind, "value": key} for key in text for kind in ("keyDown", "keyUp")])
 
     def screenshot(self):
-        return base64.b64decode(self._call("browsingContext.captureScreenshot", context=self._context)["data"])
+        return base64.b64decode(
+            self._call("browsingContext.captureScreenshot", context=self._context)["data"]
+        )
 
 
 @contextmanager

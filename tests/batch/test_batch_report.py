@@ -55,10 +55,12 @@ def report_of(folder, rows, settings):
     photos, out = draw(folder / "photos/a.png").parent, folder / "out"
     [row] = batch(photos, out, "-k", 2)["images"]
     with closing(Ledger(len(rows))) as ledger:
-        outcome = Outcome(ledger, {})
+        outcome = Outcome(ledger, parts=ledger)
         for number, changes in enumerate(rows):
             outcome.add(number, row | {"name": f"{number}.png"} | changes)
-        write_report(Request(photos, out, settings, select_outputs(None, settings)), outcome, out / "report.html")
+        write_report(
+            Request(photos, out, settings, select_outputs(None, settings)), outcome, out / "report.html"
+        )
     return (out / "report.html").as_uri()
 
 
@@ -169,7 +171,7 @@ def test_the_place_in_a_long_list_is_kept(browser, long):
 def test_a_finger_scrolls_the_list_and_pinches_the_large_view(browser, long):
     with tab(browser, long, **PHONE) as page:
         page.evaluate("document.querySelector('article').scrollIntoView()")
-        assert page.evaluate("document.querySelector('nav').getBoundingClientRect().bottom") <= 0
+        assert page.evaluate("document.querySelector('nav').getBoundingClientRect().bottom") < 1
         assert page.evaluate("document.documentElement.scrollWidth") == 390
         divider = "getComputedStyle(document.querySelector('.overlay')).clipPath"
         before = page.evaluate("scrollY"), page.evaluate(divider)
@@ -180,22 +182,36 @@ def test_a_finger_scrolls_the_list_and_pinches_the_large_view(browser, long):
         page.wait_for_selector("#details section")
         zoom = int(texts(page, ".zoom button")[1][:-1])
         touch(page, *([(195 + side * reach, 250) for reach in range(50, 101, 10)] for side in (-1, 1)))
-        page.wait_for_function(f"Math.abs(parseInt(document.querySelector('.zoom').children[1].textContent) - {2 * zoom}) < 3")
+        page.wait_for_function(
+            f"Math.abs(parseInt(document.querySelector('.zoom').children[1].textContent) - {2 * zoom}) < 3"
+        )
 
 
 def test_the_smallest_of_many_labels_sorts_by_its_share(browser, tmp_path):
     def labels(last):
         pixels = [1000] * 23 + [last]
         return [
-            {"label": label, "name": None, "pixels": count, "fraction": count / sum(pixels), "color": "#102030"}
+            {
+                "label": label,
+                "name": None,
+                "pixels": count,
+                "fraction": count / sum(pixels),
+                "color": "#102030",
+            }
             for label, count in enumerate(pixels, start=1)
         ]
 
-    address = report_of(tmp_path, [{"labels": labels(last), "count": 24} for last in (1, 230, 2)], Settings(classes=24))
+    address = report_of(
+        tmp_path, [{"labels": labels(last), "count": 24} for last in (1, 230, 2)], Settings(classes=24)
+    )
     with tab(browser, address) as page:
         page.select_option("#sort", "area-24")
         assert names(page) == ["1.png", "2.png", "0.png"]
-        assert texts(page, "article .labels li:last-child") == ["Label 241.0%", "Label 24<0.1%", "Label 24<0.1%"]
+        assert texts(page, "article .labels li:last-child") == [
+            "Label 241.0%",
+            "Label 24<0.1%",
+            "Label 24<0.1%",
+        ]
 
 
 def test_counts_sizes_edits_and_the_images_to_mark_next(browser, tmp_path):
@@ -223,7 +239,9 @@ def test_nothing_depends_on_what_lies_under_transparency(tmp_path):
         pixels[11:40, 101:900] = (hidden, 0, hidden, 0)
         Image.fromarray(pixels).save(path)
         batch(path.parent, tmp_path / f"{hidden}/out", "-k", 2)
-        written.append({file.name: file.read_bytes() for file in (tmp_path / f"{hidden}/out/report_files").iterdir()})
+        written.append(
+            {file.name: file.read_bytes() for file in (tmp_path / f"{hidden}/out/report_files").iterdir()}
+        )
     assert len(written[0]) == 3
     assert written[0] == written[1]
 

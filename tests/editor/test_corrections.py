@@ -29,7 +29,9 @@ def paint(*points, radius=4, **more):
 
 
 def random_stroke(random):
-    return Stroke(tuple(map(tuple, random.uniform(-20, 100, (random.integers(1, 5), 2)))), random.uniform(0.5, 15))
+    return Stroke(
+        tuple(map(tuple, random.uniform(-20, 100, (random.integers(1, 5), 2)))), random.uniform(0.5, 15)
+    )
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -38,7 +40,9 @@ def test_a_stroke_covers_what_lies_within_its_radius(seed):
     window, inside = stroke.footprint(covered.shape)
     covered[window] = inside
     rows, columns = np.indices(covered.shape) + 0.5
-    distances = shapely.distance(shapely.LineString(stroke.points[:1] + stroke.points), shapely.points(columns, rows))
+    distances = shapely.distance(
+        shapely.LineString(stroke.points[:1] + stroke.points), shapely.points(columns, rows)
+    )
     assert covered[distances < stroke.radius - 2].all()
     assert not covered[distances > stroke.radius + 2].any()
 
@@ -57,12 +61,19 @@ def test_painting_onwards_equals_painting_afresh():
 
 def test_merged_regions_add_their_memberships_and_keep_a_name(correct):
     plain = correct([], regions=4)
-    steps = [{"do": "name", "point": IN_GRASS, "name": "ground"}, {"do": "merge", "points": [IN_SKY, IN_GRASS]}]
+    steps = [
+        {"do": "name", "point": IN_GRASS, "name": "ground"},
+        {"do": "merge", "points": [IN_SKY, IN_GRASS]},
+    ]
     result = correct(steps, regions=4)
     ground, parts = at(result.labels, IN_SKY), [at(plain.labels, point) for point in (IN_SKY, IN_GRASS)]
     assert np.unique(result.labels).tolist() == [1, 2, 3]
     assert ((result.labels == ground) == np.isin(plain.labels, parts)).all()
-    assert np.allclose(result.memberships()[..., ground - 1], plain.memberships()[..., np.array(parts) - 1].sum(-1), atol=1e-5)
+    assert np.allclose(
+        result.memberships()[..., ground - 1],
+        plain.memberships()[..., np.array(parts) - 1].sum(-1),
+        atol=1e-5,
+    )
     summary = result.summary()
     assert [label["name"] for label in summary["labels"] if label["label"] == ground] == ["ground"]
     assert summary["uncertainty"] == pytest.approx(1 - result.memberships().max(-1).mean(), abs=1e-4)

@@ -78,7 +78,9 @@ def test_regions_are_merged_named_and_extended_as_the_command_does(browser, phot
         assert "--detail" in run_shown_command(page)
         mask, summary = read(out / "photo_mask.png"), json.loads((out / "photo_summary.json").read_text())
         assert same_partition(mask, shown)
-        assert {label["label"]: label["name"] for label in summary["labels"] if label["name"]} == {at(mask, IN_BALL): MARKUP}
+        assert {label["label"]: label["name"] for label in summary["labels"] if label["name"]} == {
+            at(mask, IN_BALL): MARKUP
+        }
 
         page.reload()
         settle(page)
@@ -228,16 +230,24 @@ def test_zooming_in_shows_every_pixel(browser, tmp_path, out):
     pixels = np.zeros((2200, 2600), np.uint8)
     pixels[:, 1::2] = 255  # which no smaller picture can show
     Image.fromarray(pixels).save(tmp_path / "stripes.png")
-    with editor(tmp_path / "stripes.png", out) as running, tab(browser, f"{running.address}#mode=regions") as page:
+    with (
+        editor(tmp_path / "stripes.png", out) as running,
+        tab(browser, f"{running.address}#mode=regions") as page,
+    ):
         settle(page)
         page.click("#looks [value=photo]")
         [(x, y)] = on_screen(page, (2600, 2200), (1300, 1100))
-        with page.expect_response("**/refine/*") as refined, page.expect_response("**/photo?*step=1") as sharp:
+        with (
+            page.expect_response("**/refine/*") as refined,
+            page.expect_response("**/photo?*step=1") as sharp,
+        ):
             page.keyboard.type("0+++++")
         sharp.value.finished()
         answer = refined.value.json()
         assert answer["planes"]["labels"]["width"] == answer["box"][2] < 200
-        assert any(abs(colour_at(page, (x + 3, y))[0] - colour_at(page, (x + 11, y))[0]) > 200 for _ in range(10))
+        assert any(
+            abs(colour_at(page, (x + 3, y))[0] - colour_at(page, (x + 11, y))[0]) > 200 for _ in range(10)
+        )
 
 
 def test_one_finger_marks_and_two_zoom(browser, photo, out):
@@ -252,7 +262,10 @@ def test_one_finger_marks_and_two_zoom(browser, photo, out):
         touch(page, *([(195 + side * reach, 250) for reach in range(40, 101, 10)] for side in (-1, 1)))
         settle(page)
         assert int(page.text_content(".zoom button >> nth=1")[:-1]) > 2 * int(zoom[:-1])
-        assert [(mark["do"], mark["label"]) for mark in saved_marks(out, "subject")] == [("point", 1), ("stroke", 2)]
+        assert [(mark["do"], mark["label"]) for mark in saved_marks(out, "subject")] == [
+            ("point", 1),
+            ("stroke", 2),
+        ]
 
 
 def test_in_firefox(photo, out, tmp_path):

@@ -75,7 +75,9 @@ def test_only_the_images_given_are_served(client, root):
 
 def test_what_lies_under_transparency_is_not_served(client):
     for step in (1, 2, 3):
-        one, other = (client.get("photo", params={"image": f"erased-{hidden}.png", "step": step}) for hidden in (0, 255))
+        one, other = (
+            client.get("photo", params={"image": f"erased-{hidden}.png", "step": step}) for hidden in (0, 255)
+        )
         assert Image.open(io.BytesIO(one.content)).width == 60 // step
         assert one.content == other.content
 
@@ -85,7 +87,10 @@ def test_an_older_save_or_another_tab_replaces_nothing(client, root):
     assert save(client, "a.png", [], 1).status_code == 200
     assert save(client, "a.png", [], 1, writer="two").status_code == 409
     assert save(client, "a.png", [{"do": "stroke"}], 3).is_error
-    assert client.get("image", params={"image": "a.png"}).json()["marks"]["classes"]["marks"] == [STROKE, STROKE]
+    assert client.get("image", params={"image": "a.png"}).json()["marks"]["classes"]["marks"] == [
+        STROKE,
+        STROKE,
+    ]
     examples = root / "out/marks/photos/examples/a.png"
     assert read(examples).shape == SIZE[::-1]
     assert np.unique(read(examples)).tolist() == [0, 2]
@@ -126,7 +131,9 @@ def test_clear_errors_at_the_start(root, running):
         ([root / "missing.png"], "no such file"),
         ([root / "photos", "--port", running.port], "Choose another --port"),
     ):
-        result = CliRunner().invoke(cli, ["edit", *map(str, arguments), "-o", str(root / "other"), "--no-browser"])
+        result = CliRunner().invoke(
+            cli, ["edit", *map(str, arguments), "-o", str(root / "other"), "--no-browser"]
+        )
         assert (result.exit_code, words in result.output) == (1, True), result.output
 
 

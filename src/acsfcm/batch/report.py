@@ -16,7 +16,7 @@ from acsfcm import __version__
 from acsfcm.batch.finding import REPORT_FILES
 from acsfcm.batch.ledger import Row
 from acsfcm.batch.outcome import Outcome, Request
-from acsfcm.export.palette import hex_code, label_colours
+from acsfcm.io.palette import hex_code, label_colours
 from acsfcm.limits import MAX_CLASSES
 from acsfcm.settings import flag
 from acsfcm.text import counted

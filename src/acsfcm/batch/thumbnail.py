@@ -13,9 +13,9 @@ from PIL import Image
 
 from acsfcm.batch.finding import REPORT_FILES
 from acsfcm.export.overlay import draw_overlay
-from acsfcm.export.palette import hex_code, label_colours
 from acsfcm.features.levels import BYTES
 from acsfcm.io.atomic import replacing
+from acsfcm.io.palette import hex_code, label_colours
 from acsfcm.methods.result import Segmentation
 from acsfcm.web.pictures import encoded_plane, jpeg, screen_photo, step_for
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from acsfcm.editor.marks import BACKGROUND, SUBJECT, Marks
 from acsfcm.editor.pictures import Picture, View
-from acsfcm.export.palette import hex_code, label_colours
+from acsfcm.io.palette import hex_code, label_colours
 from acsfcm.methods.corrections import apply_steps
 from acsfcm.settings import Settings
 from acsfcm.web.pictures import encoded_plane, step_for

@@ -71,7 +71,7 @@ def _existing(path: Path) -> Path | None:
 
 def _segment(project: Project, image: Found, mode: str, wishes: Wishes, classes: dict[str, Any]) -> Arguments:
     options = project.options_for(mode, project.settings["deep"][mode]) | classes
-    options |= Marks.parse(mode, project.sheet(image, mode).marks).options
+    options |= project.marked(mode).get(image, Marks()).options
     if mode == "subject":
         options["trimap"] = _existing(project.strokes_path(image, mode))
     options["corrections"] = _existing(project.corrections_path(image, mode))
@@ -94,7 +94,7 @@ def uses_saved_model(project: Project, mode: str, wishes: Wishes) -> bool:
 
 def commands(project: Project, image: Found, mode: str, wishes: Wishes) -> list[Arguments]:
     if mode != "classes":
-        images = list(project.marked(mode).values()) if wishes.all else [image]
+        images = list(project.marked(mode)) if wishes.all else [image]
         if not images:
             raise AcsfcmError("No image has marks yet.")
         return [_segment(project, each, mode, wishes, {}) for each in images]

@@ -1,7 +1,6 @@
 """The few images that are open, each with its analysis."""
 
 import threading
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -73,13 +72,18 @@ class Picture:
 
 class Pictures:
     def __init__(self, settings: Settings) -> None:
-        self._lock = threading.Lock()
-        self._open = lru_cache(_MOST_OPEN)(lambda path, changed: Picture(path, settings))
+        self._settings, self._lock = settings, threading.Lock()
+        self._kept: dict[tuple[Path, int], Picture] = {}  # the latest used comes last
 
-    def open(self, path: Path) -> Picture:
+    def open(self, path: Path, keep: bool = True) -> Picture:
+        """Without `keep`, a picture that is not open yet displaces none that is."""
         try:
-            changed = path.stat().st_mtime_ns
+            key = path, path.stat().st_mtime_ns
         except OSError as error:
             raise AcsfcmError(f"{path}: cannot be read ({error.strerror}).") from error
         with self._lock:
-            return self._open(path, changed)
+            picture = self._kept.get(key) or Picture(path, self._settings)
+            if keep:
+                others = [entry for entry in self._kept.items() if entry[0] != key]
+                self._kept = dict([*others, (key, picture)][-_MOST_OPEN:])
+            return picture

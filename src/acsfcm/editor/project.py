@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import threading
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -16,9 +18,9 @@ from acsfcm.batch.finding import MARKS, Found, find_images
 from acsfcm.editor.marks import Marks
 from acsfcm.errors import AcsfcmError
 from acsfcm.export.outputs import OUTPUTS
-from acsfcm.export.palette import label_colours
 from acsfcm.io.atomic import replacing, reporting_write_errors
 from acsfcm.io.manifest import OutputManifest, Writer, check_folder, real_path
+from acsfcm.io.palette import label_colours
 from acsfcm.jobs.naming import output_stems
 from acsfcm.methods.corrections import corrections_json
 from acsfcm.settings import Settings
@@ -40,6 +42,10 @@ class Sheet:
     revision: int = 0
     writer: str = ""
     """The tab that saved them."""
+
+
+def shown_name(image: Found) -> str:
+    return os.fsencode(image.name).decode(errors="backslashreplace")
 
 
 def _read_json(path: Path) -> dict[str, Any] | None:
@@ -81,8 +87,11 @@ class Project:
             found = find_images(source, output, list(OUTPUTS)).images
         else:
             found = [Found(source.name, *output_stems([source]))]
-        self.images = {os.fsencode(image.name).decode(errors="backslashreplace"): image for image in found}
+        self.images = {shown_name(image): image for image in found}
         """By the name that the page shows."""
+        self._places = {image: place for place, image in enumerate(found)}
+        self._marks: dict[str, dict[Found, Marks]] = {}
+        self._lock = threading.Lock()
         self.folder = output / MARKS / Path(os.path.abspath(source)).name.replace(".", "-")  # noqa: PTH100
         self.examples = self.folder / "examples"
         self.id = hashlib.sha256(os.fsencode(f"{real_path(source)} {real_path(self.folder)}")).hexdigest()[
@@ -158,17 +167,21 @@ class Project:
     def sheet(self, image: Found, mode: str) -> Sheet:
         return Sheet(**_read_json(self._sheet_path(image, mode)) or {})
 
-    def marked(self, mode: str) -> dict[str, Found]:
-        """The images that have marks, in the folder's order."""
-        history = self.folder / "history" / mode
-        saved = {
-            path.relative_to(history).as_posix().removesuffix(".json") for path in history.rglob("*.json")
-        }
-        return {
-            name: image
-            for name, image in self.images.items()
-            if image.name in saved and self.sheet(image, mode).marks
-        }
+    def in_order(self, images: Iterable[Found]) -> list[Found]:
+        return sorted(images, key=self._places.__getitem__)
+
+    def marked(self, mode: str) -> dict[Found, Marks]:
+        """The saved marks of the images that have any, in the folder's order."""
+        with self._lock:
+            if mode not in self._marks:
+                history = self.folder / "history" / mode
+                saved = {path.relative_to(history).as_posix() for path in history.rglob("*.json")}
+                sheets = {
+                    image: self.sheet(image, mode) for image in self._places if f"{image.name}.json" in saved
+                }
+                self._marks[mode] = {image: Marks.parse(mode, sheet.marks) for image, sheet in sheets.items()}
+            marks = self._marks[mode]
+            return {image: marks[image] for image in self.in_order(marks) if marks[image] != Marks()}
 
     def is_news(self, image: Found, mode: str, sheet: Sheet, base: int) -> bool:
         """Whether a sheet that a tab began from revision `base` should replace the saved one."""
@@ -183,7 +196,8 @@ class Project:
         self, image: Found, mode: str, sheet: Sheet, raster: NDArray[np.uint8] | None, shape: tuple[int, ...]
     ) -> None:
         """Write the sheet together with the files that the command line takes. `raster` holds its strokes."""
-        corrections = Marks.parse(mode, sheet.marks).corrections
+        marks = Marks.parse(mode, sheet.marks)
+        corrections = marks.corrections
         text = corrections_json(corrections, shape).encode()
         files: dict[Path, Writer | None] = {
             self._sheet_path(image, mode): partial(_write_json, asdict(sheet)),
@@ -204,4 +218,7 @@ class Project:
         manifest.write(
             {name: writer for name, writer in named.items() if writer}, threads=1, leftovers=unused
         )
+        with self._lock:
+            if mode in self._marks:
+                self._marks[mode][image] = marks
         self._write_settings()

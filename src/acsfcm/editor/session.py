@@ -9,7 +9,7 @@ from acsfcm.editor.commands import Wishes, commands, shown, uses_saved_model
 from acsfcm.editor.exporting import Export
 from acsfcm.editor.marks import Marks
 from acsfcm.editor.pictures import Picture, Pictures
-from acsfcm.editor.project import MODES, MOST_CLASSES, Project, Sheet
+from acsfcm.editor.project import MODES, MOST_CLASSES, Project, Sheet, shown_name
 from acsfcm.editor.teaching import Teaching
 from acsfcm.errors import AcsfcmError
 from acsfcm.export.outputs import OUTPUTS
@@ -58,12 +58,12 @@ class Session:
         self.project.save_settings(call.body)
 
     def marked(self, call: Call) -> list[str]:
-        return list(self.project.marked(call.mode))
+        return list(map(shown_name, self.project.marked(call.mode)))
 
     def image(self, call: Call) -> dict[str, Any]:
         image = self._picture(call).image
         return {
-            "name": call.query["image"],
+            "name": shown_name(call.image),
             "height": image.shape[0],
             "width": image.shape[1],
             "step": step_for(image.shape, _PHOTO_SIDE),

@@ -211,8 +211,8 @@ def corrected(result: Segmentation, corrections: Any) -> Segmentation:
     if any(_is_for_regions(step) != are_regions for step in steps if not isinstance(step, Erase)):
         made_for = "classes or a subject" if are_regions else "regions"
         raise AcsfcmError(f"{corrections} holds corrections of {made_for}, and this result is another kind.")
-    taught = getattr(result.model, "taught", None)
-    ids = taught.ids if taught else range(1, result.count + 1)
+    taught = result.model.taught if result.model else None
+    ids = list(taught.ids.values()) if taught else range(1, result.count + 1)
     labels, is_painted, merged_into, names = apply_steps(steps, page.labels, ids)
     if not are_regions:
         return _overridden(result, [_Overridden(page.labeller, labels, is_painted, result.count)])
