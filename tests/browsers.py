@@ -36,7 +36,7 @@ def tab(browser, address, **device):
     """A page that must raise no error, and fetch nothing from another machine."""
     with browser.new_context(**{"viewport": {"width": 1280, "height": 800}} | device) as context:
         page, errors, fetched = context.new_page(), [], []
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(45_000)
         page.on("pageerror", errors.append)
         page.on("request", lambda request: fetched.append(request.url))
         page.goto(address)
@@ -147,7 +147,7 @@ def colour_at(page, point):
 
 
 def on_screen(page, size, *points):
-    """Where the centres of these pixels are, while a picture of this width and height is fitted to the viewer."""
+    """Where the centres of these pixels are, while a picture of this width and height is fitted."""
     box = page.evaluate("document.querySelector('#picture').getBoundingClientRect()")
     scale = min((box["width"] - 32) / size[0], (box["height"] - 32) / size[1])
     middle = np.array([box["x"] + box["width"] / 2, box["y"] + box["height"] / 2])

@@ -16,6 +16,11 @@ from acsfcm.cli import cli
 SIZE = (300, 200)
 SKY, GRASS, BALL, BRICK = (120, 170, 235), (60, 140, 60), (225, 40, 40), (240, 220, 90)
 IN_SKY, IN_GRASS, IN_BALL, IN_BRICK = (30, 25), (30, 175), (120, 100), (240, 100)
+_EXACT_PLANE = """async (name) => {
+  const { state } = await import("./page/state.js");
+  while (state.answer.isRough) await new Promise(requestAnimationFrame);
+  return [state.answer.planes[name].width, state.answer.planes[name].values.join()];
+}"""
 
 
 def draw_scene(path, scale=1, seed=0):
@@ -69,12 +74,7 @@ def drag(page, *points, button="left", size=SIZE):
 
 def shown_plane(page, name):
     """The exact answer that the page holds, as an array."""
-    found = page.wait_for_function(
-        """(name) => (window.editing ?? void import("./page/state.js").then((module) => (window.editing = module.state)))
-            && editing.answer?.isRough !== true && editing.answer?.planes[name]""",
-        arg=name,
-    )
-    width, values = found.evaluate("(plane) => [plane.width, plane.values.join()]")
+    width, values = page.evaluate(_EXACT_PLANE, name)
     return np.array(values.split(","), int).reshape(-1, width)
 
 

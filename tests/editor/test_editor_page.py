@@ -57,8 +57,7 @@ def is_near(colour, expected):
 
 
 def test_regions_are_merged_named_and_extended_as_the_command_does(browser, photo, out):
-    with editor(photo, out) as running, tab(browser, running.address) as page:
-        page.click("#modes [value=regions]")
+    with editor(photo, out) as running, tab(browser, f"{running.address}#mode=regions") as page:
         settle(page)
         found = shown_plane(page, "labels")
         assert len({at(found, point) for point in (IN_SKY, IN_GRASS, IN_BALL, IN_BRICK)}) == 4
@@ -210,13 +209,13 @@ def test_a_slow_answer_never_replaces_a_newer_one(browser, photo, out):
     with editor(photo, out, "--no-deep") as running, tab(browser, f"{running.address}#mode=regions") as page:
         settle(page)
         found, held = shown_plane(page, "labels"), []
-        page.route("**/answer/*", lambda route: held.append(route), times=2)
-        for leave, come_back in (("Control+z", None), ("Control+z", "sr")):
+        for detour in ("", "cr"):
+            page.route("**/answer/*", lambda route: held.append(route), times=1)
             with page.expect_request("**/answer/*"):
                 drag(page, IN_SKY, IN_GRASS)
-            page.keyboard.press(leave)
-            if come_back:
-                page.keyboard.type(come_back)
+            page.keyboard.press("Control+z")
+            if detour:
+                page.keyboard.type(detour)
                 settle(page)
             else:
                 assert page.get_attribute("#picture", "aria-busy") == "true"

@@ -18,6 +18,7 @@ from acsfcm.methods.corrections import Outcome, apply_steps
 from acsfcm.methods.examples import MarkSample, Preview, fit_examples, sample_marks, taught_labellers
 from acsfcm.methods.labelling import Labeller
 from acsfcm.methods.model import Model
+from acsfcm.methods.pixel_labeller import pixel_labellers
 from acsfcm.settings import Settings
 
 _UNMARKED = UNMARKED["classes"]
@@ -164,7 +165,11 @@ class Teaching:
         model = exact or self._rough_model(samples, settings)
 
         if view := question.view:
-            [labeller] = taught_labellers(picture.analysis, model)
+            [labeller] = (
+                taught_labellers(picture.analysis, model)
+                if model.deep
+                else pixel_labellers(model, picture.image)
+            )
             labels, largest = _label_view(labeller, view)
             planes = _planes(
                 apply_steps(question.marks.steps, labels, ids), largest, view.taken, ids, question.unsure

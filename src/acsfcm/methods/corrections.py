@@ -183,7 +183,7 @@ def _overridden(result: Segmentation, labellers: list[_Overridden], **changes: A
 def with_labels(
     result: Segmentation, labels: NDArray[Any], names: dict[int, str] | None = None
 ) -> Segmentation:
-    """The result with other labels of the same shape. Changed pixels are certain; new labels lack a centre."""
+    """The result with other labels of the same shape. Changed pixels are certain."""
     count = max(result.count, int(labels.max()))
     planes = labels.astype(label_type(count)).reshape(len(result.pages), *labels.shape[-2:])
     labellers = [

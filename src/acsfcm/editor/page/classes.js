@@ -14,7 +14,9 @@ function withClass(classes, number) {
 function rename(number, input) {
   const name = input.value.trim().replace(/\s+/g, " ");
   const isTaken = settings.classes.some((entry) => entry.number !== number && entry.name.toLowerCase() === name.toLowerCase());
-  input.setCustomValidity(isTaken ? "Another class has this name." : "");
+  // class_names.txt would take these for a comment and for a colour.
+  const isUnfit = /^#|:\s*\d+\s*,/.test(name);
+  input.setCustomValidity(isTaken ? "Another class has this name." : isUnfit ? "A name cannot start with #, or hold a colon and numbers." : "");
   if (!input.reportValidity()) return;
   if (name) changeSettings({ classes: settings.classes.map((entry) => (entry.number === number ? { number, name } : entry)) });
   else input.value = input.defaultValue;

@@ -43,10 +43,7 @@ export class Saver extends EventTarget {
 
   /** Resolves when all is saved, or has failed. */
   flush() {
-    return (this.#running ??= this.#sendAll().finally(() => {
-      this.#running = null;
-      this.dispatchEvent(new Event("change"));
-    }));
+    return this.isSaved ? this.#running : (this.#running ??= this.#sendAll());
   }
 
   async #sendAll() {
@@ -65,6 +62,8 @@ export class Saver extends EventTarget {
     }
     this.failure = [...failed.values()][0]?.message ?? null;
     if (this.#waiting.size) this.#retry = setTimeout(() => this.flush(), 1000 * SECONDS_TO_RETRY);
+    this.#running = null;
+    this.dispatchEvent(new Event("change"));
   }
 }
 
