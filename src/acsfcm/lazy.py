@@ -1,5 +1,6 @@
 """Segment a Dask array: fit from its chunks now, and label each chunk when it is asked for."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
@@ -18,9 +19,10 @@ from acsfcm.features.frame import Frame
 from acsfcm.features.shading import ShadingField
 from acsfcm.image import Image, Window
 from acsfcm.io.formats import decoded
-from acsfcm.io.formats.arrays import ChannelAxis, arrange_pages, as_array, decode_array
+from acsfcm.io.formats.arrays import arrange_pages, as_array, decode_array
 from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import in_any_band, interpret
+from acsfcm.io.formats.settle import settled
 from acsfcm.jobs.streamed.grid import shape_of
 from acsfcm.jobs.streamed.tile import TileLabeller, as_classes, halo_for
 from acsfcm.methods.classes import Fitted, check_model, fit_classes
@@ -32,6 +34,7 @@ from acsfcm.methods.shading import find_shading, wants_evening
 from acsfcm.settings import Settings
 
 _SHORTEST_CHUNK = 64  # shorter ones are merged: they would be mostly halo, and give too small a sample
+_PROBE_VALUES = 1 << 22  # that tell whether a last band is opacity
 _WHOLE = "pass array.compute()"
 
 
@@ -40,6 +43,7 @@ class _Layout:
     """What a task needs to know of the whole array."""
 
     meaning: decoded.Meaning
+    white: float | None
     row_edges: tuple[int, ...]
     column_edges: tuple[int, ...]
     shading: tuple[ShadingField, ...] = ()
@@ -61,7 +65,8 @@ class _Layout:
         if np.ma.is_masked(block):
             shown = ~in_any_band(np.ma.getmaskarray(block)[0])
             valid = shown if valid is None else valid & shown
-        return interpret(decoded.Frame(np.asarray(block)[0], self.meaning, valid))
+        picture = interpret(decoded.Frame(np.asarray(block)[0], self.meaning, valid))
+        return replace(picture, white=picture.white or self.white)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,22 +166,20 @@ def _workers(settings: Settings) -> dict[str, int]:
     return {"num_workers": settings.threads} if settings.threads else {}
 
 
-def _arranged(
-    array: da.Array, channel_axis: ChannelAxis, settings: Settings
-) -> tuple[da.Array, decoded.Decoded]:
-    """(pages, height, width, bands), and a few pixels that have been read as the whole array would be."""
+def _arranged(array: da.Array, settings: Settings) -> tuple[da.Array, decoded.Meaning, tuple[str, ...]]:
+    """(pages, height, width, bands), with the meaning and the notes that the whole array would get."""
     with reading("image"):
         if np.isnan(array.shape).any():
             raise AcsfcmError("its size is unknown; call array.compute_chunk_sizes() first")
         as_array(np.broadcast_to(False, array.shape))
-        pages: da.Array = arrange_pages(array, channel_axis)
-        probe = np.zeros((1, 2, pages.shape[3]), pages.dtype)
-    if pages.shape[3] == 4 and pages.dtype.kind in "buif":  # opaque alpha or data: its extremes tell
-        fourth = pages[..., 3].map_blocks(np.asarray)
-        probe[0, :, 3] = dask.compute(fourth.min(), fourth.max(), **_workers(settings))
+        pages: da.Array = arrange_pages(array, settings.channel_axis)
+    probe = np.zeros((1, 1, 1, pages.shape[3]), pages.dtype)
+    if settings.alpha == "mask" or (pages.shape[3] == 4 and not settings.alpha):
+        step = math.ceil(math.sqrt(pages.size / _PROBE_VALUES))
+        probe = np.asarray(pages[:, ::step, ::step].compute(**_workers(settings)))
     with reading("image"):
-        sample = decode_array(probe, -1)
-    return pages[..., : sample.frames[0].samples.shape[2]], sample
+        sample = decode_array(probe, -1, settings.alpha)
+        return pages, settled(sample.frames, settings.alpha)[0].meaning, sample.notes
 
 
 def _rechunked(pages: da.Array, shortest: int) -> da.Array:
@@ -212,13 +215,13 @@ def segment_lazily(array: da.Array, settings: Settings) -> LazyResult:
     if settings.objects is not None or settings.pixel_size is not None:
         raise UsageError(f"A Dask array gets labels and memberships. For objects and sizes, {_WHOLE}.")
     settings, notes = as_classes(settings, f"Pass classes=N to set their number; for regions, {_WHOLE}.")
-    pages, sample = _arranged(array, settings.channel_axis, settings)
+    pages, meaning, reading_notes = _arranged(array, settings)
     chunks = pages.chunks[1:3]
     pages = _rechunked(pages, max(_SHORTEST_CHUNK, halo_for(settings, model)))
     arrays = (pages,) if settings.mask is None else (pages, _keep(settings.mask, pages, settings))
     rows, columns = (tuple(np.cumsum((0, *sizes)).tolist()) for sizes in pages.chunks[1:3])
-    layout = _Layout(sample.frames[0].meaning, rows, columns)
-    like = interpret(sample.frames[0])
+    layout = _Layout(meaning, settings.white, rows, columns)
+    like = layout.picture(np.zeros((1, 1, 1, pages.shape[3]), pages.dtype))
     if model:
         check_model(model, like, _sampler(arrays, layout, settings))
     if wants_evening(settings, model):
@@ -227,4 +230,4 @@ def segment_lazily(array: da.Array, settings: Settings) -> LazyResult:
         fields = (find_shading(_sampler(page, layout, settings), like, frame, model) for page in each_page)
         layout = replace(layout, shading=tuple(fields))
     fitted = Fitted(model) if model else fit_classes(_sampler(arrays, layout, settings), settings)
-    return LazyResult(fitted.model, sample.notes + notes + fitted.notes, arrays, layout, chunks)
+    return LazyResult(fitted.model, reading_notes + notes + fitted.notes, arrays, layout, chunks)

@@ -39,15 +39,24 @@ def test_any_chunking_finds_the_same_classes(chunks):
         (np.moveaxis(blotches(), -1, 0), None),
         (np.dstack([blotches(), np.full((203, 277), 255, np.uint8)]), "auto"),
         (np.dstack([blotches(), disc((203, 277)) * np.uint8(255)]), "auto"),
+        (np.dstack([blotches(), (np.arange(203 * 277) % 256).reshape(203, 277).astype(np.uint8)]), "auto"),
         (np.where(disc((203, 277))[..., None], blotches() / 255, np.nan), "auto"),
         (np.ma.masked_array(blotches(), np.dstack([~disc((203, 277))] * 3)), "auto"),
     ],
-    ids=["grey", "thin", "bands first", "stack", "opaque", "four bands", "nan", "masked array"],
+    ids=["grey", "thin", "bands first", "stack", "opaque", "alpha", "four bands", "nan", "masked array"],
 )
 def test_kinds_of_array(pixels, channel_axis):
     lazy = acsfcm.segment(da.from_array(pixels, 100), classes=3, smooth=1, channel_axis=channel_axis)
     assert_as_in_memory(lazy, pixels, channel_axis=channel_axis)
     assert lazy.notes == acsfcm.segment(pixels, model=lazy.model, channel_axis=channel_axis).notes
+
+
+@pytest.mark.parametrize(("alpha", "level"), [("band", 255), ("mask", 1)])
+def test_the_user_says_what_the_fourth_band_is(alpha, level):
+    pixels = np.dstack([blotches(), disc((203, 277)) * np.uint8(level)])
+    lazy = acsfcm.segment(da.from_array(pixels, 100), classes=3, alpha=alpha)
+    assert lazy.labels.compute().all() == (alpha == "band")
+    assert_as_in_memory(lazy, pixels, alpha=alpha)
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, lambda keep: da.from_array(keep * 7, 50)])

@@ -20,7 +20,7 @@ from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import all_of, in_any_band, interpret, profile_notes
 from acsfcm.io.formats.settle import settled
 from acsfcm.io.formats.units import parse_pixel_size
-from acsfcm.io.names import IMAGE_SUFFIXES, side_mask  # noqa: F401
+from acsfcm.io.names import side_mask
 from acsfcm.limits import MAX_MEGAPIXELS
 
 

@@ -25,7 +25,7 @@ from acsfcm.io.formats.tiff import TiffReader
 from acsfcm.io.formats.tiff_window import PageWindows
 from acsfcm.io.formats.units import parse_pixel_size
 from acsfcm.io.names import side_mask
-from acsfcm.io.read import check_side_mask, kept_pixels
+from acsfcm.io.read import check_side_mask
 
 # A compressed tile or strip is decoded whole, so its size bounds the memory of any window.
 MAX_CHUNK_BYTES = 1 << 26
@@ -112,12 +112,6 @@ class TiledTiff:
         with reading(self.path):
             picture = interpret(frame._replace(meaning=self._settled_meaning()))
         return replace(picture, white=picture.white or self._white)
-
-    def kept(self, rows: slice, columns: slice) -> NDArray[np.bool_]:
-        """The pixels of a window that this file keeps when it is used as a mask."""
-        frame = self.frame(rows, columns)
-        with reading(self.path):
-            return kept_pixels(frame)
 
     def frame(self, rows: slice, columns: slice) -> Frame:
         """A window's samples, as stored."""
