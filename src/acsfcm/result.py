@@ -3,16 +3,24 @@
 import io
 import os
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import PIL.Image
+from numpy.typing import NDArray
 
 from acsfcm.export.outputs import select_outputs
 from acsfcm.export.overlay import overlay_of
 from acsfcm.export.summary import summary_of
 from acsfcm.jobs.saving import save_result
 from acsfcm.methods.result import Segmentation
+from acsfcm.methods.tally import Tally
+
+if TYPE_CHECKING:
+    from acsfcm.measure.objects import Objects
 
 _NOTEBOOK_SIDE = 1024
 
@@ -20,12 +28,36 @@ _NOTEBOOK_SIDE = 1024
 class Result(Segmentation):
     """A segmented image: `labels`, `centers`, `memberships()`, `summary()`, `overlay()` and `save()`."""
 
+    @cached_property
+    def _paged(self) -> Segmentation:
+        """The same, with a NIfTI volume's arrays in the order of its pages rather than the file's."""
+        return Segmentation(self.source, self.pages, self.findings, self.levels)
+
+    @cached_property
+    def labels(self) -> NDArray[Any]:
+        """1..k, and 0 where left out: (height, width), (pages, height, width), or as in a NIfTI file."""
+        return self.source.as_stored(self._paged.labels)
+
+    @cached_property
+    def objects(self) -> "Objects | None":
+        """The separate objects of the class that `objects=` names: their `count`, `numbers` and `table`."""
+        found = self._paged.objects
+        return found and replace(found, numbers=self.source.as_stored(found.numbers))
+
+    @cached_property
+    def tally(self) -> Tally:
+        return self._paged.tally
+
+    def memberships(self) -> NDArray[np.float32]:
+        """The labels' shape plus an axis of k; [..., i] is label i + 1. Left-out pixels have zeros."""
+        return self.source.as_stored(self._paged.memberships())
+
     def summary(self) -> dict[str, Any]:
         """What `photo_summary.json` holds."""
-        return summary_of(self)
+        return summary_of(self._paged)
 
     def overlay(self) -> PIL.Image.Image:
-        return overlay_of(self).convert("RGB")
+        return overlay_of(self._paged).convert("RGB")
 
     def save(
         self,
@@ -57,13 +89,14 @@ class Result(Segmentation):
             Trim the cut-out to the subject.
         """
         outputs = select_outputs(save, self.findings.settings, background, crop)
-        return save_result(self, Path(folder), outputs, name, overwrite)
+        return save_result(self._paged, Path(folder), outputs, name, overwrite)
 
     def __repr__(self) -> str:
         height, width = self.pages[0].picture.shape
-        return f"<Result: {self.count} {self.findings.kind}, {width}×{height}>"
+        found = "subject" if self.findings.kind == "subject" else f"{self.count} {self.findings.kind}"
+        return f"<Result: {found}, {width}×{height}>"
 
     def _repr_png_(self) -> bytes:
         buffer = io.BytesIO()
-        overlay_of(self, _NOTEBOOK_SIDE).convert("RGB").save(buffer, "PNG", compress_level=1)
+        overlay_of(self._paged, _NOTEBOOK_SIDE).convert("RGB").save(buffer, "PNG", compress_level=1)
         return buffer.getvalue()

@@ -21,6 +21,15 @@ class Request:
     jobs: int | None = None
     scheduler: str | None = None
 
+    @property
+    def makes_model(self) -> bool:
+        return self.shared or self.settings.examples is not None
+
+    @property
+    def has_one_model(self) -> bool:
+        """Whether a label means the same in every image."""
+        return self.makes_model or self.settings.model is not None or bool(self.settings.subject)
+
 
 @dataclass
 class Outcome:
@@ -71,5 +80,5 @@ class Outcome:
             "skipped": [{"name": name, "reason": reason} for name, reason in self.skipped],
             "notes": self.notes,
             "overall": self.overall,
-            "images": [{key: value for key, value in row.items() if key != "record"} for row in self.rows],
+            "images": list(self.rows),
         }

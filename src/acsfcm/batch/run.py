@@ -6,15 +6,17 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from acsfcm import compiling
-from acsfcm.batch.finding import REPORT_FILES, Found, find_images, skipped_note
+from acsfcm.batch.finding import REPORT_FILES, Contents, Found, find_images, skipped_note
 from acsfcm.batch.folder import holding
 from acsfcm.batch.ledger import Ledger
+from acsfcm.batch.model import MODEL, FolderModel
 from acsfcm.batch.outcome import Outcome, Request
 from acsfcm.batch.processes import Processes
-from acsfcm.batch.shared import MODEL, SharedModel
+from acsfcm.batch.shared import fit_shared
 from acsfcm.batch.table import write_table
 from acsfcm.batch.tasks import Done, Task, segment_one
 from acsfcm.batch.workers import Failure, Workers, results_of
@@ -29,6 +31,7 @@ from acsfcm.threads import usable_cores
 
 if TYPE_CHECKING:
     from acsfcm.batch.scoring import Truths
+    from acsfcm.jobs.teaching import Examples
 
 TABLE, REPORT = "summary.csv", "report.html"
 
@@ -71,6 +74,14 @@ def _start_workers(request: Request, images: int, stack: ExitStack) -> tuple[Wor
     return processes, (request.jobs and settings.threads) or cores // processes.count
 
 
+def _settle_scores(truths: "Truths", outcome: Outcome) -> None:
+    """An image's scores can depend on how the whole set's labels are matched."""
+    outcome.overall = truths.pooled(row["record"] for row in outcome.rows if "record" in row)
+    for position, row in outcome.rows.items():
+        if record := row.pop("record", None):
+            outcome.rows.put(position, row | truths.final(record))
+
+
 class _Batch:
     """The steps of one run. `request` has absolute paths; `shown_output` is the folder as it was given."""
 
@@ -82,17 +93,36 @@ class _Batch:
         for path in input_files(asked.settings):
             file_stamp(path)
         self.truths: Truths | None = None
+        self.examples: Examples | None = None
+        self.inputs = input_files(request.settings)
+        """The files that the run reads, apart from its images."""
+        self.contents = self._find_contents(asked.folder)
+
+    def _find_contents(self, shown_folder: Path) -> Contents:
+        """Finds the truths and the examples too, which may lie among the images."""
+        request, settings = self.request, self.request.settings
+        not_images = [path for name, path in settings.files().items() if name != "examples"]
         if request.truth:
             from acsfcm.batch import scoring
 
-            self.truths = scoring.Truths(request.truth, request.folder)
-        not_images = [*input_files(request.settings), *(self.truths.paths if self.truths else [])]
-        self.contents = find_images(asked.folder, asked.output, request.outputs.names, not_images)
-        self.inputs = not_images
-        """The files that the run reads, apart from its images."""
-        names = [image.name for image in self.contents.images]
-        for problem in self.truths.pair(names) if self.truths else []:
-            progress.warn(f"Not scored: {problem}")
+            self.truths = scoring.Truths(request.truth, request.folder, request.has_one_model)
+            not_images += self.truths.paths
+        if settings.examples is not None:
+            from acsfcm.evaluation.marks import mark_files
+
+            not_images += mark_files(settings.examples, request.folder)
+        contents = find_images(shown_folder, request.output, request.outputs.names, not_images)
+        names = [image.name for image in contents.images]
+        if settings.examples is not None:
+            from acsfcm.jobs import teaching
+
+            self.examples = teaching.Examples(request.folder, names, settings)
+            self.inputs += self.examples.files
+        if self.truths:
+            self.inputs += self.truths.files
+            for problem in self.truths.pair(names, self.examples.marks if self.examples else ()):
+                self.progress.warn(f"Not scored: {problem}")
+        return contents
 
     def _tasks(self, settings: Settings) -> Iterator[Task]:
         request, images = self.request, self.contents.images
@@ -119,13 +149,15 @@ class _Batch:
             row = {"name": image.name, "error": result.reason}
         else:
             row = {"name": image.name, "stem": image.stem} | result.row
+            if self.examples:
+                row["is_example"] = image.name in self.examples.marks
             outcome.parts.put(position, result.parts)
             outcome.remaining += [image.prefix + name for name in result.remaining]
         outcome.add(position, row)
         if problem := row.get("error") or row.get("score_error"):
             self.progress.warn(f"Error: {image.name}: {problem}")
 
-    def segment_all(self, model: SharedModel, outcome: Outcome) -> None:
+    def segment_all(self, model: FolderModel, outcome: Outcome) -> None:
         request, images = self.request, self.contents.images
         with ExitStack() as stack:
             workers, threads = _start_workers(request, len(images), stack)
@@ -136,7 +168,11 @@ class _Batch:
 
             settings = replace(request.settings, threads=threads)
             if request.shared:
-                outcome.notes += model.fit(images, settings, partial(run_all, "Sampling"))
+                paths = [request.folder / image.name for image in images]
+                outcome.notes += fit_shared(paths, settings, model, partial(run_all, "Sampling"))
+            elif self.examples:
+                outcome.notes += model.save(self.examples.learn())
+            if request.makes_model:
                 settings = settings.applying(model.path)
             for position, result in run_all("Segmenting", segment_one, self._tasks(settings), len(images)):
                 self._add(outcome, position, result)
@@ -160,21 +196,21 @@ class _Batch:
             self.shown_output, f"batch/{REPORT}", request.folder, request.overwrite, self.inputs
         )
         manifest.check([TABLE, REPORT, *(str(file.in_folder) for file in request.outputs.folder_files)])
-        model = SharedModel(request.folder, request.output, request.overwrite)
-        if request.shared:
-            model.check()
+        model = FolderModel(request.folder, request.output, request.overwrite)
+        if request.makes_model:
+            model.check("--shared" if request.shared else "--examples")
         self.segment_all(model, outcome)
         if self.truths:
-            outcome.overall = self.truths.pooled(row["record"] for row in outcome.rows if "record" in row)
+            _settle_scores(self.truths, outcome)
         outcome.files = manifest.write(self._writers(outcome), threads=1)
         with replacing(
             request.output / REPORT_FILES / "table.csv"
         ) as copy:  # so that the report can be moved
             shutil.copyfile(request.output / TABLE, copy)
         outcome.remaining = sorted(outcome.remaining + manifest.remaining)
-        if request.shared:
+        if request.makes_model:
             outcome.files.append(self.shown_output / MODEL)
-        elif model.path.is_file() and real_path(model.path) not in map(real_path, self.inputs):
+        elif model.is_there and real_path(model.path) not in map(real_path, self.inputs):
             outcome.remaining.insert(0, MODEL)
         if outcome.skipped:
             outcome.notes.append(skipped_note(outcome.skipped))

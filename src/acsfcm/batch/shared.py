@@ -1,4 +1,4 @@
-"""One set of classes for a whole folder, kept in `model.json`."""
+"""Fit one set of classes to a whole folder."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
@@ -7,18 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from acsfcm.batch.finding import Found
+from acsfcm.batch.model import FolderModel
 from acsfcm.batch.tasks import Sampling, sample_one
 from acsfcm.batch.workers import Failure
 from acsfcm.errors import AcsfcmError
-from acsfcm.io.manifest import OutputManifest
 from acsfcm.jobs.inputs import file_stamp, settings_stamp
 from acsfcm.methods.classes import Fitted, PixelDraw, fit_classes
 from acsfcm.methods.sampler import Request, Sampler
 from acsfcm.methods.sharing import sharing_classes
 from acsfcm.settings import Settings
-
-MODEL = "model.json"
 
 RunAll = Callable[[Any, Sequence[Any]], Iterator[tuple[int, Any]]]
 """Gives each item's position and result."""
@@ -56,28 +53,8 @@ def _stamp(images: list[Path], settings: Settings) -> str:
     return digest.hexdigest()
 
 
-class SharedModel:
-    def __init__(self, folder: Path, output: Path, overwrite: bool) -> None:
-        self._folder, self.path = folder, output / MODEL
-        self._manifest = OutputManifest(output, f"batch/{MODEL}", folder, overwrite)
-
-    def check(self) -> None:
-        try:
-            self._manifest.check([MODEL])
-        except AcsfcmError as error:
-            if not self.path.is_file():
-                raise
-            raise AcsfcmError(f"{error} To apply it, pass --model {self.path} and no --shared.") from None
-
-    def fit(self, images: Sequence[Found], settings: Settings, run_all: RunAll) -> list[str]:
-        """Write the model, unless it is there from the same images and settings. Returns the fit's notes."""
-        paths = [self._folder / image.name for image in images]
-        stamp = _stamp(paths, settings)
-        if (notes := self._manifest.finished(stamp)) is not None:
-            return notes
-        fitted = _fit(paths, settings, run_all)
-        text, notes = fitted.model.to_json(), list(fitted.notes)
-        self._manifest.write(
-            {MODEL: lambda path: path.write_text(text, encoding="utf-8")}, notes, stamp=stamp
-        )
-        return notes
+def fit_shared(images: list[Path], settings: Settings, model: FolderModel, run_all: RunAll) -> list[str]:
+    """Write the model, unless it is there from the same images and settings. Returns the fit's notes."""
+    stamp = _stamp(images, settings)
+    notes = model.notes_if_current(stamp)
+    return model.save(_fit(images, settings, run_all), stamp) if notes is None else notes

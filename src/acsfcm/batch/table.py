@@ -21,10 +21,7 @@ _ALWAYS = (
     *("image", "status", "label", "name", "pixels", "fraction"),
     *("color", "mask_color", "mean_membership", "uncertainty"),
 )
-_WHERE_PRESENT = (
-    *("object_f1", "count_error", "size", "unit", "millilitres"),
-    *("objects", "is_example", "unlike_examples"),
-)
+_WHERE_PRESENT = ("size", "unit", "millilitres", "objects", "is_example", "unlike_examples")
 
 
 def _rounded(cell: object) -> object:

@@ -24,7 +24,7 @@ from acsfcm.methods.sampler import Draw
 from acsfcm.settings import Settings
 
 if TYPE_CHECKING:
-    from acsfcm.batch.scoring import Truth
+    from acsfcm.batch.scoring import Scored, Truth
 
 _BYTES_A_PIXEL = 32  # decoding, labels, an overlay and a score, with room for 16 bits
 _BYTES_STREAMING = 600 << 20
@@ -90,15 +90,19 @@ def _failing_alone(image: Path, work: Callable[[], Any]) -> Any:
         return Failure(f"unexpected {type(error).__name__}: {error}")
 
 
-def _score(task: Task, truth: "Truth", run: JobRun, saved: Saved) -> dict[str, Any]:
-    labels, summary = saved.result.labels, saved.summary
-    if labels.shape[-2:] != (summary["height"], summary["width"]):
-        if not (run.edited_mask or "mask" in task.job.outputs):
-            return {"score_error": "a streamed image is scored from its mask: add mask to --save"}
-        import tifffile
+def _score(task: Task, truth: "Truth", run: JobRun, saved: Saved) -> "Scored":
+    from acsfcm.batch.scoring import Scored
 
-        labels = tifffile.imread(task.job.folder / MASK.name(task.job.stem, ".tif"))
-    return truth.score(task.name, labels)
+    result, summary = saved.result, saved.summary
+    if summary.get("overlay_step", 1) == 1:
+        return truth.score(task.name, result.labels, summary, result.source)
+    if not (run.edited_mask or "mask" in task.job.outputs):
+        return Scored({"score_error": "a streamed image is scored from its mask: add mask to --save"})
+    import tifffile
+
+    return truth.score(
+        task.name, tifffile.imread(task.job.folder / MASK.name(task.job.stem, ".tif")), summary
+    )
 
 
 def _asked_of(task: Task) -> dict[str, Any]:
@@ -122,11 +126,13 @@ def _row(summary: dict[str, Any]) -> Row:
 
 def _notes(task: Task, run: JobRun, saved: Saved) -> dict[str, Any]:
     """What is kept beside an image's outputs, so that a later run can pass over it."""
-    row = _row(saved.summary) | write_previews(saved.result, task.output, task.name)
-    notes = {"asked": _asked_of(task), "outputs": task.job.outputs.names, "row": row, "parts": saved.parts}
+    notes = {"asked": _asked_of(task), "outputs": task.job.outputs.names, "parts": saved.parts}
+    shown_truth = None
     if task.truth:
-        notes |= {"truth": task.truth.stamp, "scored": _score(task, task.truth, run, saved)}
-    return notes
+        scores, shown_truth = _score(task, task.truth, run, saved)
+        notes |= {"truth": task.truth.stamp, "scored": scores}
+    previews = write_previews(saved.result, task.output, task.name, shown_truth)
+    return notes | {"row": _row(saved.summary) | previews}
 
 
 def _still_hold(notes: dict[str, Any], task: Task) -> bool:

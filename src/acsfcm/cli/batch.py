@@ -18,6 +18,8 @@ _EXAMPLES = """\b
 Examples:
   acsfcm batch slides -k 3                      3 classes, fitted to each image
   acsfcm batch field -k 2 --color ab --shared   the same 2 classes in all
+  acsfcm batch field --examples marks           classes like the marked ones
+  acsfcm batch photos --subject                 a cut-out of each
   acsfcm batch june --model may/model.json      the classes of an earlier run
   acsfcm batch slides -k 3 --truth labels       score each mask too
   acsfcm batch /data -k 5 -o /data-out --scheduler tcp://host:8786
@@ -80,6 +82,8 @@ def batch(
     settings, outputs = parse_options(**options, classes_for="--shared" if shared else None)
     if shared and settings.model is not None:
         raise UsageError("--shared fits new classes and --model applies saved ones: choose one.")
+    if shared and settings.examples is not None:
+        raise UsageError("--examples already gives every image the same classes: leave out --shared.")
     if scheduler == "":
         raise UsageError("--scheduler needs an address, such as tcp://host:8786.")
     if scheduler and jobs:

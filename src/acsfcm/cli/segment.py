@@ -1,7 +1,7 @@
 """`acsfcm segment`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,7 +9,11 @@ from acsfcm.cli.common import print_json, warn
 from acsfcm.cli.options import GroupedCommand, parse_options, segmentation_options
 from acsfcm.errors import AcsfcmError, UsageError
 from acsfcm.export.wording import finding_of, measurements_of
+from acsfcm.settings import Settings
 from acsfcm.text import printable, some_of
+
+if TYPE_CHECKING:
+    from acsfcm.jobs.single import Job
 
 _EXAMPLES = """\b
 Examples:
@@ -24,11 +28,25 @@ Examples:
 """
 
 
-def _lines(image: Path, summary: dict[str, Any]) -> list[str]:
+def _taught(images: tuple[Path, ...], settings: Settings) -> tuple[Settings, list[Path]]:
+    """The settings that apply `--examples` to each image, and the files of the marks."""
+    from acsfcm.jobs.streamed import should_stream
+    from acsfcm.jobs.teaching import Examples
+
+    examples = Examples.among(images, settings)
+    if len(images) == 1 and not should_stream(images[0], settings):
+        return settings, examples.files  # its job learns, and so reads and analyses it only once
+    fitted = examples.learn()
+    for note in fitted.notes:
+        warn(printable(note))
+    return settings.applying(fitted.model), examples.files
+
+
+def _lines(job: "Job", summary: dict[str, Any]) -> list[str]:
     first, *others = summary["outputs"]
-    written = some_of([first, *(Path(path).name for path in others)])
+    written = some_of([first, *(str(Path(path).relative_to(job.folder)) for path in others)])
     return [
-        f"{image}: {finding_of(summary)} -> {written}",
+        f"{job.image}: {finding_of(summary)} -> {written}",
         *(f"  {line}" for line in measurements_of(summary)),
     ]
 
@@ -45,7 +63,8 @@ def segment(images: tuple[Path, ...], output: Path, overwrite: bool, as_json: bo
     from acsfcm.jobs.single import plan_jobs, run_job
 
     check_folder(output)
-    jobs, reports = plan_jobs(images, output, settings, outputs, overwrite), []
+    settings, marks = (settings, []) if settings.examples is None else _taught(images, settings)
+    jobs, reports = plan_jobs(images, output, settings, outputs, overwrite, marks), []
     for job in jobs:
         image = job.image
         try:
@@ -60,7 +79,7 @@ def segment(images: tuple[Path, ...], output: Path, overwrite: bool, as_json: bo
         for note in filter(None, [*summary["notes"], remaining_note(summary["remaining"])]):
             warn(printable(f"{image}: {note}"))
         if not as_json:
-            click.echo("\n".join(map(printable, _lines(image, summary))))
+            click.echo("\n".join(map(printable, _lines(job, summary))))
     if as_json:
         print_json({"images": reports})
     if any("error" in report for report in reports):

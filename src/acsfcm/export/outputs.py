@@ -23,6 +23,7 @@ class Streaming(Enum):
 
     TILES = "tile by tile, at full size"
     OVERVIEW = "from a reduced picture and the totals of the whole"
+    OBJECTS = "from the pass that finds its objects, if there is one"
     NONE = "not at all"
 
 
@@ -125,6 +126,11 @@ def _has_16_bit_ids(result: "Segmentation") -> bool:
     return not (result.model and result.model.taught) or max(result.model.taught.ids.values()) < 1 << 16
 
 
+def _is_ordinary_picture(result: "Segmentation") -> bool:
+    source = result.source
+    return source.pixels.dtype in ("uint8", "uint16") and (source.is_color or source.bands == 1)
+
+
 def _needs_picture(result: "Segmentation", folder: Path, as_jpeg: bool) -> bool:
     """YOLO looks for the picture in `images`, unless it is there already. A JPEG stays one."""
     path = result.source.path
@@ -133,8 +139,8 @@ def _needs_picture(result: "Segmentation", folder: Path, as_jpeg: bool) -> bool:
     return as_jpeg == (path is not None and path.suffix.lower() in (".jpg", ".jpeg"))
 
 
-def _outlines(name: str, help: str, *files: File) -> Output:
-    return Output(name, help, files, is_for_stacks=False)
+def _outlines(name: str, help: str, *files: File, streaming: Streaming = Streaming.NONE) -> Output:
+    return Output(name, help, files, streaming, is_for_stacks=False)
 
 
 _TABLE = (
@@ -198,6 +204,14 @@ _TABLE = (
         needs=("examples", "model"),
     ),
     Output(
+        "corrected",
+        "The image in even light.",
+        (File("{stem}_corrected{suffix}", "corrected:corrected_raster", fits_png=_is_ordinary_picture),),
+        Streaming.TILES,
+        kinds=("classes",),
+        needs=("shading", "model"),
+    ),
+    Output(
         "table",
         "A row for each connected component.",
         (File("{stem}_regions.csv", "table:write_table"),),
@@ -209,6 +223,7 @@ _TABLE = (
             File("{stem}_objects{suffix}", "rasters:objects", fits_png=_has_16_bit_objects),
             File("{stem}_objects.csv", "objects:write_objects_table"),
         ),
+        Streaming.OBJECTS,
         needs=("objects",),
     ),
     _outlines(
@@ -240,7 +255,10 @@ _TABLE = (
         File("{stem}.json", "vectors.labelme:write_labelme", ("destination",)),
     ),
     _outlines(
-        "geojson", "Polygons for a GIS or QuPath.", File("{stem}.geojson", "vectors.geojson:write_geojson")
+        "geojson",
+        "Polygons for a GIS or QuPath.",
+        File("{stem}.geojson", "vectors.geojson:write_geojson"),
+        streaming=Streaming.OBJECTS,
     ),
     _outlines(
         "svg", "Smooth shapes, with a fill for each label.", File("{stem}.svg", "vectors.svg:write_svg")
@@ -260,9 +278,13 @@ _TABLE = (
     ),
 )
 OUTPUTS = {output.name: output for output in _TABLE}
-[MASK], [OVERLAY], [FLAT] = (OUTPUTS[name].files for name in ("mask", "overlay", "flat"))
-ALL_FILES = [file for output in _TABLE for file in output.files]
-SUBFOLDERS = {file.pattern.rpartition("/")[0] for file in ALL_FILES}
+[MASK] = OUTPUTS["mask"].files
+[OVERLAY] = OUTPUTS["overlay"].files
+[FLAT] = OUTPUTS["flat"].files
+[MEMBERSHIPS] = OUTPUTS["memberships"].files
+[OBJECT_NUMBERS, OBJECT_TABLE] = OUTPUTS["objects"].files
+[GEOJSON] = OUTPUTS["geojson"].files
+SUBFOLDERS = {file.pattern.rpartition("/")[0] for output in _TABLE for file in output.files}
 
 
 @dataclass(frozen=True)
@@ -292,6 +314,12 @@ class Selection:
     @property
     def _all_files(self) -> list[File]:
         return [file for name in self.names for file in OUTPUTS[name].files]
+
+    @property
+    def tiled_files(self) -> list[File]:
+        """Those that a streamed image writes as it is labelled."""
+        outputs = (OUTPUTS[name] for name in self.names)
+        return [file for output in outputs if output.streaming is Streaming.TILES for file in output.files]
 
     def without(self, *names: str) -> "Selection":
         return replace(self, names=tuple(name for name in self.names if name not in names))

@@ -92,6 +92,7 @@ def summary_of(result: Segmentation, extent: Extent | None = None) -> dict[str, 
         measured["unlike_examples"] = findings.model.is_unfamiliar(tally) and not findings.is_edited
     chosen = {"m": findings.m} | ({"color": findings.model.extractor.color} if findings.model else {})
     settings = findings.settings.described()
+    band_names = {f"band {band}": name for band, name in enumerate(result.source.band_names, 1) if name}
     return {
         "format": FORMAT,
         "format_version": VERSION,
@@ -105,7 +106,7 @@ def summary_of(result: Segmentation, extent: Extent | None = None) -> dict[str, 
         **measured,
         "edited": findings.is_edited,
         "settings": ({} if "model" in settings else {findings.kind: "auto"}) | settings | chosen,
-        "features": findings.feature_names,
+        "features": [band_names.get(name, name) for name in findings.feature_names],
         "objective": float(f"{findings.objective(tally):.7g}"),
         "uncertainty": round(max(1 - float(tally.certainty[1:].sum() / tally.pixels[1:].sum()), 0.0), 5),
         "left_out": int(tally.pixels[0]),

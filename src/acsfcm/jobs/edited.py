@@ -1,7 +1,7 @@
 """Take a mask that someone has corrected, in any program, as the result."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -54,20 +54,18 @@ def with_edited_mask(result: Segmentation, path: Path) -> Segmentation:
     return with_edited_labels(result, labels)
 
 
-@contextmanager
-def edited_windows(path: Path, shape: tuple[int, int], count: int) -> Iterator[Callable[[Window], Any]]:
-    """Gives the labels in any window of a streamed image's edited mask, which may use `count` classes."""
-    with _measuring(path):
-        tiff = TiledTiff(path)
+class EditedMask:
+    """The edited mask of a streamed image, read in windows. Close it after use."""
 
-    def labels_in(window: Window) -> NDArray[Any]:
-        with _measuring(path):
-            samples = tiff.frame(*window).samples
+    def __init__(self, path: Path, shape: tuple[int, ...]) -> None:
+        with _measuring(path), ExitStack() as cleanup:
+            self._tiff = cleanup.enter_context(TiledTiff(path))
+            _check_shape(self._tiff.shape, shape)
+            self.close = cleanup.pop_all().close
+
+    def labels_in(self, window: Window, count: int) -> NDArray[Any]:
+        with _measuring(self._tiff.path):
+            samples = self._tiff.frame(*window).samples
             if samples.shape[2] > 1 or samples.dtype.kind not in "ui":
                 raise AcsfcmError("it no longer has one band of whole numbers")
             return _checked(samples[..., 0], count)
-
-    with tiff:
-        with _measuring(path):
-            _check_shape(tiff.shape, shape)
-        yield labels_in

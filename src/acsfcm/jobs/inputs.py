@@ -13,11 +13,15 @@ from typing import Any
 from acsfcm import __version__
 from acsfcm.export.outputs import SUBFOLDERS
 from acsfcm.io.formats.guard import reading
-from acsfcm.io.manifest import file_digest
+from acsfcm.io.manifest import file_digest, real_path
 from acsfcm.jobs.naming import folded
 from acsfcm.settings import Settings
 
 _MOST_BYTES_HASHED = 64 << 20
+
+
+def distinct_files(paths: Iterable[Path]) -> list[Path]:
+    return list({real_path(path): path for path in paths}.values())
 
 
 def reading_options(settings: Settings) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from acsfcm.image import Image
 from acsfcm.io.manifest import OutputManifest, Writer, real_path
 from acsfcm.io.names import stem_of
 from acsfcm.io.write import raster_suffix, write_raster
-from acsfcm.jobs.inputs import file_stamp, input_files, settings_stamp  # noqa: F401
+from acsfcm.jobs.inputs import file_stamp, input_files
 from acsfcm.methods.result import Segmentation
 from acsfcm.settings import Settings
 

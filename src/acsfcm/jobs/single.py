@@ -14,10 +14,11 @@ from acsfcm.errors import AcsfcmError
 from acsfcm.export.outputs import MASK, Selection
 from acsfcm.image import Image
 from acsfcm.io import read
-from acsfcm.io.manifest import OutputManifest, real_path
+from acsfcm.io.manifest import OutputManifest
 from acsfcm.io.names import side_files
 from acsfcm.jobs.inputs import (
     InputsAmongOutputs,
+    distinct_files,
     file_stamp,
     for_image,
     input_files,
@@ -45,11 +46,16 @@ class Job:
 
 
 def plan_jobs(
-    images: Iterable[Path], folder: Path, settings: Settings, outputs: Selection, overwrite: bool
+    images: Iterable[Path],
+    folder: Path,
+    settings: Settings,
+    outputs: Selection,
+    overwrite: bool,
+    other_inputs: Iterable[Path] = (),
 ) -> list[Job]:
     """A job for each distinct image, all into one folder."""
-    distinct = list({real_path(image): image for image in images}.values())
-    inputs = InputsAmongOutputs(distinct, folder)
+    distinct = distinct_files(images)
+    inputs = InputsAmongOutputs([*distinct, *other_inputs], folder)
     return [
         Job(
             image,
@@ -64,14 +70,18 @@ def plan_jobs(
     ]
 
 
-def read_image(image: Any, settings: Settings, _: Any = None) -> Image:
-    return read.read_image(
+def read_image(image: Any, settings: Settings) -> Image:
+    read_in = read.read_image(
         image,
-        mask=settings.mask,
         max_megapixels=settings.max_megapixels,
         threads=settings.threads,
         **reading_options(settings),
     )
+    if settings.mask is None:
+        return read_in
+    from acsfcm.evaluation.keep import apply_mask
+
+    return apply_mask(read_in, settings.mask, settings.max_megapixels)
 
 
 @contextmanager

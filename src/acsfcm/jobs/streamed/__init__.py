@@ -17,7 +17,7 @@ STREAM_MEGABYTES = 512.0  # decoded; for images of many bands
 
 def should_stream(path: Path, settings: Settings) -> bool:
     """From the header. False for a file that cannot be read, which the ordinary reader reports."""
-    if settings.wants_regions or settings.subject or settings.deep:
+    if settings.wants_regions or settings.subject or settings.deep or settings.corrections is not None:
         return False
     try:
         with open_file(Path(path)) as file:

@@ -1,7 +1,7 @@
 """A reduced segmentation, gathered from the tiles of a large one, for overlays and figures."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from acsfcm.engine.fcm import Assignment
 from acsfcm.features.frame import Frame
 from acsfcm.image import Image, Window
 from acsfcm.io.tiled import TiledTiff
+from acsfcm.measure.objects import Count
 from acsfcm.methods.labelling import Memberships, Page, label_type
 from acsfcm.methods.model import Model
 from acsfcm.methods.pixel_labeller import PixelLabeller
@@ -32,6 +33,21 @@ class _Recalled(PixelLabeller):
         return found
 
 
+@dataclass(frozen=True, eq=False)
+class ReducedObjects(Count):
+    numbers: NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reduced(Segmentation):
+    """Its pixels are the overview's, and its totals and objects are those of the whole image."""
+
+    objects: ReducedObjects | None = None  # type: ignore[assignment]
+
+    def with_objects(self, found: Count, numbers: NDArray[Any]) -> "Reduced":
+        return replace(self, objects=ReducedObjects(**vars(found), numbers=numbers))
+
+
 class Overview:
     """Every `step`th pixel of every `step`th row. Threads may add tiles at the same time."""
 
@@ -42,6 +58,8 @@ class Overview:
         self._tiff, self._model = tiff, model
         self._pixels: NDArray[Any] = np.empty((*shape, tiff.bands), tiff.dtype)
         self._labels = np.empty(shape, label_type(model.count))
+        self._alpha = np.full(shape, 255, np.uint8)
+        self._has_alpha = False
         self._certainty = np.empty(shape, np.float32) if shows_uncertainty else None
 
     def add(self, tile: Window, result: Segmentation) -> None:
@@ -50,12 +68,20 @@ class Overview:
         place = tuple(slice(-(-span.start // step), -(-span.stop // step)) for span in tile)
         self._pixels[place] = result.pages[0].picture.pixels[taken]
         self._labels[place] = result.pages[0].labels[taken]
+        if result.source.alpha is not None:
+            self._alpha[place], self._has_alpha = result.source.alpha[taken], True
         if self._certainty is not None:
             self._certainty[place] = result.membership_planes("largest")[0, 0][taken]
 
     def page(self, tally: Tally) -> Page:
         valid = None if self._labels.all() else self._labels > 0
-        picture = Image(self._pixels, self._tiff.is_color, valid, self._tiff.white)
+        picture = Image(
+            self._pixels,
+            self._tiff.is_color,
+            valid,
+            self._tiff.white,
+            self._alpha if self._has_alpha else None,
+        )
         plain = (self._model, picture, Frame.whole(picture))
         labeller = (
             PixelLabeller(*plain) if self._certainty is None else _Recalled(*plain, certainty=self._certainty)

@@ -12,7 +12,7 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from acsfcm.export.outputs import FLAT, MASK
+from acsfcm.export.outputs import FLAT, MASK, MEMBERSHIPS
 from acsfcm.export.rasters import mean_colours, painted
 from acsfcm.image import Window
 from acsfcm.io.manifest import Writer
@@ -43,7 +43,7 @@ class TileStore:
 
     def pixel_bytes(self, count: int) -> int:
         """About what `add` holds for each pixel of a tile."""
-        return 16 + 4 * count * any(layer.file.fits_png for layer in self._layers)
+        return 16 + 4 * count if Layer(MEMBERSHIPS) in self._layers else 16
 
     def add(self, tile: Window, result: Segmentation) -> None:
         for layer in self._stored:

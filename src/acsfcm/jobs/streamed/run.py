@@ -2,30 +2,36 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
 from acsfcm.errors import AcsfcmError, UsageError
-from acsfcm.export.outputs import OUTPUTS, Selection, Streaming
+from acsfcm.export.outputs import GEOJSON, OBJECT_NUMBERS, OBJECT_TABLE, OUTPUTS, Selection, Streaming
 from acsfcm.export.summary import summary_of
 from acsfcm.features.display import display_levels
 from acsfcm.features.levels import BYTES, Levels
 from acsfcm.io.atomic import reporting_write_errors
 from acsfcm.io.manifest import scratch_file
-from acsfcm.jobs.saving import Destination, Saved
+from acsfcm.jobs.edited import EditedMask
+from acsfcm.jobs.saving import Destination, Layer, Saved
 from acsfcm.jobs.streamed.labelling import Labelling
+from acsfcm.jobs.streamed.overview import Reduced
 from acsfcm.jobs.streamed.scan import SAMPLED_WINDOWS, Scan, open_scan
 from acsfcm.jobs.streamed.tile import as_classes
+from acsfcm.measure.objects import chosen_label
 from acsfcm.methods.classes import Fitted, PixelDraw, check_model, fit_classes
 from acsfcm.methods.model import Model, as_model
-from acsfcm.methods.result import Segmentation
 from acsfcm.methods.sampler import NOTHING_LEFT
-from acsfcm.methods.tally import Tally
+from acsfcm.methods.tally import Tally, total
 from acsfcm.settings import Settings
+
+if TYPE_CHECKING:
+    from acsfcm.jobs.streamed.objects import StreamedObjects
 
 _LEVEL_PIXELS, _LEVEL_WINDOWS = 8192, 64
 _ADVICE = "That is -k auto; pass -k N to set their number, or -r auto to read the image whole."
@@ -33,9 +39,11 @@ _ADVICE = "That is -k auto; pass -k N to set their number, or -r auto to read th
 
 def _refuse_unstreamable(outputs: Selection) -> None:
     for name in outputs.names:
-        if OUTPUTS[name].streaming is Streaming.NONE:
+        streaming = OUTPUTS[name].streaming
+        if streaming is Streaming.NONE or (streaming is Streaming.OBJECTS and "objects" not in outputs):
+            remedy = "Leave it out" if streaming is Streaming.NONE else "Add --objects"
             raise UsageError(
-                f"--save {name} needs the whole image in memory, and this one is streamed. Leave it out or, "
+                f"--save {name} needs the whole image in memory, and this one is streamed. {remedy} or, "
                 "if there is memory for that, call acsfcm.segment(path, ...).save(...) in Python."
             )
 
@@ -57,7 +65,7 @@ def _levels(scan: Scan) -> Levels:
 
 
 def _passes(
-    scan: Scan, model: Model | None, outputs: Selection, spool: IO[bytes], edited_mask: Path | None
+    scan: Scan, model: Model | None, outputs: Selection, spool: IO[bytes], edits: EditedMask | None
 ) -> tuple[Labelling, dict[str, float]]:
     """Also returns the seconds that each step took."""
     seconds = {"fit": 0.0, "label": 0.0}
@@ -68,14 +76,38 @@ def _passes(
     for most in (SAMPLED_WINDOWS, len(scan.grid.windows())):
         started = time.perf_counter()
         fitted = Fitted(model) if model else fit_classes(scan.sampler(), scan.settings, most)
-        labelling = Labelling(scan, fitted, levels, outputs, spool)
+        if scan.settings.objects is not None:  # a wrong one fails before the long pass
+            chosen_label(scan.settings.objects, fitted.model.names, fitted.model.count)
+        labelling = Labelling(scan, fitted, levels, outputs, spool, edits)
         sampled = time.perf_counter()
-        tallies = labelling.run(edited_mask)
+        labelling.run()
         seconds["fit"] += sampled - started
         seconds["label"] += time.perf_counter() - sampled
-        if model or not _has_missed_a_class(tallies, fitted.seen, fitted.model.count):
+        if model or not _has_missed_a_class(labelling.tallies, fitted.seen, fitted.model.count):
             break
     return labelling, seconds
+
+
+def _overview(labelling: Labelling, notes: tuple[str, ...], seconds: dict[str, float]) -> Reduced:
+    tally, findings = total(labelling.tallies), labelling.findings
+    if not tally.pixels[1:].any():
+        raise AcsfcmError(NOTHING_LEFT)
+    page = labelling.overview.page(tally)
+    evened = page.picture if labelling.scan.shading else None  # shows the writers what the tiles are like
+    findings = replace(findings, notes=notes + findings.notes, seconds=seconds, evened=evened)
+    return Reduced(labelling.scan.tiff.described(page.picture), (page,), findings, labelling.levels)
+
+
+def _find_objects(labelling: Labelling, spool: IO[bytes]) -> "StreamedObjects":
+    from acsfcm.jobs.streamed.objects import find_streamed_objects
+
+    scan, findings = labelling.scan, labelling.findings
+    assert scan.settings.objects is not None
+    label = chosen_label(scan.settings.objects, findings.names, len(findings.centers))
+    amounts = [int(tally.pixels[label]) for tally in labelling.tallies]
+    return find_streamed_objects(
+        scan, labelling.segment, label, amounts, findings.has_plain_background, spool
+    )
 
 
 @contextmanager
@@ -93,16 +125,21 @@ def run_streamed(
     model = None if settings.model is None else as_model(settings.model)
     _refuse_unstreamable(destination.outputs)
     destination.check(".tif", settings)
-    with open_scan(path, settings, model) as scan, _spool(destination.manifest.folder) as spool:
-        labelling, seconds = _passes(scan, model, destination.outputs, spool, edited_mask)
-        if not labelling.tally.pixels[1:].any():
-            raise AcsfcmError(NOTHING_LEFT)
-        page, findings = labelling.overview.page(labelling.tally), labelling.findings
-        findings = replace(
-            findings, notes=notes + findings.notes, seconds=seconds, is_edited=edited_mask is not None
+    with ExitStack() as files:
+        scan = files.enter_context(open_scan(path, settings, model))
+        edits = (
+            files.enter_context(closing(EditedMask(edited_mask, scan.tiff.shape))) if edited_mask else None
         )
-        if findings.settings.shading or (model and model.shading):
-            findings = replace(findings, evened=page.picture)  # shows the writers what the tiles are like
-        overview = Segmentation(scan.tiff.described(page.picture), (page,), findings, labelling.levels)
-        summary = summary_of(overview, labelling.extent) | {"overlay_step": labelling.overview.step}
-        return destination.save(overview, summary, stamp, labelling.store.writers(overview))
+        spool = files.enter_context(_spool(destination.manifest.folder))
+        labelling, seconds = _passes(scan, model, destination.outputs, spool, edits)
+        overview, extent = _overview(labelling, notes, seconds), labelling.extent
+        writers = labelling.store.writers(overview)
+        if settings.objects is not None:
+            objects = _find_objects(labelling, files.enter_context(_spool(destination.manifest.folder)))
+            overview = overview.with_objects(objects.found, objects.reduced(labelling.overview.step))
+            extent = extent._replace(objects=objects.found)
+            writers[Layer(OBJECT_NUMBERS)] = objects.write_numbers
+            writers[Layer(OBJECT_TABLE)] = objects.write_table
+            writers[Layer(GEOJSON)] = partial(objects.write_geojson, overview)
+        summary = summary_of(overview, extent) | {"overlay_step": labelling.overview.step}
+        return destination.save(overview, summary, stamp, writers)

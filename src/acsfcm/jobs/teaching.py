@@ -1,0 +1,38 @@
+"""Learn classes once from those of many images that have marks."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from acsfcm.analysis import Analysis
+from acsfcm.evaluation.marks import find_marks
+from acsfcm.jobs.inputs import distinct_files
+from acsfcm.jobs.single import naming_errors, read_image
+from acsfcm.methods.classes import Fitted
+from acsfcm.methods.examples import learn_classes
+from acsfcm.settings import Settings
+
+
+class Examples:
+    """The images that `--examples` has marks for. `names` are their paths below `folder`, with `/`."""
+
+    def __init__(self, folder: Path, names: Sequence[str], settings: Settings) -> None:
+        self._folder, self._settings = folder, settings
+        found = find_marks(names, settings.files()["examples"], folder)
+        self.marks = {names[position]: source for position, source in found.items()}
+        self.files = [source.path for source in found.values() if source.path]
+
+    @classmethod
+    def among(cls, images: Sequence[Path], settings: Settings) -> "Examples":
+        """Of images that may lie in several folders."""
+        paths = [os.path.abspath(image) for image in distinct_files(images)]  # noqa: PTH100
+        folder = os.path.commonpath(map(os.path.dirname, paths))
+        return cls(Path(folder), [Path(path).relative_to(folder).as_posix() for path in paths], settings)
+
+    def learn(self) -> Fitted:
+        settings, analyses = self._settings, []
+        for name in self.marks:
+            with naming_errors(self._folder / name):
+                image = read_image(self._folder / name, settings)
+            analyses.append(Analysis(image, settings.threads, settings.deep_model))
+        return learn_classes(analyses, list(self.marks.values()), settings)
