@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import rasterio
 import tifffile
 from large_samples import NEIGHBOURHOODS, blotches, disc
 from PIL import Image
@@ -264,7 +265,7 @@ def test_refusals_come_before_the_work(write):
     path = write()
     with pytest.raises(acsfcm.AcsfcmError, match="table needs the whole image"):
         stream(path, ("table",), classes=3)
-    with pytest.raises(acsfcm.AcsfcmError, match="the mask is 40×30"):
+    with pytest.raises(acsfcm.AcsfcmError, match="keep.tif is 40×30"):
         stream(path, classes=3, mask=write(np.ones((30, 40), np.uint8), "keep.tif"))
     output(path, "").parent.mkdir()
     output(path, "class-7.tif").write_text("mine")
@@ -279,3 +280,39 @@ def test_windows_on_strips_do_not_grow_with_the_picture(monkeypatch, width, rows
     found = grid.Grid.fitting((width, width), (rows, width), has_halo=False)
     assert found.window[0] * found.window[1] < 4.5e6
     assert all(side % 16 == 0 for side in found.tile)
+
+
+def discs():
+    rows, columns = np.indices((203, 277))
+    return np.where(np.hypot(rows % 29 - 14, columns % 31 - 15) < 9, 200, 20).astype(np.uint8)
+
+
+def test_objects_and_sizes_equal_those_from_memory(write):
+    path, options = write(discs()), {"objects": 2, "pixel_size": "0.5um"}
+    summary = stream(path, ("model", "overlay", "panel", "geojson"), **options)
+    whole = in_memory(path, **options)
+    assert summary["objects"] == whole.summary()["objects"]
+    assert summary["objects"]["count"] == 7 * 9
+    assert summary["labels"][1]["size"] == (discs() > 100).sum() / 4
+    assert np.array_equal(tifffile.imread(output(path, "objects.tif")), whole.objects.numbers)
+    assert len(output(path, "objects.csv").read_text().splitlines()) == 1 + 7 * 9
+    assert len(json.loads((path.parent / "out/big.geojson").read_text())["features"]) == 7 * 9
+
+
+def test_true_areas_on_a_grid_of_degrees_add_up_over_tiles(tmp_path):
+    path, place = tmp_path / "big.tif", rasterio.Affine(0.2, 0, 10, 0, -0.2, 70)
+    with rasterio.open(path, "w", "GTiff", 277, 203, 1, "EPSG:4326", place, "uint8") as file:
+        file.write(discs(), 1)
+    sizes = [label["size"] for label in stream(path, classes=2)["labels"]]
+    assert sizes == pytest.approx([label["size"] for label in in_memory(path).summary()["labels"]], rel=1e-5)
+    on_a_sphere = 6371e3**2 * np.radians(277 * 0.2) * (np.sin(np.radians(70)) - np.sin(np.radians(70 - 40.6)))
+    assert sum(sizes) == pytest.approx(on_a_sphere, rel=0.01)
+
+
+def test_the_corrected_image_equals_the_one_from_memory(write, tmp_path):
+    path = write((discs() * np.linspace(0.5, 1, 277)).astype(np.uint8))
+    stream(path, ("model", "corrected"), classes=2, shading=True)
+    [whole] = in_memory(path).save(tmp_path / "whole", "corrected")
+    assert (
+        np.abs(tifffile.imread(output(path, "corrected.tif")) - np.asarray(Image.open(whole), int)).max() <= 4
+    )

@@ -18,6 +18,7 @@ from acsfcm.cli import cli
 from acsfcm.export.outputs import OUTPUTS, Streaming
 from acsfcm.jobs import streamed
 from acsfcm.jobs.streamed import grid
+from acsfcm.settings import Settings
 
 PICTURE = noisy(COLOURS[shapes()], 4)
 WAYS = ("segment", "batch", "streamed", "python")
@@ -46,7 +47,7 @@ def run(request, monkeypatch, recwarn):
 
     def run(save, fails=False, overwrite=False, folder="out", **options):
         if way != "python":
-            flags = " ".join(f"--{name} {value}" for name, value in options.items())
+            flags = " ".join(f"--{name} {value}" for name, value in options.items()).replace(" True", "")
             start = "batch in" if way == "batch" else "segment in/a.tif"
             return invoke(
                 f"{start} -o {folder} --save {save} {flags} {'--overwrite' * overwrite}", int(fails)
@@ -159,15 +160,16 @@ def with_alpha(hidden):
 
 
 def test_no_output_depends_on_what_lies_under_transparency(run):
+    settings = Settings(classes=4, objects=2, shading=True)
     names = [
         name
         for name, output in OUTPUTS.items()
-        if "classes" in output.kinds and (run.way != "streamed" or output.streaming is not Streaming.NONE)
+        if not output.obstacle(settings) and (run.way != "streamed" or output.streaming is not Streaming.NONE)
     ]
-    save, found = ",".join(sorted({*names} - {"summary", "corrected"})), []
+    save, found = ",".join(name for name in names if name != "summary"), []  # it holds timings
     for seed in (1, 2):
         with_alpha(np.random.default_rng(seed).integers(0, 256, PICTURE.shape))
-        run(save, classes=4, smooth=1, objects=2, folder=seed * "o")
+        run(save, classes=4, smooth=1, objects=2, shading=True, folder=seed * "o")
         files = (
             path for path in Path(seed * "o").rglob("*") if path.is_file() and ".acsfcm" not in path.parts
         )

@@ -2,6 +2,7 @@ import csv
 import json
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 import rasterio
@@ -15,8 +16,9 @@ import acsfcm
 from acsfcm.cli import cli
 from acsfcm.export.outputs import OUTPUTS
 from acsfcm.io.palette import label_colours
+from acsfcm.settings import Settings
 
-FOR_CLASSES = [name for name, output in OUTPUTS.items() if "classes" in output.kinds and name != "objects"]
+FOR_CLASSES = [name for name, output in OUTPUTS.items() if not output.obstacle(Settings(classes=3))]
 FOR_STACKS = "mask,overlay,summary,flat,memberships,uncertainty,binary,cutouts,table,panel,model"
 
 
@@ -34,7 +36,7 @@ def run(*arguments, status=0):
 
 
 def written(folder):
-    return {path.name: path.read_bytes() for path in folder.glob("outputs/[!.]*")}
+    return {path.name: path.read_bytes() for path in folder.glob("outputs/[!.]*.*")}
 
 
 def read(name):
@@ -164,3 +166,56 @@ def test_wrong_usage_exits_with_2(here, options):
 )
 def test_the_line_says_which_was_done(options, kind):
     assert f" {kind} ->" in run("photo.png", *options.split()).stdout
+
+
+def test_a_volume_keeps_its_axes_and_is_measured_in_millilitres():
+    x, y, z = np.indices((30, 24, 10))
+    ball = np.sqrt((x - 12) ** 2 + (y - 11) ** 2 + (3 * (z - 4)) ** 2) < 9
+    nibabel.save(
+        nibabel.Nifti1Image(np.where(ball, 200, 10).astype(np.int16), np.diag([1, 1, 3, 1])), "scan.nii.gz"
+    )
+    assert f"2: {ball.sum() * 3 / 1000:.3g} mL" in run("scan.nii.gz", "-k", 2).stdout
+    assert np.array_equal(nibabel.load("outputs/scan_mask.nii.gz").get_fdata(), ball + 1)
+    result = acsfcm.segment("scan.nii.gz", objects=2)
+    assert result.summary()["labels"][1]["millilitres"] == pytest.approx(ball.sum() * 3 / 1000)
+    assert np.array_equal(result.labels, ball + 1)
+    assert np.array_equal(result.objects.numbers, ball)
+    assert np.array_equal(result.memberships()[..., 1] > 0.5, ball)
+    assert "single pictures" in run("scan.nii.gz", "-k", 2, "--save", "svg", status=2).stderr
+
+    # The ball is round in each of the three slices, although its voxels are not.
+    overlay = read("scan_overlay.jpg")
+    for view in np.split(overlay[..., 0] > 128, 3, axis=1):
+        assert view.any(axis=0).sum() == pytest.approx(view.any(axis=1).sum(), rel=0.2)
+        assert view.any()
+
+
+def test_the_overlay_outlines_each_of_two_touching_objects():
+    y, x = np.indices((90, 140))
+    pair = np.minimum(np.hypot(y - 45, x - 48), np.hypot(y - 45, x - 92)) < 25
+    result = acsfcm.segment(np.where(pair, 120, 10).astype(np.uint8), objects=2)
+    red, _, blue = np.asarray(result.overlay(), int)[45].T
+    assert result.objects.count == 2
+    assert label(red - blue > 150).max() == 3
+
+
+def test_the_panel_numbers_each_region_within_it(monkeypatch):
+    from matplotlib.axes import Axes
+
+    places, text = {}, Axes.text
+
+    def noted(axes, x, y, words, **style):
+        places[words] = y, x
+        return text(axes, x, y, words, **style)
+
+    monkeypatch.setattr(Axes, "text", noted)
+    result = acsfcm.segment("photo.png", regions=6)
+    result.save("outputs", "panel")
+    assert [result.labels[places[str(number)]] for number in range(1, 7)] == list(range(1, 7))
+
+
+def test_yolo_data_describes_every_image_saved_to_the_folder():
+    acsfcm.segment("photo.png", classes=4).save("outputs", "yolo")
+    acsfcm.segment(photo(step=5), classes=2).save("outputs", "yolo", name="other")
+    assert "3: class_4" in Path("outputs/data.yaml").read_text()
+    assert sorted(path.name for path in Path("outputs/images").iterdir()) == ["other.png", "photo.png"]

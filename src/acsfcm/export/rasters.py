@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from acsfcm.errors import UsageError
 from acsfcm.features.display import to_screen
+from acsfcm.features.unmixing import InkExtractor
 from acsfcm.io.palette import label_colours
 from acsfcm.io.write import Raster, raster_suffix
 from acsfcm.methods.result import Segmentation
@@ -23,8 +24,12 @@ def mask(result: Segmentation) -> Raster:
 
 
 def mean_colours(result: Segmentation) -> NDArray[np.uint8]:
-    """(count + 1, 3), with black for "left out"."""
-    colours = to_screen(result.tally.means, result.levels)
+    """(count + 1, 3), with black for "left out". In flat artwork each is its ink, without the blended edges."""
+    colours, model = to_screen(result.tally.means, result.levels), result.model
+    if model and isinstance(model.extractor, InkExtractor) and result.source.pixels.dtype == np.uint8:
+        inks = model.extractor.inks.colours
+        if len(inks) == len(set(model.labels)) == len(model.labels):  # unless some were merged or removed
+            colours[list(model.labels)] = inks
     colours[0] = 0
     return colours
 

@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm import __version__
-from acsfcm.features.display import to_screen
+from acsfcm.export.rasters import mean_colours
 from acsfcm.features.levels import Levels
 from acsfcm.io.palette import hex_code, label_colours
 from acsfcm.measure.scale import Scale, scale_of
-from acsfcm.methods.result import Findings, Segmentation
-from acsfcm.methods.tally import Tally
+from acsfcm.methods.result import Segmentation
 
 if TYPE_CHECKING:
     from acsfcm.measure.objects import Count
@@ -52,9 +51,10 @@ class Extent(NamedTuple):
         return {key: float(f"{value:.9g}") for key, value in entries.items()}
 
 
-def _label_entries(findings: Findings, tally: Tally, levels: Levels, extent: Extent) -> list[dict[str, Any]]:
+def _label_entries(result: Segmentation, extent: Extent) -> list[dict[str, Any]]:
+    findings, tally, levels = result.findings, result.tally, result.levels
     palette, means = label_colours(len(findings.centers)), tally.means
-    shown, labelled = to_screen(means, levels), int(tally.pixels[1:].sum())
+    shown, labelled = mean_colours(result), int(tally.pixels[1:].sum())
     ids = findings.model.taught.ids if findings.model and findings.model.taught else {}
     entries = []
     for label, centre in enumerate(findings.centers, start=1):
@@ -84,7 +84,7 @@ def summary_of(result: Segmentation, extent: Extent | None = None) -> dict[str, 
     findings, tally, path = result.findings, result.tally, result.source.path
     extent = extent or Extent.of(result)
     height, width = extent.shape
-    entries = _label_entries(findings, tally, result.levels, extent)
+    entries = _label_entries(result, extent)
     measured: dict[str, Any] = {"unit": extent.scale.unit} if extent.scale else {}
     if extent.objects:
         measured["objects"] = extent.objects.summary()
