@@ -24,7 +24,7 @@ def mask(result: Segmentation) -> Raster:
 
 
 def mean_colours(result: Segmentation) -> NDArray[np.uint8]:
-    """(count + 1, 3), with black for "left out". In flat artwork each is its ink, without the blended edges."""
+    """(count + 1, 3), with black for "left out". In flat artwork each is exactly its ink."""
     colours, model = to_screen(result.tally.means, result.levels), result.model
     if model and isinstance(model.extractor, InkExtractor) and result.source.pixels.dtype == np.uint8:
         inks = model.extractor.inks.colours

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from acsfcm.analysis import Analysis
+from acsfcm.errors import AcsfcmError
 from acsfcm.evaluation.marks import find_marks
+from acsfcm.io.read import peek_pixels
 from acsfcm.jobs.inputs import distinct_files
 from acsfcm.jobs.single import naming_errors, read_image
+from acsfcm.jobs.streamed import should_stream
 from acsfcm.methods.classes import Fitted
 from acsfcm.methods.examples import learn_classes
 from acsfcm.settings import Settings
@@ -32,7 +35,13 @@ class Examples:
     def learn(self) -> Fitted:
         settings, analyses = self._settings, []
         for name in self.marks:
-            with naming_errors(self._folder / name):
-                image = read_image(self._folder / name, settings)
+            with naming_errors(path := self._folder / name):
+                if should_stream(path, settings) and peek_pixels(path) > 1e6 * settings.max_megapixels:
+                    raise AcsfcmError(
+                        f"an example is read whole, and this is over {settings.max_megapixels:g} megapixels. "
+                        "Mark a part of it, learn from that with --save model, and apply that with --model; "
+                        "or raise --max-megapixels."
+                    )
+                image = read_image(path, settings)
             analyses.append(Analysis(image, settings.threads, settings.deep_model))
         return learn_classes(analyses, list(self.marks.values()), settings)
