@@ -13,26 +13,31 @@ from timing import print_table
 
 import acsfcm
 from acsfcm.engine.condense import condense
-from acsfcm.engine.fcm import Sample, converge, fcm_pass
-from acsfcm.engine.fit import Plan, sample_sizes, search_centres
+from acsfcm.engine.fcm import Sample, converge, fcm_pass, settle
+from acsfcm.engine.fit import Plan, Samples, search_centres
+from acsfcm.engine.landscape import CentreLandscape
 from acsfcm.engine.seeding import spread_starts
 from acsfcm.features.colour import colour_planes
 from acsfcm.features.levels import BYTES
+from acsfcm.features.sampling import scattered
 
 PHOTOS, SEEDS = 30, 4
 RESTARTS = "k-means++ restarts, same time"
 
 
 def restarts(photo, k, seed, seconds):
-    """Our own samples, k-means++ and FCM, eight starts at a time until time is up; then a polish."""
+    """Our own samples and kernels, but k-means++ starts, 16 at a time, in place of the cuckoo search."""
     started, rng = time.perf_counter(), np.random.default_rng(seed)
-    fine = Sample.of(colour_planes(photo, "lab", BYTES, True))
-    fine_size, coarse_size = sample_sizes(fine, k)
-    fine = condense(fine, fine_size, rng)
-    coarse, found = condense(fine, coarse_size, rng), []
-    while not found or time.perf_counter() - started < seconds:
-        found += zip(*converge(coarse, spread_starts(coarse, k, 8, rng), 2.0, 1e-4), strict=True)
-    return converge(fine, min(found, key=lambda pair: pair[1])[0][None], 2.0, 1e-7)[0][0]
+    pixels = photo.reshape(-1, 3)
+    pixels = pixels[scattered(len(pixels), int(len(pixels) * (0.2 if k <= 6 else 0.45)))]
+    samples, found = Samples.of(Sample.of(colour_planes(pixels, "lab", BYTES, True)), k, Plan(), rng), []
+    landscape = CentreLandscape(samples.coarse, 2.0)
+    while not found or time.perf_counter() - started < 0.8 * seconds:  # the rest is for the polish
+        found += zip(*landscape.settle(spread_starts(samples.coarse, k, 16, rng)), strict=True)
+    valleys = {round(np.log(objective) / 2e-4): nest for nest, objective in found}
+    finalists = np.array([valleys[key] for key in sorted(valleys)[: 2 if k <= 6 else 6]])
+    nests, last = settle(samples.middle, finalists, 2.0, 40, 1e-5)
+    return settle(samples.fine, nests[[last.objectives.argmin()]], 2.0, 60, 2e-7)[0][0]
 
 
 def runs(photo, k):
@@ -48,7 +53,7 @@ def runs(photo, k):
         found.setdefault(RESTARTS, []).append((centres, time.perf_counter() - started))
     rng = np.random.default_rng(99)
     thorough = search_centres(
-        condense(everything, 12000, rng), k, 2.0, Plan(nests=24, iterations=60), rng
+        condense(everything, 4000, rng), k, 2.0, Plan(nests=24, iterations=3 * k), rng
     ).nests[:4]
     starts = np.array([*thorough, *(centres for each in found.values() for centres, _ in each)])
     objectives = fcm_pass(everything, starts, 2.0).objectives

@@ -135,7 +135,7 @@ def test_adaptive_distance_in_a_pipeline(load, papers_best):
 def test_coinciding_centres_warn_and_the_remedies_work():
     car = load_dataset("Car").min_max_scaled()
     with pytest.warns(ConvergenceWarning, match=r"Only 1 of the 4 centres.*Lower m"):
-        ACSFCM(4).fit(car)
+        ACSFCM(4, m=2).fit(car)
     assert len(set(ACSFCM(4, m=1.2).fit(car).labels_)) == 4
     assert ACSFCM(4, m=None).fit(car).m_ < 2
 
@@ -183,3 +183,35 @@ def test_predicting_before_fitting():
     with pytest.raises(NotFittedError) as caught:
         ACSFCM().predict(IRIS)
     assert isinstance(caught.value, AcsfcmError)
+
+
+def test_the_defaults_keep_the_digits_apart():
+    from sklearn.datasets import load_digits
+    from sklearn.metrics import adjusted_rand_score
+
+    digits, truth = load_digits(return_X_y=True)
+    assert adjusted_rand_score(truth, ACSFCM(10).fit_predict(digits)) > 0.6
+
+
+def test_init_keeps_its_order_and_transform_gives_distances():
+    table = np.random.default_rng(0).normal(size=(300, 2)) + np.repeat([[0, 0], [9, 0], [0, 9]], 100, axis=0)
+    fitted = ACSFCM(init=[[8, 1], [1, 8], [1, 1]]).fit(table)
+    np.testing.assert_allclose(fitted.cluster_centers_, [[9, 0], [0, 9], [0, 0]], atol=0.3)
+    assert fitted.n_iter_ > 1
+    expected = np.linalg.norm(table[:, None] - fitted.cluster_centers_, axis=2)
+    np.testing.assert_allclose(fitted.transform(table), expected)
+    with pytest.raises(AcsfcmError, match="a row for each cluster"):
+        ACSFCM(init=[[0, 0]]).fit(table)
+
+
+def test_known_labels_give_the_fixed_point_of_semi_supervised_fcm():
+    table = np.random.default_rng(0).normal(size=(200, 2)) + np.repeat([[0, 0], [3, 0]], 100, axis=0)
+    known = np.full(200, -1)
+    known[:30], known[170:], known[40] = 1, 0, 0
+    fitted = ACSFCM(2, m=2).fit(table, known_labels=known)
+    shares = fitted.predict_proba(table)
+    shares[known >= 0] = np.eye(2)[known[known >= 0]]
+    expected = (shares**2).T @ table / (shares**2).sum(axis=0)[:, None]
+    np.testing.assert_allclose(fitted.cluster_centers_, expected, atol=1e-4)
+    assert fitted.objective_ == pytest.approx((shares**2 * fitted.transform(table) ** 2).sum(), rel=1e-5)
+    assert np.array_equal(fitted.labels_[known >= 0], known[known >= 0])

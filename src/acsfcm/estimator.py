@@ -9,12 +9,19 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClusterMixin
+from scipy.spatial.distance import cdist
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils.validation import check_array, check_is_fitted, check_random_state, validate_data
+from sklearn.utils.validation import (
+    assert_all_finite,
+    check_array,
+    check_is_fitted,
+    check_random_state,
+    validate_data,
+)
 
-from acsfcm.engine.fcm import Floats, Sample, assign, fcm_pass
-from acsfcm.engine.fit import Plan, distinct_centres, fit_centres
+from acsfcm.engine.fcm import Floats, Labelled, Sample, assign, fcm_pass
+from acsfcm.engine.fit import Fit, Plan, distinct_centres, fit_centres, fit_from
 from acsfcm.errors import AcsfcmError
 from acsfcm.settings import OPTIONS
 from acsfcm.threads import map_threads, spans
@@ -113,12 +120,23 @@ def _checked_weights(sample_weight: ArrayLike | None, count: int) -> tuple[Point
     return shares, float(weights.max())
 
 
-class ACSFCM(ClusterMixin, BaseEstimator):
+def _checked_labels(known_labels: ArrayLike, count: int, k: int) -> NDArray[np.intp]:
+    labels = np.asarray(known_labels)
+    if labels.shape != (count,) or not np.isin(labels, np.arange(-1, k)).all():
+        raise AcsfcmError(
+            f"known_labels needs a whole number from -1 to {k - 1} for each of the {count} rows."
+        )
+    return labels.astype(np.intp)
+
+
+class ACSFCM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     """Fuzzy c-means, started from the centres that a cuckoo search finds.
 
     Parameters
     ----------
     n_clusters : int
+    init : (n_clusters, n_features) array or None
+        Centres to start FCM from, in place of the search. They keep their order.
     m : float or None
         Fuzziness, above 1. None takes 2, or less if centres would coincide.
     search : {"guided", "paper", "none"}
@@ -132,18 +150,21 @@ class ACSFCM(ClusterMixin, BaseEstimator):
 
     Attributes
     ----------
-    cluster_centers_ : (n_clusters, n_features) array, sorted by the first feature
+    cluster_centers_ : (n_clusters, n_features) array
+        Sorted by the first feature, unless `init` or `known_labels` gave an order.
     labels_ : (n_samples,) array, the nearest centre of each row, counted from 0
     objective_ : float, J at the centres
     feature_weights_ : (n_features,) array, each feature's factor in the squared distance
     m_ : float, the fuzziness used
+    n_iter_ : int, the passes of FCM over the whole table
     """
 
     def __init__(
         self,
         n_clusters: int = 3,
         *,
-        m: float | None = 2.0,
+        init: ArrayLike | None = None,
+        m: float | None = None,
         search: str = "guided",
         distance: str = "euclidean",
         nests: int | None = None,
@@ -152,6 +173,7 @@ class ACSFCM(ClusterMixin, BaseEstimator):
         threads: int | None = None,
     ) -> None:
         self.n_clusters = n_clusters
+        self.init = init
         self.m = m
         self.search = search
         self.distance = distance
@@ -160,8 +182,17 @@ class ACSFCM(ClusterMixin, BaseEstimator):
         self.random_state = random_state
         self.threads = threads
 
-    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Find the centres. A row of weight zero gets a label, and has no effect on them."""
+    def fit(
+        self,
+        X: ArrayLike,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        known_labels: ArrayLike | None = None,
+    ) -> Self:
+        """Find the centres. A row of weight zero gets a label, and has no effect on them.
+
+        `known_labels` has a cluster for each row, or -1. A row that has one belongs wholly to that cluster.
+        """
         k = replace(OPTIONS["classes"], words=()).checked("n_clusters", self.n_clusters)
         table = self._checked_table(X, reset=True)
         plan, rng = self._plan(len(table)), self._rng()
@@ -172,16 +203,24 @@ class ACSFCM(ClusterMixin, BaseEstimator):
         if len(sample) < k:
             raise AcsfcmError(f"n_clusters={k} needs as many rows with weight, not n_samples={len(sample)}.")
 
-        fit = fit_centres(sample, k, plan, rng, polish_on_all=True)
+        known = None if known_labels is None else _checked_labels(known_labels, len(table), k)
+        if known is not None:
+            fit = self._fit_labelled(sample, known if rows is None else known[rows], frame, plan)
+        elif self.init is not None:
+            fit = fit_from(sample, self._starts(frame), plan)
+        else:
+            fit = fit_centres(sample, k, plan, rng, polish_on_all=True)
+            fit = replace(fit, centres=fit.centres[np.lexsort(fit.centres.T[::-1])])
         self._frame, self._scales = frame, fit.scales.astype(np.float32)[:, None]
         if plan.distance == "adaptive":
             points *= self._scales  # in place, so `sample` is now as the centres see it
-        centres = fit.centres * fit.scales
-        self._centres = centres[np.lexsort(centres.T[::-1])]
+        self._centres, self._n_features_out = fit.centres * fit.scales, k
         self.cluster_centers_ = self._centres / fit.scales * frame.unit + frame.origin
         self.objective_ = fit.objective * heaviest * frame.unit * frame.unit
-        self.feature_weights_, self.m_ = fit.scales**2, fit.m
+        self.feature_weights_, self.m_, self.n_iter_ = fit.scales**2, fit.m, fit.passes
         self.labels_ = self._labels(table, points if rows is None else None)
+        if known is not None:
+            self.labels_[known >= 0] = known[known >= 0]
         self._warn_of_twins(sample)
         return self
 
@@ -195,6 +234,14 @@ class ACSFCM(ClusterMixin, BaseEstimator):
         parts = self._map_blocks(lambda block, _: assign(block, self._centres, self.m_, "all"), table)
         return np.concatenate([part.memberships.T for part in parts], dtype=np.float64)
 
+    def transform(self, X: ArrayLike) -> Floats:
+        """The distance of each row to each centre, (n_samples, n_clusters)."""
+        table = self._checked_table(X)
+        with _as_our_errors():
+            assert_all_finite(table, input_name="X")
+        scales = np.sqrt(self.feature_weights_)
+        return cdist(table * scales, self.cluster_centers_ * scales)
+
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Minus J of X at the fitted centres."""
         table = self._checked_table(X)
@@ -204,6 +251,24 @@ class ACSFCM(ClusterMixin, BaseEstimator):
             return float(fcm_pass(Sample(block, weights[span]), self._centres[None], self.m_).objectives[0])
 
         return -sum(self._map_blocks(objective, table)) * heaviest * self._frame.unit * self._frame.unit
+
+    def _starts(self, frame: _Frame) -> Floats:
+        with _as_our_errors():
+            starts = check_array(self.init, dtype=np.float64, input_name="init")
+        if starts.shape != (wanted := (self.n_clusters, self.n_features_in_)):
+            raise AcsfcmError(f"init has shape {starts.shape}; it needs a row for each cluster, {wanted}.")
+        return frame.points(starts).T.astype(np.float64)
+
+    def _fit_labelled(self, sample: Sample, known: NDArray[np.intp], frame: _Frame, plan: Plan) -> Fit:
+        if plan.distance == "adaptive":
+            raise AcsfcmError("known_labels goes with the Euclidean distance.")
+        given, free = (
+            Sample.of(sample.points[:, rows], sample.weights[rows]) for rows in (known >= 0, known < 0)
+        )
+        labelled = Labelled.of(given, known[known >= 0], self.n_clusters)
+        if self.init is None and not labelled.masses.all():
+            raise AcsfcmError("known_labels must have a row of every cluster, unless init gives the centres.")
+        return fit_from(free, labelled.means if self.init is None else self._starts(frame), plan, labelled)
 
     def _plan(self, count: int) -> Plan:
         given = {

@@ -41,7 +41,7 @@ def test_from_the_same_start_it_agrees_with_scikit_fuzzy(m):
     theirs, *_, history, _, _ = cmeans(
         points.T.astype(float), 5, m, 1e-9, 2000, init=fcm_formula(points, start, m)[0].T
     )
-    ours, objective = converge(Sample.of(points.T), start[None], m)
+    ours, objective, _ = converge(Sample.of(points.T), start[None], m)
     np.testing.assert_allclose(ours[0], theirs, atol=1e-3)
     assert objective[0] == pytest.approx(history[-1], rel=1e-5)
 

@@ -9,7 +9,7 @@ from acsfcm.jit import F32x1, F32x2, F64x1, F64x2, I32x1, I64x1, kernel
 _MAX_GRID_FEATURES = 3  # with more, nearly every point has a cell to itself
 _PILOT_SIZE = 2048
 # A grid takes one pass and boxes take many, so boxes are for making few points out of not too many.
-_FEWEST_CELLS, _MOST_BOXED = 4096, 1 << 16
+_FEWEST_CELLS, _MOST_BOXED = 2048, 1 << 14
 _BLOCK = 1024
 _MIXER = np.int64(-0x61C8864680B583EB)  # 2**64 divided by the golden ratio
 
@@ -199,9 +199,8 @@ def condense(sample: Sample, size: int, rng: np.random.Generator) -> Sample:
         return sample
     if not is_gridded(sample):
         return _coreset(sample, size, rng)
-    cells = max(size, _FEWEST_CELLS)
-    if size >= _FEWEST_CELLS or len(sample) > _MOST_BOXED:
-        sample = _histogram(sample, cells, rng)
+    if len(sample) > _MOST_BOXED:
+        sample = _histogram(sample, max(size, _FEWEST_CELLS), rng)
         if len(sample) <= 2 * size:
             return sample
     return _boxed(sample, size)

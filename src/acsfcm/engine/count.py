@@ -18,7 +18,7 @@ _CRISP = 1.2  # an m that keeps centres apart in any number of features
 
 def _cluster(sample: Sample, k: int, starts: int, rng: np.random.Generator) -> tuple[Floats, Floats, float]:
     """Centres, the share of the weight that each owns, and the variance left."""
-    nests, objectives = converge(sample, spread_starts(sample, k, starts, rng), _CRISP, 3e-3)
+    nests, objectives, _ = converge(sample, spread_starts(sample, k, starts, rng), _CRISP, 3e-3)
     centres = nests[objectives.argmin()]
     labels, costs, _ = assign(sample.points, centres, costs=True)
     shares = sample.weights / sample.weights.sum(dtype=np.float64)

@@ -1,4 +1,4 @@
-"""Weighted fuzzy c-means: passes, convergence and assignment."""
+"""Weighted fuzzy c-means (Bezdek, 1981): passes, convergence and assignment."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -49,63 +49,131 @@ class Pass(NamedTuple):
     masses: Floats
 
 
+class Labelled(NamedTuple):
+    """Points whose centre is known, as in semi-supervised FCM (Bensaid et al., 1996), summed by centre.
+
+    Their memberships are fixed, so their sums are all that a pass needs of them.
+    """
+
+    masses: Floats
+    """(k, 1)."""
+    means: Floats
+    scatter: float
+
+    @classmethod
+    def of(cls, sample: Sample, owners: NDArray[np.integer], k: int) -> "Labelled":
+        """`owners` has each point's centre, counted from 0."""
+        masses = np.bincount(owners, sample.weights, k)[:, None]
+        sums = np.stack([np.bincount(owners, sample.weights * values, k) for values in sample.points], axis=1)
+        means = sums / np.maximum(masses, 1e-300)
+        return cls(
+            masses, means, float(np.square(sample.points - means[owners].T).sum(axis=0) @ sample.weights)
+        )
+
+    def added_to(self, found: Pass, nests: Floats) -> Pass:
+        gaps, masses = self.means - nests, found.masses + self.masses
+        objectives = found.objectives + self.scatter + (self.masses * gaps**2).sum(axis=(1, 2))
+        return Pass(objectives, (found.masses * found.steps + self.masses * gaps) / masses, masses)
+
+
 def _scratch(k: int) -> NDArray[np.float32]:
     return np.empty((2 * k + kernels.SPARE_ROWS, kernels.BLOCK), np.float32)
 
 
-def fcm_pass(sample: Sample, nests: Floats, m: float, threads: int | None = 1) -> Pass:
-    """J, with the best memberships put in, and the FCM update, for (sets, k, features) centres."""
+def _descend(
+    sample: Sample, span: slice, nests: Floats, m: float, passes: int, tolerance: float, bars: ArrayLike
+) -> tuple[Floats, Floats]:
+    """Moves `nests` in place. Returns their sums and their J."""
     count, k, features = nests.shape
-    rounded = nests.astype(np.float32, order="C")
+    sums, objectives = np.empty((count, k, features + 1)), np.full(count, bars, np.float64)
+    kernels.descend(
+        sample.points,
+        sample.weights,
+        span.start,
+        span.stop,
+        nests,
+        m,
+        passes,
+        tolerance,
+        _scratch(k),
+        np.empty((k, features), np.float32),
+        np.zeros((k, features)),
+        sums,
+        objectives,
+    )
+    return sums, objectives
 
-    def over(span: slice) -> tuple[Floats, Floats]:
-        sums, objectives = np.zeros((count, k, features + 1)), np.zeros(count)
-        kernels.accumulate(
-            sample.points, sample.weights, span.start, span.stop, rounded, m, _scratch(k), sums, objectives
-        )
-        return sums, objectives
 
-    if len(sample) <= _CHUNK:
-        sums, objectives = over(slice(0, len(sample)))
-    else:
-        parts = map_threads(
-            over, spans(len(sample), _CHUNK), threads if len(sample) * nests.size > _WORTH_THREADS else 1
-        )
-        sums, objectives = (np.sum(part, axis=0) for part in zip(*parts, strict=True))
+def _pass_of(sums: Floats, objectives: Floats) -> Pass:
     masses = sums[..., -1:] + 1e-300  # a centre that nothing pulls stays where it is
     return Pass(objectives, sums[..., :-1] / masses, masses)
 
 
+def fcm_pass(sample: Sample, nests: Floats, m: float, threads: int | None = 1) -> Pass:
+    """J, with the best memberships put in, and the FCM update, for (sets, k, features) centres."""
+    nests = np.require(nests, np.float64, ("C", "W"))
+    if len(sample) <= _CHUNK:
+        return _pass_of(*_descend(sample, slice(0, len(sample)), nests, m, 1, 0.0, np.inf))
+    parts = map_threads(
+        lambda span: _descend(sample, span, nests, m, 1, 0.0, np.inf),
+        spans(len(sample), _CHUNK),
+        threads if len(sample) * nests.size > _WORTH_THREADS else 1,
+    )
+    return _pass_of(*(np.sum(part, axis=0) for part in zip(*parts, strict=True)))
+
+
+def settle(
+    sample: Sample, nests: Floats, m: float, passes: int, tolerance: float, bars: ArrayLike = np.inf
+) -> tuple[Floats, Pass]:
+    """A quick descent from each set of centres. One that has no hope of a J below its bar is given up."""
+    nests = np.array(nests, np.float64, order="C")
+    return nests, _pass_of(*_descend(sample, slice(0, len(sample)), nests, m, passes, tolerance, bars))
+
+
+class Converged(NamedTuple):
+    nests: Floats
+    objectives: Floats
+    passes: int
+
+
 def converge(
-    sample: Sample, nests: Floats, m: float, tolerance: float = 1e-10, threads: int | None = 1
-) -> tuple[Floats, Floats]:
+    sample: Sample,
+    nests: Floats,
+    m: float,
+    tolerance: float = 1e-10,
+    threads: int | None = 1,
+    labelled: Labelled | None = None,
+) -> Converged:
     """Run FCM from each set of centres until a step would lower J by less than `tolerance` of it.
 
     Pairs of steps are extrapolated (SQUAREM: Varadhan and Roland, 2008), and a leap that does not
-    pay gives way to the plain steps. Returns the centres and their J.
+    pay gives way to the plain steps.
     """
-    here = fcm_pass(sample, nests, m, threads)
+
+    def one_pass(nests: Floats) -> Pass:
+        found = fcm_pass(sample, nests, m, threads)
+        return labelled.added_to(found, nests) if labelled else found
+
+    here, passes = one_pass(nests), 1
     for _ in range(_MAX_CYCLES):
         gains = (here.masses * here.steps**2).sum(axis=(1, 2))
         if (gains <= tolerance * here.objectives).all():
             break
-        ahead = fcm_pass(sample, nests + here.steps, m, threads)
+        ahead = one_pass(nests + here.steps)
         bend = ahead.steps - here.steps
-        reach = np.sqrt(gains / ((here.masses * bend**2).sum(axis=(1, 2)) + 1e-300)).clip(1, 30)[
-            :, None, None
-        ]
-        leapt = nests + reach * (2 * here.steps + reach * bend)
-        there = fcm_pass(sample, leapt, m, threads)
+        leap = np.sqrt(gains / ((here.masses * bend**2).sum(axis=(1, 2)) + 1e-300)).clip(1, 30)[:, None, None]
+        leapt = nests + leap * (2 * here.steps + leap * bend)
+        there = one_pass(leapt)
         worse = there.objectives > ahead.objectives * (1 + 1e-6)
         if worse.any():
             leapt[worse] = (nests + here.steps + ahead.steps)[worse]
-            there = fcm_pass(sample, leapt, m, threads)
+            there = one_pass(leapt)
         is_stuck = np.array_equal(leapt.astype(np.float32), nests.astype(np.float32))
-        nests, here = leapt, there
+        nests, here, passes = leapt, there, passes + 2 + bool(worse.any())
         if is_stuck:
             break
     # Leaps go astray along features too small to show in J; a plain step puts those right.
-    return nests + here.steps, here.objectives
+    return Converged(nests + here.steps, here.objectives, passes)
 
 
 class Assignment(NamedTuple):

@@ -1,19 +1,21 @@
 """ACSFCM from end to end: search on a coarse sample, then polish with FCM on finer ones."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from acsfcm.engine import cuckoo
 from acsfcm.engine.condense import condense, is_gridded
-from acsfcm.engine.fcm import Floats, Sample, assign, converge
+from acsfcm.engine.fcm import Floats, Labelled, Sample, assign, converge, settle
 from acsfcm.engine.landscape import CentreLandscape
 from acsfcm.engine.seeding import random_starts, spread_starts
 
 _FUZZIFIERS = (2.0, 1.5, 1.2, 1.1, 1.05)  # tried in turn when m is left to us
 _TWIN_GAP = 0.1  # centres nearer than this share of their points' spread are one
 FEW_CENTRES = 6  # up to here J has few valleys, and nests that agree can be believed
-_MANY_CENTRES = 16  # past this the valleys are nearly level, and a long search gains about 0.1%
+_MANY_CENTRES = 20  # past this the valleys are nearly level, and a long search gains about 0.1%
+_SAME_VALLEY = 2e-4  # nests whose J differs by a smaller share are taken to be alike
 _PAPER_NESTS, _PAPER_ITERATIONS = 15, 20
 
 
@@ -40,20 +42,40 @@ class Fit:
     """Distances are measured after multiplying each feature by these."""
     history: list[float] = field(default_factory=list)
     """The search's best J on its coarse sample, by iteration."""
+    passes: int = 0
+    """Of the last run of FCM."""
 
 
-def sample_sizes(sample: Sample, k: int) -> tuple[int, int]:
-    """Points to polish on, and to search on. More centres need finer samples to tell close valleys apart."""
-    if is_gridded(sample):
-        return min(max(160 * k * k, 4096), 32768), min(max(14 * k * k, 400), 3000)
-    return 32768, min(max(600 * k, 2048), 4096)
+class Samples(NamedTuple):
+    """One sample at three sizes. Nests race from the coarsest to the finest, and fewer go on each time."""
+
+    coarse: Sample
+    middle: Sample
+    fine: Sample
+
+    @classmethod
+    def of(cls, sample: Sample, k: int, plan: Plan, rng: np.random.Generator) -> "Samples":
+        """More centres need finer samples to tell close valleys apart."""
+        if not is_gridded(sample):
+            sizes = min(max(600 * k, 2048), 4096), 32768, 32768
+        elif k <= FEW_CENTRES:
+            sizes = 160, 2048, 2048
+        else:
+            sizes = min(32 * k, 640 + 8 * k), min(max(128 * k, 1024), 3072), 8192 if k <= 64 else 32768
+        fine = condense(sample, max(plan.sample_size or sizes[2], 4 * k), rng)
+        middle = fine if sizes[1] == sizes[2] else condense(fine, max(sizes[1], 16 * k), rng)
+        coarse = condense(middle, max(sizes[0], 8 * k), rng)
+        return cls(coarse if len(coarse) >= k else fine, middle if len(middle) >= k else fine, fine)
 
 
 def _guided_size(sample: Sample, k: int) -> tuple[int, int]:
     """Nests and iterations."""
-    if k <= FEW_CENTRES and is_gridded(sample):
-        return max(4 * k, 8), 2  # on so few points, an iteration costs as much as a dozen more nests
-    return 8, max(min(k * k // 4, 48, 48 * _MANY_CENTRES**2 // k**2), 4)
+    if k > _MANY_CENTRES:
+        return max(256 // k, 4), max(160 // k, 2)
+    if not is_gridded(sample):
+        return 8, min(max(k * k // 4, 4), 24)
+    # On so few points, an iteration costs as much as a dozen more nests.
+    return (max(4 * k, 8), 2) if k <= FEW_CENTRES else (16, k // 2)
 
 
 def search_centres(sample: Sample, k: int, m: float, plan: Plan, rng: np.random.Generator) -> cuckoo.Outcome:
@@ -68,8 +90,8 @@ def search_centres(sample: Sample, k: int, m: float, plan: Plan, rng: np.random.
             landscape, starts, cuckoo.PAPER, plan.iterations or _PAPER_ITERATIONS, rng
         )
     nests, iterations = _guided_size(sample, k)
-    starts = landscape.settle(spread_starts(sample, k, plan.nests or nests, rng))
-    agreement = 1e-3 if k <= FEW_CENTRES and plan.iterations is None else 0
+    starts, _ = landscape.settle(spread_starts(sample, k, plan.nests or nests, rng))
+    agreement = 0 if plan.iterations else 1e-3 if k <= FEW_CENTRES else _SAME_VALLEY
     return cuckoo.cuckoo_search(
         landscape, starts, cuckoo.GUIDED, plan.iterations or iterations, rng, agreement
     )
@@ -114,22 +136,53 @@ def _adapt(sample: Sample, centres: Floats, m: float, plan: Plan) -> tuple[Float
         earlier = scales.copy()
         scales[varies] = np.sqrt(np.exp(np.log(within).mean()) / within)
         scaled = _scaled(sample, scales)
-        centres = converge(scaled, centres[None] * scales, m, plan.tolerance)[0][0] / scales
+        centres = converge(scaled, centres[None] * scales, m, plan.tolerance).nests[0] / scales
         if np.allclose(scales, earlier, rtol=1e-3, atol=0):
             break
     return centres, scales
 
 
-def _fit_with(fine: Sample, coarse: Sample, k: int, m: float, plan: Plan, rng: np.random.Generator) -> Fit:
-    outcome = search_centres(coarse, k, m, plan, rng)
-    # The coarse sample can misjudge which of two close valleys is the deeper.
-    finalists = outcome.nests[:1]
-    if plan.search == "guided" and (k > FEW_CENTRES or not is_gridded(coarse)):
-        _, firsts = np.unique(np.round(np.log(outcome.fitness + 1e-300) / 2e-4), return_index=True)
-        finalists = outcome.nests[firsts[: 3 if k <= 2 * _MANY_CENTRES else 1]]
-    nests, objectives = converge(fine, finalists, m, plan.tolerance, plan.threads)
-    best = objectives.argmin()
-    return Fit(nests[best], float(objectives[best]), m, np.ones(len(fine.points)), outcome.history)
+def _finalists(outcome: cuckoo.Outcome, k: int) -> Floats:
+    """The best nest of each of the deepest valleys, since the coarse sample can misjudge close ones."""
+    valleys = np.round(np.log(outcome.fitness + 1e-300) / _SAME_VALLEY)
+    is_first = np.append(True, valleys[1:] != valleys[:-1])
+    most = 2 if k <= FEW_CENTRES or k > _MANY_CENTRES else 6
+    return outcome.nests[is_first & (outcome.fitness <= 1.01 * outcome.fitness[0])][:most]
+
+
+def _fit_with(samples: Samples, k: int, m: float, plan: Plan, rng: np.random.Generator) -> Fit:
+    outcome = search_centres(samples.coarse, k, m, plan, rng)
+    best = outcome.nests[:1]
+    if plan.search == "guided" and len(finalists := _finalists(outcome, k)) > 1:
+        nests, last = settle(samples.middle, finalists, m, 40, 1e-5)
+        best = nests[[last.objectives.argmin()]]
+    best, _ = settle(samples.fine, best, m, 60, plan.tolerance)
+    (centres,), (objective,), passes = converge(samples.fine, best, m, plan.tolerance, plan.threads)
+    return Fit(centres, float(objective), m, np.ones(centres.shape[1]), outcome.history, passes)
+
+
+def _searched(samples: Samples, k: int, plan: Plan, rng: np.random.Generator) -> tuple[Fit, list[int]]:
+    """The fit at the plan's m, or at the highest that keeps centres apart; and which are distinct."""
+    for m in (plan.m,) if plan.m else _FUZZIFIERS:
+        fit = _fit_with(samples, min(k, len(samples.fine)), m, plan, rng)
+        kept = distinct_centres(samples.fine, fit.centres)
+        if plan.m or len(kept) == len(fit.centres):
+            break
+        if not assign(samples.fine.points, fit.centres, costs=True).costs.max() > 1e-12:
+            break  # every point has its centre already: there are fewer values than k
+    return fit, kept
+
+
+def _polished(sample: Sample, fit: Fit, plan: Plan, labelled: Labelled | None = None) -> Fit:
+    sample = _scaled(sample, fit.scales) if (fit.scales != 1).any() else sample
+    found = converge(sample, fit.centres[None] * fit.scales, fit.m, plan.tolerance, plan.threads, labelled)
+    objective = float(found.objectives[0])
+    return replace(fit, centres=found.nests[0] / fit.scales, objective=objective, passes=found.passes)
+
+
+def _adapted(sample: Sample, fit: Fit, plan: Plan) -> Fit:
+    centres, scales = _adapt(sample, fit.centres, fit.m, plan)
+    return replace(fit, centres=centres, scales=scales)
 
 
 def fit_centres(
@@ -139,29 +192,25 @@ def fit_centres(
 
     With `polish_on_all`, as a table of data wants, FCM ends on every point and all k centres are kept.
     """
-    fine_size, coarse_size = sample_sizes(sample, k)
-    fine = condense(sample, max(plan.sample_size or fine_size, 4 * k), rng)
-    coarse = condense(fine, max(coarse_size, 8 * k), rng)
-    wanted, k = k, min(k, len(fine))
-    coarse = coarse if len(coarse) >= k else fine
-
-    for m in (plan.m,) if plan.m else _FUZZIFIERS:
-        fit = _fit_with(fine, coarse, k, m, plan, rng)
-        kept = distinct_centres(fine, fit.centres)
-        if plan.m or len(kept) == k:
-            break
-        if not assign(fine.points, fit.centres, costs=True).costs.max() > 1e-12:
-            break  # every point has its centre already: there are fewer values than k
-    centres, scales = fit.centres, fit.scales
+    samples = Samples.of(sample, k, plan, rng)
+    fit, kept = _searched(samples, k, plan, rng)
     if plan.distance == "adaptive":
-        centres, scales = _adapt(fine, centres, fit.m, plan)
-    if plan.distance == "adaptive" or (polish_on_all and fine is not sample):
-        last = sample if polish_on_all else fine
-        last = _scaled(last, scales) if plan.distance == "adaptive" else last
-        nests, objectives = converge(last, centres[None] * scales, fit.m, plan.tolerance, plan.threads)
-        fit = replace(fit, centres=nests[0] / scales, objective=float(objectives[0]), scales=scales)
+        fit = _adapted(samples.fine, fit, plan)
     if polish_on_all:
-        return replace(fit, centres=np.resize(fit.centres, (wanted, len(scales))))
+        fit = _polished(sample, fit, plan)
+        return replace(fit, centres=np.resize(fit.centres, (k, len(fit.scales))))
     if plan.distance == "adaptive":
-        kept = distinct_centres(_scaled(fine, scales), fit.centres * scales)
+        fit = _polished(samples.fine, fit, plan)
+        kept = distinct_centres(_scaled(samples.fine, fit.scales), fit.centres * fit.scales)
     return replace(fit, centres=fit.centres[kept])
+
+
+def fit_from(sample: Sample, starts: Floats, plan: Plan, labelled: Labelled | None = None) -> Fit:
+    """FCM from these centres, without a search; they keep their order. `labelled` points hold theirs near."""
+    for m in (plan.m,) if plan.m else _FUZZIFIERS:
+        fit = _polished(sample, Fit(starts, np.inf, m, np.ones(starts.shape[1])), plan, labelled)
+        if labelled or len(distinct_centres(sample, fit.centres)) == len(starts):
+            break
+    if plan.distance == "adaptive" and not labelled:
+        fit = _polished(sample, _adapted(sample, fit, plan), plan)
+    return fit

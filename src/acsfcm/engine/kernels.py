@@ -6,13 +6,15 @@ of a block, which is what lets it vectorise; sums across blocks are kept in floa
 
 import numpy as np
 
-from acsfcm.jit import F32x1, F32x2, F32x3, F64x1, F64x3, U16x1, exact_kernel, inline, kernel
+from acsfcm.jit import F32x1, F32x2, F64x1, F64x2, F64x3, U16x1, exact_kernel, inline, kernel
 
 BLOCK = 512
 SPARE_ROWS = 3  # scratch rows that the kernels need besides two a centre
 _f32 = np.float32
 _TINY = _f32(1e-20)  # added to squared distances, so a point on a centre belongs wholly to it
 _HUGE = _f32(1e30)
+_PATIENCE = 20
+_OVERSHOOT, _MOMENTUM = 1.5, 0.6
 
 
 @inline
@@ -75,86 +77,134 @@ def _affinities(distances: F32x1, nearest: F32x1, size: int, m: float, out: F32x
             total[i] += affinity
 
 
-@kernel
-def accumulate(
+@inline
+def _accumulate(
     points: F32x2,
     weights: F32x1,
     first: int,
     stop: int,
-    nests: F32x3,
+    centres: F32x2,
     m: float,
     scratch: F32x2,
-    sums: F64x3,
-    objectives: F64x1,
-) -> None:
-    """One pass over points[first:stop] for each set of centres.
-
-    Adds J to `objectives`, and to `sums` each centre's Σ w uᵐ (x − v), followed by its Σ w uᵐ.
-    """
-    count, k, features = nests.shape
+    sums: F64x2,
+) -> float:
+    """One pass. Returns J, and adds to `sums` each centre's Σ w uᵐ (x − v), followed by its Σ w uᵐ."""
+    k, features = centres.shape
     nearest, total, factor = scratch[2 * k], scratch[2 * k + 1], scratch[2 * k + 2]
+    objective = 0.0
     for start in range(first, stop, BLOCK):
         size = min(BLOCK, stop - start)
         w = weights[start:]
-        for nest in range(count):
+        for i in range(size):
+            nearest[i] = _HUGE
+            total[i] = 0
+        for j in range(k):
+            row = scratch[j]
+            _distances(points, start, size, centres[j], row)
             for i in range(size):
-                nearest[i] = _HUGE
-                total[i] = 0
-            for j in range(k):
-                row = scratch[j]
-                _distances(points, start, size, nests[nest, j], row)
-                for i in range(size):
-                    nearest[i] = abs(min(nearest[i], row[i]))  # a bare min compiles to slow masked stores
-            for j in range(k):
-                _affinities(scratch[j], nearest, size, m, scratch[k + j], total)
+                nearest[i] = abs(min(nearest[i], row[i]))  # a bare min compiles to slow masked stores
+        for j in range(k):
+            _affinities(scratch[j], nearest, size, m, scratch[k + j], total)
 
-            scale = 1.0  # taken out of total ** -m, which a large m would drive below float32's range
-            if m == 2:
-                for i in range(size):
-                    factor[i] = w[i] / (total[i] * total[i])
-            else:
-                least = _HUGE
-                for i in range(size):
-                    least = min(least, total[i])
-                scale = np.float64(least) ** -m
-                for i in range(size):
-                    factor[i] = w[i] * _exp2(_f32(m) * _log2(least / total[i]))
-            cost = _f32(0)
+        scale = 1.0  # taken out of total ** -m, which a large m would drive below float32's range
+        if m == 2:
             for i in range(size):
-                cost += factor[i] * total[i] * nearest[i]
-            objectives[nest] += scale * cost
+                factor[i] = w[i] / (total[i] * total[i])
+        else:
+            least = _HUGE
+            for i in range(size):
+                least = min(least, total[i])
+            scale = np.float64(least) ** -m
+            for i in range(size):
+                factor[i] = w[i] * _exp2(_f32(m) * _log2(least / total[i]))
+        cost = _f32(0)
+        for i in range(size):
+            cost += factor[i] * total[i] * nearest[i]
+        objective += scale * cost
 
-            for j in range(k):
-                row, pull, centre, out = scratch[j], scratch[k + j], nests[nest, j], sums[nest, j]
-                if m != 2:
-                    for i in range(size):
-                        row[i] = nearest[i] / row[i]
-                ratio = pull if m == 2 else row  # affinity ** (m - 1)
-                # With fewer than three features, the last is read again and its sums are dropped.
-                second, third = min(1, features - 1), min(2, features - 1)
-                x, y, z = points[0, start:], points[second, start:], points[third, start:]
-                cx, cy, cz = centre[0], centre[second], centre[third]
-                mass = sx = sy = sz = _f32(0)
+        for j in range(k):
+            row, pull, centre, out = scratch[j], scratch[k + j], centres[j], sums[j]
+            if m != 2:
                 for i in range(size):
-                    share = pull[i] * ratio[i] * factor[i]
-                    mass += share
-                    sx += share * (x[i] - cx)
-                    sy += share * (y[i] - cy)
-                    sz += share * (z[i] - cz)
-                out[features] += scale * mass
-                out[0] += scale * sx
-                if features > 1:
-                    out[1] += scale * sy
-                if features > 2:
-                    out[2] += scale * sz
-                if features > 3:
-                    for i in range(size):
-                        total[i] = pull[i] * ratio[i] * factor[i]
-                for feature in range(3, features):
-                    x, cx, sx = points[feature, start:], centre[feature], _f32(0)
-                    for i in range(size):
-                        sx += total[i] * (x[i] - cx)
-                    out[feature] += scale * sx
+                    row[i] = nearest[i] / row[i]
+            ratio = pull if m == 2 else row  # affinity ** (m - 1)
+            # With fewer than three features, the last is read again and its sums are dropped.
+            second, third = min(1, features - 1), min(2, features - 1)
+            x, y, z = points[0, start:], points[second, start:], points[third, start:]
+            cx, cy, cz = centre[0], centre[second], centre[third]
+            mass = sx = sy = sz = _f32(0)
+            for i in range(size):
+                share = pull[i] * ratio[i] * factor[i]
+                mass += share
+                sx += share * (x[i] - cx)
+                sy += share * (y[i] - cy)
+                sz += share * (z[i] - cz)
+            out[features] += scale * mass
+            out[0] += scale * sx
+            if features > 1:
+                out[1] += scale * sy
+            if features > 2:
+                out[2] += scale * sz
+            if features > 3:
+                for i in range(size):
+                    total[i] = pull[i] * ratio[i] * factor[i]
+            for feature in range(3, features):
+                x, cx, sx = points[feature, start:], centre[feature], _f32(0)
+                for i in range(size):
+                    sx += total[i] * (x[i] - cx)
+                out[feature] += scale * sx
+    return objective
+
+
+@kernel
+def descend(
+    points: F32x2,
+    weights: F32x1,
+    first: int,
+    stop: int,
+    nests: F64x3,
+    m: float,
+    passes: int,
+    tolerance: float,
+    scratch: F32x2,
+    rounded: F32x2,
+    moves: F64x2,
+    sums: F64x3,
+    objectives: F64x1,
+) -> None:
+    """Move each set of centres, in place, by up to `passes` − 1 FCM steps with momentum (Polyak, 1964).
+
+    A set stops once a step would gain less than `tolerance` of its J, or when `_PATIENCE` such steps would
+    not bring it below the value that `objectives` comes with. That array and `sums` end as its last pass
+    left them.
+    """
+    count, k, features = nests.shape
+    for nest in range(count):
+        centres, totals, bar = nests[nest], sums[nest], objectives[nest]
+        for turn in range(passes):
+            for j in range(k):
+                totals[j, features] = 0
+                for feature in range(features):
+                    rounded[j, feature], totals[j, feature] = centres[j, feature], 0
+            objective = _accumulate(points, weights, first, stop, rounded, m, scratch, totals)
+            objectives[nest], gain = objective, 0.0
+            for j in range(k):
+                for feature in range(features):
+                    gain += totals[j, feature] * totals[j, feature] / (totals[j, features] + 1e-300)
+            is_hopeless = turn > 1 and objective - _PATIENCE * gain > bar
+            if turn == passes - 1 or gain <= tolerance * objective or is_hopeless:
+                break
+            for j in range(k):
+                per_mass, agreement = 1 / (totals[j, features] + 1e-300), 0.0
+                for feature in range(features):
+                    agreement += moves[j, feature] * totals[j, feature]
+                overshoot = _OVERSHOOT if turn else 1.0
+                momentum = _MOMENTUM if turn and agreement > 0 else 0.0
+                for feature in range(features):
+                    moves[j, feature] = (
+                        overshoot * totals[j, feature] * per_mass + momentum * moves[j, feature]
+                    )
+                    centres[j, feature] += moves[j, feature]
 
 
 @exact_kernel

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.engine.fcm import Floats, Sample, fcm_pass
+from acsfcm.engine.fcm import Floats, Sample, fcm_pass, settle
 from acsfcm.engine.seeding import move_one_centre
 
-_OVERSHOOT, _MOMENTUM = 1.5, 0.6
+_PASSES, _TOLERANCE = 24, 5e-5
 
 
 class CentreLandscape:
@@ -19,14 +19,10 @@ class CentreLandscape:
     def score(self, nests: Floats) -> Floats:
         return fcm_pass(self.sample, nests, self.m).objectives
 
-    def settle(self, nests: Floats) -> Floats:
-        """A few FCM passes with momentum: enough to tell which valley is deeper."""
-        move = fcm_pass(self.sample, nests, self.m).steps
-        for _ in range(min(max(nests.shape[1], 5), 16)):
-            nests = nests + move
-            steps = fcm_pass(self.sample, nests, self.m).steps
-            move = _OVERSHOOT * steps + _MOMENTUM * move * ((move * steps).sum(axis=2, keepdims=True) > 0)
-        return nests + steps
+    def settle(self, nests: Floats, bars: Floats | float = np.inf) -> tuple[Floats, Floats]:
+        """Enough FCM passes to tell which valley is deeper, or that a nest will not get below its bar."""
+        nests, last = settle(self.sample, nests, self.m, _PASSES, _TOLERANCE, bars)
+        return nests, last.objectives
 
     def guides(self, nests: Floats, fitness: Floats, rng: np.random.Generator) -> Floats:
         """Each nest's own FCM update: the centres of two nests do not correspond."""
@@ -40,5 +36,5 @@ class CentreLandscape:
         abandoned = np.flatnonzero(rng.random(len(nests)) < chance)
         # As abandonment grows rarer, more rivals are bred from the best nest.
         parents = np.where(rng.random(len(abandoned)) > chance / 0.75, fitness.argmin(), abandoned)
-        rivals = self.settle(move_one_centre(self.sample, nests[parents], self._masses[parents], rng))
-        return abandoned, rivals, self.score(rivals)
+        moved = move_one_centre(self.sample, nests[parents], self._masses[parents], rng)
+        return abandoned, *self.settle(moved, fitness[abandoned])

@@ -32,11 +32,12 @@ class AxisOrder:
         return cls(tuple(sorted(range(3), key=keys.__getitem__)), tuple(flipped))
 
     def standard(self, volume: Image) -> Image:
-        return _mapped(volume, lambda array: np.moveaxis(np.flip(array, self.flipped), self.axes, range(3)))
+        return _turned(volume, self.flipped, self.axes)
 
     def stored(self, volume: Image) -> Image:
         """Undo `standard`."""
-        return _mapped(volume, lambda array: np.flip(np.moveaxis(array, range(3), self.axes), self.flipped))
+        flipped = tuple(self.axes.index(axis) for axis in self.flipped)
+        return _turned(volume, flipped, tuple(np.argsort(self.axes).tolist()))
 
     def stored_indices(self, flat: NDArray[np.intp], shape: tuple[int, ...]) -> NDArray[np.intp]:
         """Flat indices into a volume in standard order, of this shape, as indices into the stored one."""
@@ -48,6 +49,12 @@ class AxisOrder:
         return np.ravel_multi_index(stored, [shape[at] for at in back])
 
 
-def _mapped(volume: Image, turn: Any) -> Image:
-    valid = None if volume.valid is None else np.ascontiguousarray(turn(volume.valid))
-    return replace(volume, pixels=np.ascontiguousarray(turn(volume.pixels)), valid=valid, alpha=None)
+def _turned(volume: Image, flipped: tuple[int, ...], axes: tuple[int, ...]) -> Image:
+    def turn(array: NDArray[Any]) -> NDArray[Any]:
+        return np.ascontiguousarray(np.moveaxis(np.flip(array, flipped), axes, range(3)))
+
+    spacing, pixels = volume.spacing, turn(volume.pixels)
+    if spacing:
+        spacing = spacing._replace(steps=tuple(spacing.steps[axis] for axis in axes))
+    valid = None if volume.valid is None else turn(volume.valid)
+    return replace(volume, pixels=pixels, valid=valid, alpha=None, spacing=spacing, depth=len(pixels))

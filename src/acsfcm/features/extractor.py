@@ -27,6 +27,7 @@ _BLOCK_VALUES = 3 << 17  # pixels × bands worked on at once; with fewer, thread
 _BLOCK_RESULTS = 8  # values a pixel that a block of that size may produce
 _TILE = 128
 _VOLUME_TILE = 48, 40, 256
+_SIXTEEN_BITS = 65535
 _MEASURED_PIXELS = 8192
 
 
@@ -102,18 +103,24 @@ class FeatureExtractor:
             raise AcsfcmError(
                 f"The classes were fitted on {self.bands} band(s), and this image has {picture.bands}."
             )
-        scale = full_scale(picture)
-        if scale == self.full_scale and not picture.white:
-            return self.levels
-        if self.color == "bands":
-            if self.full_scale in (scale, full_scale(replace(picture, white=None))):
-                return self.levels
-        elif scale and self.levels.low == 0:
-            is_same_type = self.full_scale == full_scale(replace(picture, white=None))
-            if is_same_type or self.levels.high == self.full_scale:
-                return Levels(0.0, scale)
+        scale, levels = full_scale(picture), self.levels
+        is_same_type = self.full_scale == full_scale(replace(picture, white=None))
+        if self.color == "bands" or levels.low:  # the levels are the data's range, not black and white
+            if scale == self.full_scale or is_same_type:
+                return levels
+            if (
+                picture.white and self.full_scale and self.full_scale != _SIXTEEN_BITS
+            ):  # both whites are declared
+                return Levels(
+                    levels.low * picture.white / self.full_scale,
+                    levels.high * picture.white / self.full_scale,
+                )
+        elif picture.white and (is_same_type or levels.high == self.full_scale):
+            return Levels(0.0, picture.white)
         elif scale == self.full_scale:
-            return self.levels
+            return levels
+        elif scale and levels.high == self.full_scale:
+            return Levels(0.0, scale)  # `check_range` makes sure that the data use all of it
         depths = (
             f"{int(most).bit_length()}-bit" if most else "floating-point or signed"
             for most in (self.full_scale, scale)

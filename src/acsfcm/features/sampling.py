@@ -227,17 +227,11 @@ def neighbourhoods(image: Image, budget: int) -> tuple[Indices, NDArray[Any], fl
     Returns their centres as (axes, count), their values as (count, pixels, bands), and how many pixels each
     stands for.
     """
-    order = AxisOrder.of(image) if image.is_stack else None
-    standard = order.standard(image) if order else image
-    flat, population = valid_pixels(standard, max(min(budget, MOST_VALUES // 8 // image.bands), 1))
-    centres = np.array(
-        np.unravel_index(order.stored_indices(flat, standard.shape) if order else flat, image.shape)
-    )
-    offsets = np.indices([3 if length > 2 else 1 for length in image.shape])
-    offsets = offsets.reshape(len(offsets), 1, -1)
-    values, is_valid, _ = _gather(
-        image, list(centres[..., None] + offsets - offsets.max(axis=2, keepdims=True) // 2)
-    )
+    flat, population = valid_pixels(image, max(min(budget, MOST_VALUES // 8 // image.bands), 1))
+    centres = np.array(np.unravel_index(flat, image.shape))
+    sides = np.array([3 if length > 2 else 1 for length in image.shape])
+    offsets = np.indices(tuple(sides)).reshape(len(sides), 1, -1) - sides[:, None, None] // 2
+    values, is_valid, _ = _gather(image, list(centres[..., None] + offsets))
     is_whole = is_valid.all(axis=1)
     return centres[:, is_whole], values[is_whole], population / max(len(flat), 1)
 

@@ -1,5 +1,6 @@
 """Fit classes to the pixels that a sampler draws, from one image or from many."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -30,6 +31,7 @@ from acsfcm.methods.sampler import Sampler
 from acsfcm.settings import Settings
 
 _CHECKED_PIXELS, _CHECKED_TILES = 8192, 64  # to tell an image's range of values
+_FEWEST_PIXELS = 30_000
 _MOST_STRAYS = 256  # from a tile
 
 
@@ -46,7 +48,7 @@ class Fitted:
     """The tiles that were sampled."""
 
 
-def plan_of(settings: Settings, tolerance: float = 1e-7) -> Plan:
+def plan_of(settings: Settings, tolerance: float = 2e-7) -> Plan:
     return Plan(
         settings.m,
         settings.search or "guided",
@@ -67,6 +69,8 @@ class PixelDraw:
     is_textured: bool = False
     needs_places: bool = False
     needs_rings: bool = False
+    share: float = 1.0
+    """Of a small image, no more than this share is drawn."""
     unexplained_by: Model | None = None
     """For a second look: also take hot pixels, and whatever this model has no class for."""
 
@@ -77,6 +81,7 @@ class PixelDraw:
 
     def __call__(self, image: Image, frame: Frame, budget: int) -> list[PixelSample]:
         margin = sampling_margin(self.is_smoothed, self.is_textured, len(image.shape))
+        budget = min(budget, max(int(self.share * math.prod(image.shape)), _FEWEST_PIXELS))
         sample = sample_pixels(
             image,
             budget,
@@ -195,12 +200,15 @@ def fit_samples(samples: Sequence[PixelSample], settings: Settings) -> Fitted:
 def fit_classes(sampler: Sampler, settings: Settings, most_tiles: int | None = None) -> Fitted:
     """One set of classes for all the sampler's tiles, from at most `most_tiles` of them if that is enough."""
     draw, budget = PixelDraw.for_fit(settings), max(PIXEL_BUDGET, settings.sample_size or 0)
-    # For a few centres, a quarter of the usual pixels costs about 0.01% of J.
-    is_few = isinstance(settings.classes, int) and settings.classes <= FEW_CENTRES
-    is_easy = (
-        is_few and sampler.tiles == 1 and not (settings.sample_size or settings.smooth or settings.texture)
-    )
-    drawn = sampler.draw(draw, budget // 4 if is_easy else budget, most_tiles)
+    share, k = 1.0, settings.classes
+    if (
+        sampler.tiles == 1
+        and isinstance(k, int)
+        and not (settings.sample_size or settings.smooth or settings.texture)
+    ):
+        share = 0.2 if k <= FEW_CENTRES else 0.45  # on a 481×321 photo, this costs about 0.005% of J
+        budget //= 4 if k <= FEW_CENTRES else 1
+    drawn = sampler.draw(replace(draw, share=share), budget, most_tiles)
     fitted = fit_samples(drawn.samples, settings)
     if fitted.notes:  # there are classes to spare, so look harder for rare colours
         drawn = sampler.draw(replace(draw, unexplained_by=fitted.model), 8 * budget, sampler.tiles)

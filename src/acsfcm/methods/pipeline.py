@@ -36,21 +36,22 @@ def _given_classes(analysis: Analysis, settings: Settings) -> Fitted | None:
 def _find_classes(analysis: Analysis, settings: Settings) -> tuple[list[Labeller], Findings]:
     image, fitted = analysis.image, _given_classes(analysis, settings)
     model = fitted.model if fitted else None
+    in_even_light = evened(image, model, settings.threads) if wants_evening(settings, model) else None
     if fitted and fitted.model.deep and fitted.model.taught:
         from acsfcm.methods.examples import taught_labellers
 
-        return taught_labellers(analysis, fitted.model), Findings.of_classes(fitted, settings)
+        labellers = taught_labellers(analysis, fitted.model, in_even_light)
+        return labellers, replace(Findings.of_classes(fitted, settings), evened=in_even_light)
     if settings.deep or (model and model.deep):
         from acsfcm.methods.deep_classes import find_deep_classes
 
         if settings.shading:
             raise UsageError("--shading is for classes of pixels or of examples, and these are deep classes.")
         return find_deep_classes(analysis, settings, model)
-    if not (fitted or isinstance(settings.classes, int)):
+    if not (fitted or in_even_light or isinstance(settings.classes, int)):
         from acsfcm.methods.inks import fit_inks
 
         fitted = fit_inks(image, settings)
-    in_even_light = evened(image, model, settings.threads) if wants_evening(settings, model) else None
     fitted = fitted or fit_classes(Sampler.of((in_even_light or image).volumes), settings)
     labellers = pixel_labellers(fitted.model, image, in_even_light, settings.threads)
     return labellers, replace(Findings.of_classes(fitted, settings), evened=in_even_light)

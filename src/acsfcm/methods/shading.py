@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from acsfcm.engine.fcm import assign
+from acsfcm.features.axis_order import AxisOrder
 from acsfcm.features.frame import Frame
 from acsfcm.features.sampling import scattered
 from acsfcm.features.shading import ShadingField
@@ -56,11 +57,17 @@ def find_shading(
     return field
 
 
+def _evened_part(part: Image, model: Model | None, threads: int | None) -> Image:
+    order = AxisOrder.of(part) if part.is_stack else None
+    if order:
+        part = order.standard(part)
+    frame = Frame.whole(part)
+    part = find_shading(Sampler.of([part]), part, frame, model).evened(part, frame, threads)
+    return order.stored(part) if order else part
+
+
 def evened(image: Image, model: Model | None = None, threads: int | None = None) -> Image:
     """The image in even light, with a field for each of its pages or volumes."""
-    parts = []
-    for part in image.volumes:
-        frame = Frame.whole(part)
-        parts.append(find_shading(Sampler.of([part]), part, frame, model).evened(part, frame, threads).pixels)
+    parts = [_evened_part(part, model, threads).pixels for part in image.volumes]
     pixels = parts[0] if len(parts) == 1 else np.stack(parts)
     return replace(image, pixels=pixels.reshape(image.pixels.shape))

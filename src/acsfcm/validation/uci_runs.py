@@ -76,7 +76,7 @@ def fit_with(method: str, sample: Sample, k: int, rng: np.random.Generator) -> F
     if method in _DISTANCES:
         plan = Plan(m=M, distance=_DISTANCES[method], tolerance=_TOLERANCE)
         return fit_centres(sample, k, plan, rng, polish_on_all=True)
-    nests, objectives = converge(sample, _first_centres(method, sample, k, rng)[None], M, _TOLERANCE)
+    nests, objectives, _ = converge(sample, _first_centres(method, sample, k, rng)[None], M, _TOLERANCE)
     return Fit(nests[0], float(objectives[0]), M, np.ones(len(sample.points)))
 
 

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+import acsfcm
+
+LEVELS = np.repeat([40, 120, 230], 20)
+GREY = (LEVELS + np.random.default_rng(0).integers(0, 9, (50, 60))).astype(np.uint8)
+COLOUR = np.dstack([GREY, GREY, GREY // 2])
+CLASSES = np.broadcast_to(np.repeat([1, 2, 3], 20), GREY.shape)
+
+
+def applied(fitted_on, image, **options):
+    return acsfcm.segment(image, model=acsfcm.segment(fitted_on, classes=3).model, **options).labels
+
+
+@pytest.mark.parametrize("picture", [GREY, COLOUR], ids=["grey", "colour"])
+@pytest.mark.parametrize(
+    ("fitted", "other"),
+    [
+        (np.uint16(257), np.uint16(16)),
+        (np.uint16(16), np.uint16(257)),
+        (1.0, 1 / 255),
+        (1 / 255, 1.0),
+        (1.0, 257.0),
+    ],
+)
+def test_another_scale_in_the_same_type_is_refused(picture, fitted, other):
+    with pytest.raises(acsfcm.AcsfcmError, match="another scale"):
+        applied(picture * fitted, picture * other)
+
+
+def test_sixteen_bits_are_rescaled_only_where_the_range_is_certain():
+    assert np.array_equal(applied(COLOUR, COLOUR * np.uint16(256)), CLASSES)
+    with pytest.raises(acsfcm.AcsfcmError, match="--white 4095"):
+        applied(COLOUR, COLOUR * np.uint16(16))
+
+
+@pytest.mark.parametrize(
+    ("fitted", "other", "white"),
+    [(np.uint8(1), np.uint16(16), 4095), (np.uint16(257), np.uint16(16), 4095), (1 / 255, 1.0, 255)],
+)
+def test_white_settles_the_scale(fitted, other, white):
+    assert np.array_equal(applied(COLOUR * fitted, COLOUR * other, white=white), CLASSES)
+
+
+@pytest.mark.parametrize("white", [4095, 65535])
+def test_white_rescales_grey_too(white):
+    fitted = acsfcm.segment(GREY * np.uint16(16), classes=3, white=4095).model
+    image = GREY * np.uint16((white + 1) // 256)
+    assert np.array_equal(acsfcm.segment(image, model=fitted, white=white).labels, CLASSES)
+
+
+def test_an_empty_or_dim_field_from_the_same_camera_is_background():
+    background = np.random.default_rng(0).normal(100, 8, GREY.shape)
+    bright, dim = (np.uint16(background + gain * (LEVELS - 40)) for gain in (150, 4))
+    for image in (np.uint16(background), dim):
+        assert (applied(bright, image) == 1).all()
