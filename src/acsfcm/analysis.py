@@ -54,14 +54,6 @@ class Analysis:
             return self
         return self.keep(("using", deep_model), lambda: Analysis(self.image, self.threads, deep_model))
 
-    @classmethod
-    def of(cls, given: Any, settings: Any) -> "Analysis":
-        """For callers that still pass an image or its pages."""
-        if isinstance(given, cls):
-            return given
-        image = Image.stacked(given) if isinstance(given, tuple) else given
-        return cls(image, settings.threads, settings.deep_model)
-
     @property
     def pages(self) -> tuple["Analysis", ...]:
         if not self.image.is_stack:
@@ -89,7 +81,8 @@ class Analysis:
 
     def boundaries(self, deep: bool) -> BoundaryMap:
         return self.keep(
-            ("boundaries", deep), lambda: find_boundaries(self.working, self.patches if deep else None)
+            ("boundaries", deep),
+            lambda: find_boundaries(self.working, self.patches if deep else None),
         )
 
     def superpixels(self, deep: bool, least_basins: int = 0) -> Superpixels:

@@ -96,12 +96,12 @@ def test_a_hairline_of_left_out_pixels_still_parts_regions():
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_pieces_agree_with_scikit_image(seed):
+def test_components_agree_with_scikit_image(seed):
     rng = np.random.default_rng(seed)
     labels = rng.integers(0, 4, rng.integers(1, 30, 2))
     runs = Runs.of(labels)
     expected = label(labels, background=-1, connectivity=1)
-    assert np.array_equal(runs.pieces()[0].repeat(runs.lengths) + 1, expected.ravel())
+    assert np.array_equal(runs.components()[0].repeat(runs.lengths) + 1, expected.ravel())
     mended = keep_connected(runs).repeat(runs.lengths).reshape(labels.shape)
     assert np.array_equal(mended > 0, labels > 0)
     assert label(mended, connectivity=1).max() == len(np.unique(mended[mended > 0]))

@@ -101,10 +101,6 @@ def load_backbone(name: str = DEFAULT_MODEL, threads: int | None = None) -> Any:
     return runtime.shared_session(name, threads, lambda count: _open(name, count))
 
 
-def require_extra() -> None:
-    """No longer needed."""
-
-
 def patch_features(rgb: NDArray[np.uint8], name: str, threads: int | None, count: int = PATCHES) -> Patches:
     """The model's features of a picture, resized to about `count` patches."""
     height, width, _ = rgb.shape

@@ -40,7 +40,7 @@ def from_folder(folder: str) -> Weights:
         weights = _checked(Path(folder) / _FILE)
     except OSError as error:
         raise AcsfcmError(
-            f"{folder} is not a usable model folder: it has no {_FILE} that can be read. Make one with {_FETCH}."
+            f"{folder} is not a usable model folder: it has no readable {_FILE}. Make one with {_FETCH}."
         ) from error
     if weights is None:
         raise AcsfcmError(

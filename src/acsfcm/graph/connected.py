@@ -70,7 +70,7 @@ class Runs:
             [np.searchsorted(starts, crossed, "right") - 1, beside - 1]
         )
 
-    def pieces(self, neighbours: tuple[Indices, Indices] | None = None) -> tuple[Indices, int]:
+    def components(self, neighbours: tuple[Indices, Indices] | None = None) -> tuple[Indices, int]:
         """The component that each run belongs to, and the number of components."""
         first, second = neighbours or self.neighbours()
         alike = self.values[first] == self.values[second]
@@ -84,7 +84,7 @@ def keep_connected(runs: Runs) -> Indices:
     which have no neighbour, get new labels.
     """
     neighbours = runs.neighbours()
-    component, count = runs.pieces(neighbours)
+    component, count = runs.components(neighbours)
     old = np.zeros(count, np.int64)
     old[component] = runs.values
     by_size = np.argsort(-np.bincount(component, runs.lengths), kind="stable")

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from acsfcm.analysis import Analysis
 from acsfcm.engine.fcm import Sample
-from acsfcm.errors import UsageError
 from acsfcm.features.backbone import model_name
 from acsfcm.features.deep import DeepBasis
 from acsfcm.features.extractor import FeatureExtractor, measure_extractor
+from acsfcm.features.frame import Frame
 from acsfcm.features.levels import Planes
-from acsfcm.features.sampling import Excerpt, Frame, valid_values
+from acsfcm.features.sampling import PixelSample, valid_values
 from acsfcm.graph.classifier import fitted_classifiers
 from acsfcm.graph.hierarchy import EARLY_PACE
 from acsfcm.graph.merging import merge
@@ -34,10 +34,10 @@ _MERGES = ((40, 0.3), (1, 0.05))
 
 
 @dataclass(frozen=True)
-class DeepExcerpt:
+class DeepSample:
     """A picture's groups of superpixels."""
 
-    colours: Excerpt
+    colours: PixelSample
     """One pixel for each, of its mean value."""
     areas: NDArray[np.float32]
     vectors: NDArray[np.float16]
@@ -51,7 +51,7 @@ class _Patchwork(NamedTuple):
 
     groups: NDArray[np.int32]
     """The group at each pixel of the working image."""
-    excerpt: DeepExcerpt
+    sample: DeepSample
 
 
 def _mean_values(picture: Image, groups: NDArray[np.int32], factor: int, count: int) -> NDArray[np.generic]:
@@ -80,62 +80,59 @@ def _find_patchwork(analysis: Analysis) -> _Patchwork | None:
     means = replace(
         picture, pixels=_mean_values(picture, groups, analysis.working.factor, len(graph))[None], valid=None
     )
-    colours = Excerpt(
+    colours = PixelSample(
         means, None, Frame.whole(picture).places(y * height - 0.5, x * width - 0.5), 1.0, means.pixels[:0]
     )
     areas = graph.areas * (height * width if picture.valid is None else np.count_nonzero(picture.valid))
     vectors = graph.means("things").astype(np.float16)
-    return _Patchwork(groups, DeepExcerpt(colours, areas.astype(np.float32), vectors))
+    return _Patchwork(groups, DeepSample(colours, areas.astype(np.float32), vectors))
 
 
 def _patchwork(analysis: Analysis) -> _Patchwork | None:
     return analysis.keep("patchwork", lambda: _find_patchwork(analysis))
 
 
-def deep_excerpts(analysis: Analysis, settings: Settings | None = None) -> list[DeepExcerpt]:
-    analysis = Analysis.of(analysis, settings)
-    return [patchwork.excerpt for page in analysis.pages if (patchwork := _patchwork(page))]
+def deep_samples(analysis: Analysis) -> list[DeepSample]:
+    return [patchwork.sample for page in analysis.pages if (patchwork := _patchwork(page))]
 
 
-def fit_deep_classes(excerpts: list[DeepExcerpt], settings: Settings) -> Fitted:
-    extractor = measure_extractor([part.colours for part in excerpts], settings)
-    areas = np.concatenate([part.areas for part in excerpts])
+deep_excerpts = deep_samples
+
+
+def fit_deep_classes(samples: list[DeepSample], settings: Settings) -> Fitted:
+    extractor = measure_extractor([part.colours for part in samples], settings)
+    areas = np.concatenate([part.areas for part in samples])
     colours = np.hstack(
-        [sample_of(part.colours, extractor).points[: extractor.colour_count] for part in excerpts]
+        [sample_of(part.colours, extractor).points[: extractor.colour_count] for part in samples]
     )
     spread = float(Sample.of(colours, areas).moments()[1].sum()) ** 0.5
     basis = DeepBasis.fit(
         model_name(settings.deep_model),
-        [(part.vectors, part.areas) for part in excerpts],
+        [(part.vectors, part.areas) for part in samples],
         _DEEP_WEIGHT * spread,
     )
-    sample = Sample.of(np.hstack([part.points(extractor, basis) for part in excerpts]), areas)
-    shades = np.concatenate([shades_of(part.colours, extractor) for part in excerpts])
+    sample = Sample.of(np.hstack([part.points(extractor, basis) for part in samples]), areas)
+    shades = np.concatenate([shades_of(part.colours, extractor) for part in samples])
     return fit_sample(sample, extractor, replace(settings, m=settings.m or _FUZZINESS), shades, deep=basis)
 
 
 def _labeller(picture: Image, page: Analysis, model: Model) -> Labeller:
     patchwork = _patchwork(page)
     assert patchwork and model.deep
-    points, working = patchwork.excerpt.points(model.extractor, model.deep), page.working
+    points, working = patchwork.sample.points(model.extractor, model.deep), page.working
     of_groups = model.assign(points.copy(), "all")._replace(costs=model.assign(points, "largest").costs)
     small = of_groups.labels[patchwork.groups] * working.valid
     labels = to_full_size(working, small, picture.valid, page.threads)
     count = len(of_groups.memberships)
-    return SuperpixelLabeller(
-        picture, labels, patchwork.groups, working.factor, lambda: of_groups, count, model.m
-    )
+    return SuperpixelLabeller(picture, page, labels, patchwork.groups, lambda: of_groups, count, model.m)
 
 
 def find_deep_classes(
     analysis: Analysis, settings: Settings, model: Model | None
 ) -> tuple[list[Labeller], Findings]:
-    analysis = Analysis.of(analysis, settings)
-    if model and not model.deep:
-        raise UsageError("The model has no deep features: leave out --deep.")
     if model and model.deep:
         analysis, settings = analysis.using(model.deep.model), replace(settings, deep=True)
-    fitted = Fitted(model) if model else fit_deep_classes(deep_excerpts(analysis), settings)
+    fitted = Fitted(model) if model else fit_deep_classes(deep_samples(analysis), settings)
     # A page that is wholly left out borrows another's analysis, and its own mask then clears the labels.
     usable = next(page for page in analysis.pages if _patchwork(page))
     labellers = [

@@ -20,10 +20,8 @@ from acsfcm.limits import MAX_REGIONS
 from acsfcm.methods.classes import plan_of
 from acsfcm.methods.labelling import Labeller, label_type
 from acsfcm.methods.result import Findings
-from acsfcm.methods.superpixel_labeller import SuperpixelLabeller
+from acsfcm.methods.superpixel_labeller import SuperpixelLabeller, raise_to_lead
 from acsfcm.settings import Settings
-
-_LEAD = 1.05  # a basin's own region has at least this many times any other's membership
 
 
 def _hierarchy_for(analysis: Analysis, settings: Settings, wanted: int) -> Hierarchy:
@@ -82,10 +80,9 @@ def _memberships(
 ) -> Assignment:
     """Each basin's FCM memberships of the regions' centres, with its own region raised to the lead."""
     _, costs, shares = assign(np.ascontiguousarray(features.T), centres, m, "all", costs=True)
-    shares, own = shares[:, voter_of], (regions, np.arange(len(regions)))
-    earned, shares[own] = shares[own], 0
-    shares[own] = np.maximum(earned, _LEAD * shares.max(axis=0))
-    return Assignment((regions + 1).astype(np.uint16), costs[voter_of], shares / shares.sum(axis=0))
+    return Assignment(
+        (regions + 1).astype(np.uint16), costs[voter_of], raise_to_lead(shares[:, voter_of], regions)
+    )
 
 
 def _notes(count: int, wanted: int | None, is_blank: bool) -> tuple[str, ...]:
@@ -113,7 +110,6 @@ def find_regions(analysis: Analysis, settings: Settings) -> tuple[list[Labeller]
         raise UsageError(
             f"For regions, --sample-size is the number of superpixels that vote: at most {SUPERPIXELS}."
         )
-    analysis = Analysis.of(analysis, settings).pages[0]
     working = analysis.working
     wanted = settings.regions if isinstance(settings.regions, int) else None
     hierarchy = _hierarchy_for(analysis, settings, 1 if working.is_blank else wanted or 1)
@@ -132,7 +128,7 @@ def find_regions(analysis: Analysis, settings: Settings) -> tuple[list[Labeller]
     labels = replace(runs, values=numbers[runs.values]).painted()
     of_basins = partial(_memberships, features, voters.graph.owners, centres, rank[regions], m)
     labeller = SuperpixelLabeller(
-        analysis.image, labels, hierarchy.superpixels.basins, working.factor, of_basins, count, m
+        analysis.image, analysis, labels, hierarchy.superpixels.basins, of_basins, count, m
     )
     names = [f"{kind} {axis + 1}" for kind, part in voters.features.items() for axis in range(part.shape[1])]
     notes = _notes(count, wanted, working.is_blank)

@@ -1,62 +1,118 @@
 """Labels and memberships of a picture that was analysed in superpixels."""
 
+import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.analysis import Analysis
 from acsfcm.engine.fcm import Assignment
 from acsfcm.features.extractor import row_windows
 from acsfcm.image import Image, Window
 from acsfcm.methods.labelling import Memberships
 
+LEAD = 1.05  # a pixel's own label has at least this many times any other's membership
+_KNOT_STEP = 6  # working pixels between the places that memberships are interpolated from
+
+Planes = NDArray[np.float32]
+
+
+def raise_to_lead(shares: Planes, own: NDArray[Any]) -> Planes:
+    """(labels, count) memberships in which row `own[i]` leads column i. `shares` is overwritten."""
+    at = own, np.arange(len(own))
+    earned, shares[at] = shares[at], 0
+    shares[at] = np.maximum(earned, LEAD * shares.max(axis=0) + 1e-9)
+    shares /= shares.sum(axis=0)
+    return shares
+
+
+def _between_knots(pixels: slice, step: int) -> tuple[NDArray[np.intp], NDArray[np.intp], Planes]:
+    """The knots that a span of pixels needs; for each pixel, the knot before it and the next one's weight."""
+    before, past = np.divmod(np.arange(pixels.start, pixels.stop), step)
+    return np.arange(before[0], before[-1] + 2), before - before[0], (past / step).astype(np.float32)
+
 
 @dataclass(frozen=True)
 class SuperpixelLabeller:
     picture: Image
+    analysis: Analysis
     labels: NDArray[Any]
     """At full size, where an outline may part from those of the superpixels."""
-    superpixel_map: NDArray[Any]
+    superpixels: NDArray[Any]
     """The superpixel under each pixel of the working image."""
-    factor: int
     assign_superpixels: Callable[[], Assignment]
-    """With costs and all memberships."""
+    """With costs and all memberships. It is called only if they are wanted."""
     count: int
     m: float
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @cached_property
     def _assigned(self) -> Assignment:
         return self.assign_superpixels()
 
     @cached_property
-    def _largest(self) -> NDArray[np.float32]:
+    def _largest(self) -> Planes:
         return self._assigned.memberships.max(axis=0)
+
+    @cached_property
+    def _shared_and_margin(self) -> Planes:
+        """Each superpixel's memberships with its own label tied for first place; in a last row, its lead."""
+        own = self._assigned.labels - 1, np.arange(len(self._largest))
+        parts = np.vstack([self._assigned.memberships, self._largest])
+        parts[own] = 0
+        parts[own] = runner_up = parts[:-1].max(axis=0)
+        parts[-1] -= runner_up
+        return parts
+
+    @cached_property
+    def _soft_labels(self) -> Any:
+        from acsfcm.matting.labels import SoftLabels
+
+        return SoftLabels(self.analysis.pyramid, self.labels, self.count, self.analysis.threads)
+
+    def coverage(self, window: Window) -> tuple[NDArray[np.intp], Planes]:
+        """The labels that may show in a window, and the (labels, height, width) share that each covers."""
+        with self._lock:
+            soft_labels = self._soft_labels
+        return soft_labels.coverage(window)
 
     def windows(self, memberships: Memberships) -> list[Window]:
         return row_windows(self.picture, self.count if memberships == "all" else 1)
 
-    def _spread(self, values: NDArray[Any], window: Window) -> NDArray[Any]:
-        """Each pixel's superpixel's value; the last axis of `values` runs over the superpixels."""
-        rows, columns = (np.arange(axis.start, axis.stop) // self.factor for axis in window)
-        lines = values.take(self.superpixel_map[rows[0] : rows[-1] + 1].take(columns, axis=1), axis=-1)
-        return lines.take(rows - rows[0], axis=-2).reshape(*values.shape[:-1], -1)
+    def _spread(self, values: Planes, window: Window) -> Planes:
+        """Each pixel's superpixel's value."""
+        rows, columns = (np.arange(axis.start, axis.stop) // self.analysis.working.factor for axis in window)
+        lines = values.take(self.superpixels[rows[0] : rows[-1] + 1].take(columns, axis=1))
+        return lines.take(rows - rows[0], axis=0).ravel()
+
+    def _interpolated(self, values: Planes, window: Window) -> Planes:
+        """(planes, superpixels) values, bilinear between knots. Knots on left-out pixels count as 0."""
+        working = self.analysis.working
+        step = _KNOT_STEP * working.factor
+        (rows, above, down), (columns, left, across) = (_between_knots(axis, step) for axis in window)
+        height, width = working.shape
+        knots = np.ix_((_KNOT_STEP * rows).clip(max=height - 1), (_KNOT_STEP * columns).clip(max=width - 1))
+        grid = values[:, self.superpixels[knots]] * working.valid[knots]
+        lines = grid.take(left, axis=2) * (1 - across) + grid.take(left + 1, axis=2) * across
+        return lines[:, above] + np.diff(lines, axis=1)[:, above] * down[:, None]
+
+    def _soft_memberships(self, window: Window, labels: NDArray[np.uint16]) -> Planes:
+        """What labels share varies smoothly, and the lead goes to each label as it covers the pixel."""
+        parts = self._interpolated(self._shared_and_margin, window)
+        present, covered = self.coverage(window)
+        parts[present - 1] += parts[-1] * covered
+        return raise_to_lead(parts[:-1].reshape(self.count, -1), np.maximum(labels, 1) - 1)
 
     def assign(self, window: Window, memberships: Memberships) -> Assignment:
+        """The largest memberships are the superpixels' own: the summary need not wait for soft edges."""
         labels, nothing = self.labels[window].astype(np.uint16).ravel(), np.empty(0, np.float32)
         if memberships == "none":
             return Assignment(labels, nothing, np.empty((0, len(labels)), np.float32))
-        if memberships == "largest":
-            return Assignment(
-                labels, self._spread(self._assigned.costs, window), self._spread(self._largest, window)[None]
-            )
-        shares, usual = (
-            self._spread(part, window) for part in (self._assigned.memberships, self._assigned.labels)
-        )
-        # A pixel across the outline from its superpixel has the two sides' memberships exchanged.
-        crossed = np.flatnonzero((labels != usual) & (labels > 0))
-        own, other = (labels[crossed] - 1, crossed), (usual[crossed] - 1, crossed)
-        shares[own], shares[other] = shares[other], shares[own]
-        return Assignment(labels, nothing, shares)
+        if memberships == "all":
+            return Assignment(labels, nothing, self._soft_memberships(window, labels))
+        costs, largest = (self._spread(values, window) for values in (self._assigned.costs, self._largest))
+        return Assignment(labels, costs, largest[None])
