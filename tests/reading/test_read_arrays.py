@@ -91,45 +91,8 @@ def test_a_fourth_band_is_data_unless_it_is_opaque_everywhere():
         (np.full((5, 5), np.nan), {}, "every pixel"),
         (None, {}, "expected a path"),
         ([[1, 2], [3]], {}, "NumPy array"),
-        (noise(), {"mask": np.ones((5, 7))}, "mask is 7×5 pixels, but the image is 53×37"),
-        (noise(), {"mask": np.zeros((37, 53))}, "leaves no pixels"),
-        (noise(), {"mask": np.ones((2, 37, 53))}, "2 pages"),
-        (noise(), {"mask": "absent.png"}, "absent.png: no such file"),
     ],
 )
 def test_unusable_input_gets_a_clear_error(image, options, message):
     with pytest.raises(AcsfcmError, match=message):
         read_image(image, **options)
-
-
-def test_every_kind_of_mask_keeps_its_non_zero_pixels(tmp_path):
-    keep = noise((37, 53)) > 100
-    indexed = Image.fromarray(keep.astype(np.uint8))
-    indexed.putpalette([255, 255, 255, 0, 0, 0])
-    indexed.save(tmp_path / "mask.png")
-    blue = np.dstack([0 * keep, 0 * keep, keep]).astype(np.uint8)
-    white_on_clear = Image.fromarray(np.dstack([np.full_like(blue, 255), blue[..., 2] * 255]))
-    masks = [
-        keep,
-        keep * -0.5,
-        np.where(keep, 1, np.nan),
-        blue,
-        white_on_clear,
-        indexed,
-        tmp_path / "mask.png",
-    ]
-    for mask in masks:
-        assert np.array_equal(page(noise(), mask=mask).valid, keep)
-
-
-def test_a_mask_adds_to_the_pixels_already_left_out():
-    assert page(np.array([[np.nan, 1, 1]]), mask=[[1, 0, 1]]).valid.tolist() == [[False, False, True]]
-    assert page(noise(), mask=np.ones((37, 53))).valid is None
-
-
-def test_a_stack_takes_one_mask_or_one_for_each_page():
-    keep = noise((2, 5, 7)) > 100
-    keep[1] = False
-    for mask, expected in (keep, keep), (keep[0], keep[[0, 0]]):
-        pages = read_image(noise((2, 5, 7, 3)), mask=mask).pages
-        assert np.array_equal([one.valid for one in pages], expected)

@@ -1,4 +1,4 @@
-"""Read a file, a PIL image or an array into upright pages of grey, sRGB or plain bands."""
+"""Read a file, an array, or a PIL or nibabel image into upright pages of grey, sRGB or plain bands."""
 
 import math
 import os
@@ -7,13 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from acsfcm.errors import AcsfcmError
 from acsfcm.image import Image
-from acsfcm.io.formats.arrays import as_array, decode_array
-from acsfcm.io.formats.decoded import AlphaUse, ChannelAxis, Decoded, Frame
+from acsfcm.io.formats.arrays import decode_array
+from acsfcm.io.formats.decoded import AlphaUse, ChannelAxis, Decoded
 from acsfcm.io.formats.describe import described
 from acsfcm.io.formats.detect import format_of, open_file, reader_for
 from acsfcm.io.formats.guard import reading
@@ -27,7 +24,6 @@ from acsfcm.limits import MAX_MEGAPIXELS
 def read_image(
     image: Any,
     *,
-    mask: Any = None,
     channel_axis: ChannelAxis = "auto",
     alpha: AlphaUse = None,
     pixel_size: Any = None,
@@ -57,51 +53,18 @@ def read_image(
         For TIFF decoding and colour conversion; one a core by default.
     """
     spacing = parse_pixel_size(pixel_size)
-    with reading(_name(image, "image")):
+    with reading(_name(image)):
         decoded = decode(
             image, channel_axis=channel_axis, alpha=alpha, max_megapixels=max_megapixels, threads=threads
         )
         frames = settled(decoded.frames, alpha)
         whole = Image.stacked([interpret(frame, threads) for frame in frames])
         if whole.valid is not None and not whole.valid.any():
-            advice = (
-                "" if frames[0].meaning.alpha is None else "; if the last band is data, pass --alpha band"
-            )
+            advice = "" if whole.alpha is None else "; if the last band is data, pass --alpha band"
             raise AcsfcmError(f"every pixel is transparent, masked or marked as no data{advice}")
         notes = decoded.notes + profile_notes(frames[0])
         whole = replace(whole, white=whole.white or white, path=_path(image), notes=notes)
-        whole = described(whole, frames[0], decoded.metadata, spacing)
-    if mask is not None:
-        keep = read_mask(mask, whole.shape[-2:], len(frames), max_megapixels=max_megapixels)
-        whole = replace(whole, valid=all_of([whole.valid, np.stack(keep).reshape(whole.shape)]))
-        if whole.valid is not None and not whole.valid.any():
-            raise AcsfcmError(f"{_name(image, 'image')}: the mask leaves no pixels to segment")
-    return whole
-
-
-def read_mask(
-    mask: Any, shape: tuple[int, int], pages: int = 1, *, max_megapixels: float = MAX_MEGAPIXELS
-) -> list[NDArray[np.bool_]]:
-    """The pixels to keep on each of `pages` pages of size `shape`."""
-    with reading(_name(mask, "mask")):
-        axis: ChannelAxis = "auto"
-        if _path(mask) is None and not _is_pil_image(mask) and (array := as_array(mask)).ndim == 3:
-            paged = array.shape == (pages, *shape) or (array.shape[1:] == shape != array.shape[:2])
-            axis = None if paged else -1
-        keep = [
-            kept_pixels(frame)
-            for frame in decode(mask, channel_axis=axis, max_megapixels=max_megapixels).frames
-        ]
-        check_mask_size(keep[0].shape, shape)
-        if len(keep) not in (1, pages):
-            raise AcsfcmError(f"the mask has {len(keep)} pages, but the image has {pages}")
-    return keep * (pages // len(keep))
-
-
-def check_mask_size(mask: tuple[int, ...], image: tuple[int, ...]) -> None:
-    if mask != image:
-        found, wanted = (f"{width}×{height}" for height, width in (mask, image))
-        raise AcsfcmError(f"the mask is {found} pixels, but the image is {wanted}")
+        return described(whole, frames[0], decoded.metadata, spacing)
 
 
 def peek_pixels(path: str | os.PathLike[str], channel_axis: ChannelAxis = "auto") -> int:
@@ -154,14 +117,6 @@ def check_side_mask(mask: Path, shape: tuple[int, ...], wanted: tuple[int, ...])
         raise AcsfcmError(f"its side file {mask.name} is the mask of an image of another size")
 
 
-def kept_pixels(frame: Frame) -> NDArray[np.bool_]:
-    if frame.meaning.palette is not None:
-        return frame.samples[..., 0] != 0
-    picture = interpret(frame._replace(meaning=replace(frame.meaning, profile=None)))
-    keep = in_any_band(picture.pixels != 0)
-    return keep if picture.valid is None else keep & picture.valid
-
-
 def _path(image: Any) -> Path | None:
     return Path(os.fsdecode(image)) if isinstance(image, str | os.PathLike) else None
 
@@ -181,7 +136,7 @@ def _file_behind(image: Any) -> Path | None:
     return path if undecoded and path.is_file() else None
 
 
-def _name(image: Any, role: str) -> str:
+def _name(image: Any) -> str:
     if _path(image) is not None:
         return os.fsdecode(image)
-    return os.fsdecode(getattr(image, "filename", None) or role) if _is_pil_image(image) else role
+    return os.fsdecode(getattr(image, "filename", None) or "image") if _is_pil_image(image) else "image"
