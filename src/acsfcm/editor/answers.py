@@ -10,6 +10,8 @@ from acsfcm.editor.marks import BACKGROUND, SUBJECT, Marks
 from acsfcm.editor.pictures import Picture, View
 from acsfcm.io.palette import hex_code, label_colours
 from acsfcm.methods.corrections import apply_steps
+from acsfcm.methods.labelling import Labeller, Memberships
+from acsfcm.methods.subject import find_subject, preview_subject
 from acsfcm.settings import Settings
 from acsfcm.web.pictures import encoded_plane, step_for
 
@@ -48,10 +50,23 @@ def as_bytes(shares: NDArray[np.float32]) -> NDArray[np.uint8]:
     return (shares * np.float32(255) + np.float32(0.5)).astype(np.uint8)
 
 
+def label_view(
+    labeller: Labeller, view: View, which: Memberships
+) -> tuple[NDArray[Any], NDArray[np.float32]]:
+    """Full-size labels and the first plane of memberships. Only the blocks in view are worked out."""
+    picture = labeller.picture
+    labels, shares = np.zeros(picture.shape, np.uint8), np.zeros(picture.shape, np.float32)
+    for window in filter(view.overlaps, labeller.windows(which)):
+        found, shape = labeller.assign(window, which), labels[window].shape
+        valid = True if picture.valid is None else picture.valid[window]
+        labels[window] = found.labels.reshape(shape) * valid
+        shares[window] = found.memberships[0].reshape(shape) * valid
+    return labels, shares
+
+
 def regions(picture: Picture, question: Question) -> Answer:
     """Merged regions keep the number of the first, so that no other changes its colour."""
-    options = question.options | question.marks.options
-    result = picture.cut(Settings(**options), options)
+    result = picture.cut(Settings(**question.options | question.marks.options))
     outcome = apply_steps(question.marks.steps, result.labels, range(1, result.count + 1))
     view = question.view or picture.view({"step": step_for(picture.image.shape, _SIDE)})
     labels = outcome.merged_into[outcome.labels[view.taken]]
@@ -65,24 +80,21 @@ def regions(picture: Picture, question: Question) -> Answer:
     return Answer({"labels": labels}, view.box(labels.shape), facts)
 
 
-def _overridden(alpha: NDArray[np.uint8], marks: Marks, picture: Picture) -> NDArray[np.uint8]:
-    if not marks.steps:
-        return alpha
-    labels = np.where(alpha > 127, np.uint8(SUBJECT), np.uint8(BACKGROUND))
-    outcome = apply_steps(marks.steps, labels, (SUBJECT, BACKGROUND), alpha.shape[1] / picture.image.shape[1])
-    return np.where(outcome.is_painted, (outcome.labels == SUBJECT) * np.uint8(255), alpha)
-
-
 def subject(picture: Picture, question: Question) -> Answer:
-    from acsfcm.methods.subject import preview_subject
-
-    marks, view = question.marks, question.view
-    options = question.options | marks.options
-    settings = Settings(**options, trimap=picture.painters["subject"].paint(marks.dabs))
+    marks, view, (height, width) = question.marks, question.view, picture.image.shape
+    trimap = picture.painters["subject"].paint(marks.dabs)
+    settings = Settings(**question.options | marks.options, trimap=trimap)
     if view:
-        alpha = _overridden(as_bytes(picture.cut(settings, (options, marks.dabs)).alpha), marks, picture)[
-            view.taken
-        ]
-        return Answer({"alpha": alpha}, view.box(alpha.shape))
-    alpha = _overridden(as_bytes(preview_subject(picture.analysis, settings)), marks, picture)
-    return Answer({"alpha": alpha}, [0, 0, *picture.image.shape[::-1]])
+        [labeller], _ = find_subject(picture.analysis, settings)
+        labels, memberships = label_view(labeller, view, "all")
+        taken, alpha = view.taken, as_bytes(memberships[view.taken])
+    else:
+        taken, alpha = np.s_[:, :], preview_subject(picture.analysis, settings)
+        labels = np.where(alpha > 127, np.uint8(SUBJECT), np.uint8(BACKGROUND))
+    if marks.steps:
+        outcome = apply_steps(marks.steps, labels, (SUBJECT, BACKGROUND), labels.shape[1] / width)
+        alpha = np.where(outcome.is_painted[taken], (outcome.labels[taken] == SUBJECT) * np.uint8(255), alpha)
+    prompt = None if view or alpha.any() else "No subject was found. Click on it, or drag a box around it."
+    return Answer(
+        {"alpha": alpha}, view.box(alpha.shape) if view else [0, 0, width, height], {"prompt": prompt}
+    )

@@ -34,6 +34,12 @@ class View(NamedTuple):
     def taken(self) -> Window:
         return slice(self.top, self.bottom, self.step), slice(self.left, self.right, self.step)
 
+    def overlaps(self, window: Window) -> bool:
+        return all(
+            one.start < other.stop and other.start < one.stop
+            for one, other in zip(window, self.window, strict=True)
+        )
+
     def box(self, shape: tuple[int, ...]) -> list[int]:
         """What the pixels taken cover, as x, y, width and height."""
         return [self.left, self.top, shape[1] * self.step, shape[0] * self.step]
@@ -48,7 +54,7 @@ class Picture:
         self.analysis = Analysis(self.image, settings.threads, settings.deep_model)
         self.levels = display_levels([self.image])
         self.painters = {mode: Painter(self.image.shape, ground) for mode, ground in UNMARKED.items()}
-        self._last: tuple[Any, Segmentation] | None = None
+        self._last: Segmentation | None = None
 
     def view(self, given: dict[str, Any]) -> View:
         height, width = self.image.shape
@@ -62,12 +68,11 @@ class Picture:
             raise ValueError("the view is not within the picture")
         return view
 
-    def cut(self, settings: Settings, key: Any) -> Segmentation:
-        """The full-size result. The last is kept while `key`, which stands for the settings, is the same."""
-        if not (last := self._last) or last[0] != key:
-            self._last = None  # to free its memory first
-            last = self._last = key, cut(self.analysis, settings)
-        return last[1]
+    def cut(self, settings: Settings) -> Segmentation:
+        """The full-size result. The last is kept, since merges and names only ask for it again."""
+        if not (result := self._last) or result.findings.settings != settings:
+            result = self._last = cut(self.analysis, settings)
+        return result
 
 
 class Pictures:

@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.batch.finding import Found
-from acsfcm.editor.answers import Answer, Question, as_bytes, colours
+from acsfcm.editor.answers import Answer, Question, as_bytes, colours, label_view
 from acsfcm.editor.marks import UNMARKED, Dab, Marks
-from acsfcm.editor.pictures import Picture, Pictures, View
+from acsfcm.editor.pictures import Picture, Pictures
 from acsfcm.editor.project import Project
 from acsfcm.features.filter_bank import FilterBank
 from acsfcm.methods.corrections import Outcome, apply_steps
 from acsfcm.methods.examples import MarkSample, Preview, fit_examples, sample_marks, taught_labellers
-from acsfcm.methods.labelling import Labeller
 from acsfcm.methods.model import Model
 from acsfcm.methods.pixel_labeller import pixel_labellers
 from acsfcm.settings import Settings
@@ -48,20 +47,6 @@ def _leading(banks: list[FilterBank]) -> FilterBank:
 
 def _numbers(sample: MarkSample) -> set[int]:
     return {number for number in np.unique(sample.numbers).tolist() if number > _UNMARKED}
-
-
-def _label_view(labeller: Labeller, view: View) -> tuple[NDArray[Any], NDArray[np.float32]]:
-    """Full-size labels and largest memberships, of which only the blocks in view are filled."""
-    picture = labeller.picture
-    labels, largest = np.zeros(picture.shape, np.uint8), np.zeros(picture.shape, np.float32)
-    for window in labeller.windows("largest"):
-        if all(
-            block.start < seen.stop and seen.start < block.stop
-            for block, seen in zip(window, view.window, strict=True)
-        ):
-            found, shape = labeller.assign(window, "largest"), labels[window].shape
-            labels[window], largest[window] = found.labels.reshape(shape), found.memberships.reshape(shape)
-    return labels if picture.valid is None else labels * picture.valid, largest
 
 
 def _planes(
@@ -170,7 +155,7 @@ class Teaching:
                 if model.deep
                 else pixel_labellers(model, picture.image)
             )
-            labels, largest = _label_view(labeller, view)
+            labels, largest = label_view(labeller, view, "largest")
             planes = _planes(
                 apply_steps(question.marks.steps, labels, ids), largest, view.taken, ids, question.unsure
             )
