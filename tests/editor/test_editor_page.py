@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from browsers import PHONE, chromium, colour_at, firefox, on_screen, tab, touch
+from click.testing import CliRunner
 from editing import (
     BALL,
     BRICK,
@@ -23,6 +24,8 @@ from editing import (
     shown_plane,
 )
 from PIL import Image
+
+from acsfcm.cli import cli
 
 MARKUP = "<img src=x onerror=alert(1)> '$x' #?%&"
 
@@ -179,6 +182,27 @@ def test_classes_are_taught_across_a_folder_and_applied_to_all(browser, tmp_path
         page.wait_for_selector("#images button:has-text('marked') >> nth=1")
         page.keyboard.type("D.PNG\n")
         assert "d.png" in page.text_content("#message.bad")
+
+
+def test_a_mask_from_batch_is_corrected_and_then_measured_by_batch(browser, tmp_path, out):
+    folder = draw_scene(tmp_path / "photos/a.png").parent
+    command = ["batch", str(folder), "-k", "4", "-o", str(out), "--json"]
+    CliRunner().invoke(cli, command)
+    found = read(out / "a_mask.png")
+    with editor(folder, out, "-k", 4) as running, tab(browser, running.address) as page:
+        settle(page)
+        assert (shown_plane(page, "labels") == found).all()
+        page.keyboard.press(str(at(found, IN_BALL)))
+        drag(page, IN_SKY, IN_GRASS)
+        page.click("#export")
+        page.click("#export-run")
+        page.wait_for_selector("#export-log")
+        shown = shown_plane(page, "labels")
+    [row] = json.loads(CliRunner().invoke(cli, command).stdout)["images"]
+    assert (read(out / "a_mask.png") == shown).all()
+    assert at(shown, IN_SKY) == at(found, IN_BALL)
+    assert row["edited"]
+    assert [label["pixels"] for label in row["labels"]] == np.bincount(shown.ravel())[1:].tolist()
 
 
 def test_a_failed_save_is_shown_and_a_killed_server_loses_nothing(browser, photo, out):

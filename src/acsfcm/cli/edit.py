@@ -11,18 +11,24 @@ import click
 
 from acsfcm.cli.common import output_option, warn
 from acsfcm.cli.options import flag_for
-from acsfcm.settings import READING_OPTIONS, Settings
+from acsfcm.settings import OPTIONS, READING_OPTIONS, Settings
 from acsfcm.text import printable
 
 _EXAMPLES = """\b
 Examples:
   acsfcm edit photo.jpg            click on the subject, and cut it out
   acsfcm edit field -o results     paint classes, and apply them to a folder
+  acsfcm edit slides -k 3          correct the masks that batch -k 3 gives
 """
+_CLASS_OPTIONS = [
+    name
+    for name, option in OPTIONS.items()
+    if option.only == "classes" and name not in ("examples", "unmarked")
+]
 
 
 def _image_options(command: Callable[..., None]) -> Callable[..., None]:
-    for name in reversed(["deep", "deep_model", *READING_OPTIONS, "threads"]):
+    for name in reversed([*_CLASS_OPTIONS, "deep", "deep_model", *READING_OPTIONS, "threads"]):
         command = flag_for(name)(command)
     return command
 
@@ -36,7 +42,8 @@ def _image_options(command: Callable[..., None]) -> Callable[..., None]:
 def edit(source: Path, output: Path, port: int | None, no_browser: bool, **options: Any) -> None:
     """Open a local page on which to cut out a subject, teach classes, or merge and name regions.
 
-    Marks are saved as they are made, and the same command takes them up again.
+    Marks are saved as they are made, and the same command takes them up again. With -k or --model,
+    the classes are those of that option, and are corrected rather than taught.
     """
     Settings(**options)  # a wrong option fails here, not on the page
     from acsfcm.editor.project import Project

@@ -1,6 +1,6 @@
 """Ask the library for the result of some marks, and hand the page its planes at the screen's size."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from acsfcm.editor.marks import BACKGROUND, SUBJECT, Marks
 from acsfcm.editor.pictures import Picture, View
 from acsfcm.io.palette import hex_code, label_colours
-from acsfcm.methods.corrections import apply_steps
+from acsfcm.methods.corrections import Outcome, apply_steps
 from acsfcm.methods.labelling import Labeller, Memberships
 from acsfcm.methods.subject import find_subject, preview_subject
 from acsfcm.settings import Settings
@@ -78,6 +78,31 @@ def regions(picture: Picture, question: Question) -> Answer:
         "notes": result.findings.notes,
     }
     return Answer({"labels": labels}, view.box(labels.shape), facts)
+
+
+def class_answer(
+    outcome: Outcome, largest: NDArray[Any] | None, ids: list[int], view: View, is_thinned: bool = False
+) -> Answer:
+    """The page knows classes by their `ids`. Arrays that are not `is_thinned` to the view are of full size."""
+    taken = np.s_[:, :] if is_thinned else view.taken
+    labels = np.array([0, *ids], outcome.labels.dtype)[outcome.labels[taken]]
+    planes = {"labels": labels}
+    if largest is not None:
+        planes["unsure"] = as_bytes(1 - largest[taken]) * (labels > 0) * ~outcome.is_painted[taken]
+    areas = np.bincount(labels.ravel(), minlength=ids[-1] + 1)[ids]
+    shares = dict(zip(ids, (areas / max(areas.sum(), 1)).tolist(), strict=True))
+    return Answer(planes, view.box(labels.shape), {"colours": colours(ids[-1]), "shares": shares})
+
+
+def given_classes(picture: Picture, question: Question) -> Answer:
+    result = picture.cut(Settings(**question.options))
+    view = question.view or picture.view({"step": step_for(picture.image.shape, _SIDE)})
+    largest = label_view(result.pages[0].labeller, view, "largest")[1] if question.unsure else None
+    ids = list(range(1, result.count + 1))
+    answer = class_answer(apply_steps(question.marks.steps, result.labels, ids), largest, ids, view)
+    names = result.findings.names
+    classes = [{"number": label, "name": names.get(label) or f"Class {label}"} for label in ids]
+    return replace(answer, facts=answer.facts | {"classes": classes, "notes": result.findings.notes})
 
 
 def subject(picture: Picture, question: Question) -> Answer:

@@ -82,14 +82,15 @@ def _segment(project: Project, image: Found, mode: str, wishes: Wishes, classes:
 def _batch(project: Project, wishes: Wishes) -> Arguments:
     options = project.options_for("classes", project.settings["deep"]["classes"])
     corrections = project.corrections_folder("classes")
-    options["examples"] = project.examples
+    if not project.has_given_classes:
+        options["examples"] = project.examples
     options["corrections"] = corrections if any(corrections.rglob("*.json")) else None
     return ["batch", _text(project.source), *_flags(options), *_saving("classes", wishes, project.output)]
 
 
 def uses_saved_model(project: Project, mode: str, wishes: Wishes) -> bool:
     """One image of a folder is labelled by the classes of all the marks, which `segment` takes as a model."""
-    return mode == "classes" and project.is_folder and not wishes.all
+    return mode == "classes" and project.is_folder and not wishes.all and not project.has_given_classes
 
 
 def commands(project: Project, image: Found, mode: str, wishes: Wishes) -> list[Arguments]:
@@ -98,6 +99,8 @@ def commands(project: Project, image: Found, mode: str, wishes: Wishes) -> list[
         if not images:
             raise AcsfcmError("No image has marks yet.")
         return [_segment(project, each, mode, wishes, {}) for each in images]
+    if project.has_given_classes:
+        return [_batch(project, wishes) if wishes.all else _segment(project, image, mode, wishes, {})]
     if not any(project.examples.rglob("*.png")):
         raise AcsfcmError("There is nothing to learn from yet.")
     if uses_saved_model(project, mode, wishes):

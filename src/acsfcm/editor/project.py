@@ -23,7 +23,7 @@ from acsfcm.io.manifest import OutputManifest, Writer, check_folder, real_path
 from acsfcm.io.palette import label_colours
 from acsfcm.jobs.naming import output_stems
 from acsfcm.methods.corrections import corrections_json
-from acsfcm.settings import Settings
+from acsfcm.settings import OPTIONS, Settings
 
 MODES = ("subject", "classes", "regions")
 MOST_CLASSES = 254
@@ -79,7 +79,9 @@ class Project:
 
     def __init__(self, source: Path, output: Path, options: dict[str, Any]) -> None:
         self.source, self.output, self.is_folder = source, output, source.is_dir()
-        self.options = {name: value for name, value in options.items() if name != "deep"}
+        self._options = {name: value for name, value in options.items() if name != "deep"}
+        self.has_given_classes = Settings(**self._options).wants_classes
+        """Options such as -k decide the classes, so there is nothing to teach."""
         if not source.exists():
             raise AcsfcmError(f"{source}: there is no such file or folder.")
         check_folder(output)
@@ -92,7 +94,9 @@ class Project:
         self._places = {image: place for place, image in enumerate(found)}
         self._marks: dict[str, dict[Found, Marks]] = {}
         self._lock = threading.Lock()
-        self.folder = output / MARKS / Path(os.path.abspath(source)).name.replace(".", "-")  # noqa: PTH100
+        name = real_path(source).name.replace(".", "-")
+        # Given classes are numbered in their own way, so overrides of taught ones would mean something else.
+        self.folder = output / MARKS / (f"{name}-given" if self.has_given_classes else name)
         self.examples = self.folder / "examples"
         self.id = hashlib.sha256(os.fsencode(f"{real_path(source)} {real_path(self.folder)}")).hexdigest()[
             :16
@@ -108,7 +112,7 @@ class Project:
         if earlier.exists() and not earlier.samefile(self.source):
             raise AcsfcmError(f"{self.folder} holds the marks of {earlier}. Choose another folder with -o.")
         return {
-            "mode": "classes" if self.is_folder else "subject",
+            "mode": "classes" if self.is_folder or self.has_given_classes else "subject",
             "deep": {mode: mode == "subject" for mode in MODES},
             "classes": [{"number": number, "name": f"Class {number}"} for number in (1, 2)],
         } | stored
@@ -140,13 +144,15 @@ class Project:
 
     def options_for(self, mode: str, deep: bool) -> dict[str, Any]:
         """Keywords of `segment`, apart from the marks."""
-        options = self.options | ({"subject": True} if mode == "subject" else {})
+        options = {name: value for name, value in self._options.items() if OPTIONS[name].only in (None, mode)}
+        if mode == "subject":
+            options["subject"] = True
         if deep != (mode == "subject"):
             options["deep"] = deep
-        return options if deep else options | {"deep_model": None}
+        return options if deep or options.get("model") else options | {"deep_model": None}
 
     def reading_settings(self) -> Settings:
-        return Settings(**self.options)
+        return Settings(**self._options)
 
     def path_of(self, image: Found) -> Path:
         return self.source / image.name if self.is_folder else self.source
@@ -198,7 +204,7 @@ class Project:
         """Write the sheet together with the files that the command line takes. `raster` holds its strokes."""
         marks = Marks.parse(mode, sheet.marks)
         corrections = marks.corrections
-        text = corrections_json(corrections, shape).encode()
+        text = corrections_json(corrections, shape, mode == "classes" and not self.has_given_classes).encode()
         files: dict[Path, Writer | None] = {
             self._sheet_path(image, mode): partial(_write_json, asdict(sheet)),
             self.corrections_path(image, mode): (lambda path: path.write_bytes(text))

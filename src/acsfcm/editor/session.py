@@ -42,6 +42,7 @@ class Session:
         return {
             "id": project.id,
             "isFolder": project.is_folder,
+            "hasGivenClasses": project.has_given_classes,
             "images": list(project.images),
             "output": str(project.output.absolute()),
             "colours": answers.colours(MOST_CLASSES),
@@ -93,9 +94,10 @@ class Session:
             bool(body.get("exact")),
             bool(body.get("unsure")),
         )
-        if call.mode == "classes":
+        if call.mode == "classes" and not self.project.has_given_classes:
             return self._teaching.answer(call.image, picture, question).to_json()
-        return (answers.subject if call.mode == "subject" else answers.regions)(picture, question).to_json()
+        find = {"subject": answers.subject, "classes": answers.given_classes, "regions": answers.regions}
+        return find[call.mode](picture, question).to_json()
 
     def commands(self, call: Call) -> list[str]:
         return list(map(shown, commands(self.project, call.image, call.mode, Wishes(**call.body))))

@@ -2,19 +2,18 @@
 
 import threading
 from collections.abc import Hashable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.batch.finding import Found
-from acsfcm.editor.answers import Answer, Question, as_bytes, colours, label_view
+from acsfcm.editor.answers import Answer, Question, class_answer, label_view
 from acsfcm.editor.marks import UNMARKED, Dab, Marks
 from acsfcm.editor.pictures import Picture, Pictures
 from acsfcm.editor.project import Project
 from acsfcm.features.filter_bank import FilterBank
-from acsfcm.methods.corrections import Outcome, apply_steps
+from acsfcm.methods.corrections import apply_steps
 from acsfcm.methods.examples import MarkSample, Preview, fit_examples, sample_marks, taught_labellers
 from acsfcm.methods.model import Model
 from acsfcm.methods.pixel_labeller import pixel_labellers
@@ -47,19 +46,6 @@ def _leading(banks: list[FilterBank]) -> FilterBank:
 
 def _numbers(sample: MarkSample) -> set[int]:
     return {number for number in np.unique(sample.numbers).tolist() if number > _UNMARKED}
-
-
-def _planes(
-    outcome: Outcome, largest: NDArray[Any], taken: Any, ids: list[int], unsure: bool
-) -> dict[str, NDArray[Any]]:
-    """The page knows classes by their numbers in the marks."""
-    labels = np.array([0, *ids], np.uint8)[outcome.labels[taken]]
-    if not unsure:
-        return {"labels": labels}
-    return {
-        "labels": labels,
-        "unsure": as_bytes(1 - largest[taken]) * (labels > 0) * ~outcome.is_painted[taken],
-    }
 
 
 class Teaching:
@@ -149,6 +135,7 @@ class Teaching:
         exact = self._exact_model(samples, settings) if question.exact else self._known_model(samples)
         model = exact or self._rough_model(samples, settings)
 
+        steps = question.marks.steps
         if view := question.view:
             [labeller] = (
                 taught_labellers(picture.analysis, model)
@@ -156,22 +143,15 @@ class Teaching:
                 else pixel_labellers(model, picture.image)
             )
             labels, largest = label_view(labeller, view, "largest")
-            planes = _planes(
-                apply_steps(question.marks.steps, labels, ids), largest, view.taken, ids, question.unsure
+            return class_answer(
+                apply_steps(steps, labels, ids), largest if question.unsure else None, ids, view
             )
-            return Answer(planes, view.box(planes["labels"].shape))
         labels, largest = preview.assign(model)
-        outcome = apply_steps(question.marks.steps, labels, ids, 1 / preview.step)
-        planes = _planes(outcome, largest, np.s_[:, :], ids, question.unsure)
-        areas = np.bincount(outcome.labels.ravel(), minlength=len(ids) + 1)[1:]
-        facts = {
-            "isRough": not exact,
-            "marked": ids,
-            "colours": colours(ids[-1]),
-            "shares": dict(zip(ids, (areas / max(areas.sum(), 1)).tolist(), strict=True)),
-            "notes": exact.taught.notes if exact and exact.taught else (),
-        }
-        return Answer(planes, picture.view({"step": preview.step}).box(labels.shape), facts)
+        outcome = apply_steps(steps, labels, ids, 1 / preview.step)
+        whole = picture.view({"step": preview.step})
+        answer = class_answer(outcome, largest if question.unsure else None, ids, whole, is_thinned=True)
+        notes = exact.taught.notes if exact and exact.taught else ()
+        return replace(answer, facts=answer.facts | {"isRough": not exact, "marked": ids, "notes": notes})
 
 
 def _raster(picture: Picture, dabs: list[Dab]) -> NDArray[np.uint8]:

@@ -23,7 +23,7 @@ FORMAT, VERSION = "acsfcm-corrections", 1
 class Paint(NamedTuple):
     stroke: Stroke
     label: int | None
-    """A learned class has its number in the examples. None extends the region where the stroke starts."""
+    """None extends the region where the stroke starts."""
 
 
 class Erase(NamedTuple):
@@ -64,15 +64,22 @@ def step_from_json(data: dict[str, Any]) -> Step:
     raise ValueError("a step is not a whole paint, erase, merge or name")
 
 
-def corrections_json(steps: list[dict[str, Any]], shape: tuple[int, ...]) -> str:
+class Corrections(NamedTuple):
+    steps: list[Step]
+    uses_example_ids: bool
+    """Strokes name classes as the examples number them, which holds when a class is added before them."""
+
+
+def corrections_json(
+    steps: list[dict[str, Any]], shape: tuple[int, ...], uses_example_ids: bool = False
+) -> str:
     height, width = shape
-    return json.dumps(
-        {"format": FORMAT, "version": VERSION, "width": width, "height": height, "steps": steps}
-    )
+    header = {"format": FORMAT, "version": VERSION, "width": width, "height": height}
+    return json.dumps(header | {"uses_example_ids": uses_example_ids, "steps": steps})
 
 
-def read_corrections(path: Path, shape: tuple[int, ...]) -> list[Step]:
-    """The steps in a file, which must have been made for a picture of this shape."""
+def read_corrections(path: Path, shape: tuple[int, ...]) -> Corrections:
+    """The file must have been made for a picture of this shape."""
     try:
         data = json.loads(path.read_bytes())
         if (data["format"], data["version"]) != (FORMAT, VERSION):
@@ -85,7 +92,7 @@ def read_corrections(path: Path, shape: tuple[int, ...]) -> list[Step]:
     if made_for != shape:
         sizes = ["×".join(map(str, size[::-1])) for size in (made_for, shape)]
         raise AcsfcmError(f"{path} corrects a picture of {sizes[0]}, and this one is {sizes[1]}.")
-    return steps
+    return Corrections(steps, bool(data.get("uses_example_ids")))
 
 
 class Outcome(NamedTuple):
@@ -205,14 +212,20 @@ def corrected(result: Segmentation, corrections: Any) -> Segmentation:
     if len(result.pages) > 1:
         raise UsageError("--corrections is for a single picture, not for a stack or a volume.")
     [page] = result.pages
-    if not (steps := read_corrections(Path(corrections), page.labels.shape)):
+    steps, uses_example_ids = read_corrections(Path(corrections), page.labels.shape)
+    if not steps:
         return result
     are_regions = result.findings.kind == "regions"
     if any(_is_for_regions(step) != are_regions for step in steps if not isinstance(step, Erase)):
         made_for = "classes or a subject" if are_regions else "regions"
         raise AcsfcmError(f"{corrections} holds corrections of {made_for}, and this result is another kind.")
-    taught = result.model.taught if result.model else None
-    ids = list(taught.ids.values()) if taught else range(1, result.count + 1)
+    ids = list(range(1, result.count + 1))
+    if uses_example_ids:
+        if not (result.model and result.model.taught):
+            raise AcsfcmError(
+                f"{corrections} corrects classes that were taught: add --examples or their --model."
+            )
+        ids = [result.model.taught.ids.get(label, -1) for label in ids]
     labels, is_painted, merged_into, names = apply_steps(steps, page.labels, ids)
     if not are_regions:
         return _overridden(result, [_Overridden(page.labeller, labels, is_painted, result.count)])

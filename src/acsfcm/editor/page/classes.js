@@ -1,7 +1,7 @@
 // The list of classes.
 
 import { byId, element, percent } from "web/elements.js";
-import { changeSettings, onUpdate, project, settings, state, update } from "./state.js";
+import { changeSettings, listedClasses, markColour, onUpdate, project, settings, state, update } from "./state.js";
 
 let listed = null;
 
@@ -25,8 +25,8 @@ function rename(number, input) {
 function row({ number, name }, place) {
   const choose = () => update({ label: number });
   const pick = element("button.pick", { ariaLabel: `Paint ${name}`, title: `Paint ${name}`, onclick: choose }, `${place + 1}`);
-  pick.style.background = project.colours[number];
-  const input = element("input", { type: "text", defaultValue: name, ariaLabel: `Name of class ${place + 1}`, maxLength: 200, onfocus: choose });
+  pick.style.background = markColour(number);
+  const input = element("input", { type: "text", defaultValue: name, ariaLabel: `Name of class ${place + 1}`, maxLength: 200, readOnly: project.hasGivenClasses, onfocus: choose });
   input.onchange = () => rename(number, input);
   input.onkeydown = ({ key }) => {
     if (key === "Escape") input.value = input.defaultValue;
@@ -39,26 +39,27 @@ function row({ number, name }, place) {
 
 function render() {
   if (state.mode !== "classes") return;
-  const isListed = (number) => settings.classes.some((entry) => entry.number === number);
+  const classes = listedClasses();
+  const isListed = (number) => classes.some((entry) => entry.number === number);
   // Undo can bring back the strokes of a class that was removed.
   const lost = state.sheet?.marks.find((mark) => mark.label && !isListed(mark.label));
-  if (lost) return changeSettings({ classes: withClass(settings.classes, lost.label) });
-  if (!isListed(state.label)) return update({ label: settings.classes[0].number });
+  if (lost && !project.hasGivenClasses) return changeSettings({ classes: withClass(settings.classes, lost.label) });
+  if (classes.length && !isListed(state.label)) return update({ label: classes[0].number });
 
   // Rows are kept while only their names change, so that the focus stays where the user put it.
-  const numbers = settings.classes.map((entry) => entry.number).join();
-  if (listed !== numbers) byId("classes").replaceChildren(...settings.classes.map(row));
+  const numbers = classes.map((entry) => entry.number).join();
+  if (listed !== numbers) byId("classes").replaceChildren(...classes.map(row));
   listed = numbers;
-  settings.classes.forEach(({ number, name }, place) => {
+  classes.forEach(({ number, name }, place) => {
     const [pick, input, share, cross] = byId("classes").children[place].children;
     const found = state.answer?.shares?.[number];
     const isUnused = state.answer?.marked?.includes(number) === false && !state.sheet.marks.some((mark) => mark.do === "paint" && mark.label === number);
     Object.assign(pick, { ariaPressed: number === state.label, ariaLabel: `Paint ${name}`, title: `Paint ${name}` });
     input.defaultValue = name;
     share.textContent = found === undefined ? "" : percent(found);
-    cross.hidden = !isUnused || settings.classes.length <= 2;
+    cross.hidden = !isUnused || classes.length <= 2;
   });
-  byId("add-class").hidden = settings.classes.length >= project.colours.length - 1;
+  byId("add-class").hidden = project.hasGivenClasses || classes.length >= project.colours.length - 1;
 }
 
 byId("add-class").onclick = () => {

@@ -2,7 +2,7 @@
 
 import { byId, choose, element, onChoice } from "web/elements.js";
 import { request } from "./server.js";
-import { aboutImage, project, saver, settings, state } from "./state.js";
+import { aboutImage, listedClasses, project, saver, state } from "./state.js";
 
 const MILLISECONDS_BETWEEN_LOOKS = 250;
 const dialog = byId("exporting");
@@ -53,10 +53,13 @@ export async function openExport(wantedScope) {
     byId("outputs").replaceChildren(...project.outputs.filter((output) => output.kinds.includes(state.mode)).map(box));
   }
   dialog.dataset.shows = state.mode;
-  const names = { subject: ["subject"], classes: settings.classes.map((entry) => entry.name), regions: [] }[state.mode];
+  const classes = { subject: [{ number: 1, name: "subject" }], classes: listedClasses(), regions: [] }[state.mode];
   const counted = form.elements.objects.value;
-  form.elements.objects.replaceChildren(new Option("nothing", ""), ...names.map((name) => new Option(name, name, false, name === counted)));
-  byId("objects-row").hidden = !names.length;
+  // Taught classes are labelled in order, passing over those without strokes.
+  const labelled = classes.filter(({ number }) => state.answer?.marked?.includes(number) ?? true);
+  const options = labelled.map(({ name }, place) => new Option(name, place + 1, false, `${place + 1}` === counted));
+  form.elements.objects.replaceChildren(new Option("nothing", ""), ...options);
+  byId("objects-row").hidden = !options.length;
   byId("scope").hidden = !project.isFolder;
   byId("scope").lastElementChild.textContent = state.mode === "classes" ? `All ${project.images.length.toLocaleString()} images` : "Every image with marks";
   byId("destination").textContent = `Writes to ${project.output}`;

@@ -9,7 +9,7 @@ import { openExport, resumeExport, showCommands } from "./export.js";
 import { setUpPicker } from "./picker.js";
 import { Sheet } from "./saving.js";
 import { request } from "./server.js";
-import { MODES, aboutImage, changeMarks, changeSettings, lastMark, onUpdate, project, saver, settings, state, update } from "./state.js";
+import { MODES, aboutImage, changeMarks, changeSettings, lastMark, listedClasses, onUpdate, project, saver, settings, state, update } from "./state.js";
 import { HINTS, click, grab } from "./tools.js";
 
 const TOOL_KEYS = { a: "select", b: "brush", o: "override", e: "eraser", m: "merge", n: "name", h: "move" };
@@ -131,6 +131,7 @@ function render() {
   const message = problem ?? answer?.prompt ?? (state.picked && "Now click the region to join to it.");
   Object.assign(byId("message"), { hidden: !message, textContent: message, className: problem ? "floating bad" : "floating" });
 
+  byId("busy").textContent = answer ? "Working…" : "Analysing the picture…";
   viewer.canvas.style.cursor = { move: "grab", merge: "pointer", name: "text" }[tool] ?? "crosshair";
   if (!isAnswered()) viewer.canvas.ariaBusy = true;
   viewer.redraw();
@@ -144,7 +145,7 @@ function keyAction({ key, ctrlKey, metaKey, shiftKey, altKey }) {
     return { z: () => timeTravel(shiftKey ? "redo" : "undo"), y: () => timeTravel("redo"), s: () => openExport("one") }[letter];
   }
   if (state.draft || (altKey && key.startsWith("Arrow"))) return null;
-  const labels = { subject: [1, 2], classes: settings.classes.map((entry) => entry.number), regions: [] }[state.mode];
+  const labels = { subject: [1, 2], classes: listedClasses().map((entry) => entry.number), regions: [] }[state.mode];
   const looks = Object.keys(MODES[state.mode].looks);
   const resize = (factor) => update({ brush: Math.min(Math.max(state.brush * factor, byId("size").min), byId("size").max) });
   const refine = (steps) => {

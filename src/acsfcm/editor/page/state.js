@@ -14,7 +14,7 @@ export const MODES = {
     looks: { faded: "Faded", cutout: "Cut-out", photo: "Photo" },
   },
   classes: {
-    tools: ["brush", "override", "eraser", "move"],
+    tools: [...(project.hasGivenClasses ? [] : ["brush"]), "override", "eraser", "move"],
     looks: { overlay: "Overlay", unsure: "Unsure", photo: "Photo" },
   },
   regions: {
@@ -53,6 +53,9 @@ export function changeSettings(changes) {
   update();
 }
 
+/** The classes that are being taught, or else those that the command line's options gave. */
+export const listedClasses = () => (project.hasGivenClasses ? (state.answer?.classes ?? []) : settings.classes);
+
 export function changeMarks(marks) {
   state.sheet.change(marks);
   update({ draft: null });
@@ -63,4 +66,4 @@ export const lastMark = (kind) => state.sheet?.marks.findLast((mark) => mark.do 
 export const aboutImage = (path, more = {}) => `${path}?${new URLSearchParams({ image: project.images[state.index], ...more })}`;
 
 const SIDE_COLOURS = { 1: "#1fbf62", 2: "#f0434f" };
-export const markColour = (label) => (state.mode === "subject" ? SIDE_COLOURS : project.colours)[label] ?? "#ffffff";
+export const markColour = (label) => (state.mode === "subject" ? SIDE_COLOURS : project.colours)[label] ?? state.answer?.colours?.[label] ?? "#ffffff";
