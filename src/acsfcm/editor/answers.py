@@ -11,7 +11,6 @@ from acsfcm.editor.pictures import Picture, View
 from acsfcm.io.palette import hex_code, label_colours
 from acsfcm.methods.corrections import Outcome, apply_steps
 from acsfcm.methods.labelling import Labeller, Memberships
-from acsfcm.methods.subject import find_subject, preview_subject
 from acsfcm.settings import Settings
 from acsfcm.web.pictures import encoded_plane, step_for
 
@@ -83,7 +82,7 @@ def regions(picture: Picture, question: Question) -> Answer:
 def class_answer(
     outcome: Outcome, largest: NDArray[Any] | None, ids: list[int], view: View, is_thinned: bool = False
 ) -> Answer:
-    """The page knows classes by their `ids`. Arrays that are not `is_thinned` to the view are of full size."""
+    """The page knows classes by their `ids`. The arrays are of full size, unless `is_thinned`."""
     taken = np.s_[:, :] if is_thinned else view.taken
     labels = np.array([0, *ids], outcome.labels.dtype)[outcome.labels[taken]]
     planes = {"labels": labels}
@@ -106,6 +105,8 @@ def given_classes(picture: Picture, question: Question) -> Answer:
 
 
 def subject(picture: Picture, question: Question) -> Answer:
+    from acsfcm.methods.subject import find_subject, preview_subject
+
     marks, view, (height, width) = question.marks, question.view, picture.image.shape
     trimap = picture.painters["subject"].paint(marks.dabs)
     settings = Settings(**question.options | marks.options, trimap=trimap)
