@@ -199,7 +199,7 @@ def _keep(mask: Any, pages: da.Array, settings: Settings) -> da.Array:
         raise AcsfcmError(
             f"mask: its shape is {mask.shape}, but the image's height and width are {tuple(shape)}"
         )
-    rule = window_rule(np.vstack(np.array(block.compute(), ndmin=3)) for block in mask.blocks.ravel())
+    rule = window_rule(block.compute().reshape(-1, block.shape[-1]) for block in mask.blocks.ravel())
     spread = da.broadcast_to(mask, (count, *shape))[..., None].rechunk(chunks)
     return spread.map_blocks(
         lambda block: rule(block[0, :, :, 0])[None, :, :, None], meta=np.empty((0, 0, 0, 0), bool)

@@ -71,15 +71,27 @@ def two_colours(size=24):
     return picture
 
 
-def test_a_class_that_one_image_in_many_has_is_found(tmp_path):
+@pytest.mark.parametrize("k", [3, "auto"])
+def test_a_class_that_one_image_in_many_has_is_found(tmp_path, k):
     (tmp_path / "in").mkdir()
     for number in range(240):
         picture = two_colours()
         if number == 131:
-            picture[:12] = 30, 220, 220
+            picture[:1] = 30, 220, 220  # too little for the lowest J
         Image.fromarray(picture).save(tmp_path / f"in/{number:03}.png")
-    batch(tmp_path / "in", tmp_path / "out", "-k", 3, "--shared", "--save", "mask", "--jobs", 1)
+    batch(tmp_path / "in", tmp_path / "out", "-k", k, "--shared", "--save", "mask", "--jobs", 1)
     assert len(np.unique(Image.open(tmp_path / "out/131_mask.png"))) == 3
+
+
+def test_one_odd_image_does_not_merge_two_real_classes(tmp_path):
+    (tmp_path / "in").mkdir()
+    for number in range(300):
+        picture = np.random.default_rng(number).integers(20, 23, (24, 24)).astype(np.uint8)
+        picture[:, 12:] += 12
+        picture[:3, : 3 * (number == 7)] = 250
+        Image.fromarray(picture).save(tmp_path / f"in/{number:03}.png")
+    batch(tmp_path / "in", tmp_path / "out", *SHARED, "--save", "mask", "--jobs", 1)
+    assert np.array(Image.open(tmp_path / "out/000_mask.png"))[0].tolist() == [1] * 12 + [2] * 12
 
 
 def test_a_speck_gets_the_class_that_is_to_spare(tmp_path):

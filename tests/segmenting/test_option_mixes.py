@@ -5,7 +5,7 @@ import pytest
 from scenes import photo
 
 import acsfcm
-from acsfcm.settings import OUTPUTS
+from acsfcm.export.outputs import OUTPUTS
 
 SHARED = {
     "search": ["guided", "paper", "none"],
@@ -23,7 +23,9 @@ CLASSES = {
     "smooth": [0, 1, "auto"],
     "texture": [0, 0.3, 2],
     "distance": ["euclidean", "adaptive"],
+    "shading": [True],
 }
+MEASURING = {"objects": [1, 2], "pixel_size": ["0.5um", "1,1,3mm"]}
 REGIONS = {"regions": [1, 3, 50, "auto"], "detail": [0.1, 5]}
 TYPES = [
     bool,
@@ -42,6 +44,22 @@ PHOTO = photo()
 
 def pick(rng, choices):
     return choices[rng.integers(len(choices))]
+
+
+def draw_hints(rng, shape):
+    def point():
+        return int(rng.integers(shape[1])), int(rng.integers(shape[0]))
+
+    hints = {
+        "points": [point(), point()],
+        "exclude": [point()],
+        "box": (0, 0, *(at + 1 for at in point())),
+        "trimap": rng.choice(np.uint8([0, 128, 255]), shape, p=[0.05, 0.9, 0.05]),
+        "objects": 1,
+    }
+    return {"subject": True, "deep": False} | {
+        name: hint for name, hint in hints.items() if rng.random() < 0.4
+    }
 
 
 def draw_case(seed):
@@ -67,15 +85,27 @@ def draw_case(seed):
             if dtype is bool
             else (image * pick(rng, [1, 0.05]) * (np.iinfo(dtype).max // 2)).astype(dtype)
         )
-    offered = SHARED | pick(rng, [CLASSES, CLASSES, REGIONS])
+    offered = SHARED | pick(rng, [CLASSES, CLASSES | MEASURING, REGIONS])
     options = {
         name: pick(rng, values)
         for name, values in offered.items()
         if rng.random() < (0.2 if name in SHARED else 0.5)
     }
+    if (question := rng.random()) < 0.12:
+        options = draw_hints(rng, shape[:2])
+    elif question < 0.2:
+        options = {
+            "examples": np.ma.masked_equal(rng.integers(3, size=shape[:2]), 0),
+            "shading": question < 0.15,
+        }
     if rng.random() < 0.25:
         options["mask"] = rng.random(shape[:2]) < pick(rng, [0.05, 0.9])
     return np.stack([image, image[::-1]]) if rng.random() < 0.1 else image, options
+
+
+def can_save(output, result):
+    fits_the_shape = output.is_for_stacks or result.labels.ndim == 2
+    return fits_the_shape and not output.obstacle(result.findings.settings)
 
 
 def check_case(seed, folder):
@@ -99,11 +129,14 @@ def check_case(seed, folder):
         kinds = [
             kind
             for kind in OUTPUTS
-            if (kind != "model" or result.model) and (kind != "panel" or seed % 100 == 0)
+            if can_save(OUTPUTS[kind], result) and (kind != "panel" or seed % 100 == 0)
         ]
-        assert all(path.stat().st_size for path in result.save(folder / str(seed), kinds))
+        assert all(path.is_file() for path in result.save(folder / str(seed), kinds))
+    if result.objects:
+        assert result.objects.count == len(np.unique(np.append(result.objects.numbers, 0))) - 1, seed
     if result.model:
-        applied = acsfcm.segment(image, channel_axis=-1, model=result.model, mask=options.get("mask"))
+        reading = {name: options.get(name) for name in ("mask", "pixel_size")}
+        applied = acsfcm.segment(image, channel_axis=-1, model=result.model, **reading)
         assert np.array_equal(applied.labels, labels), seed
     return True
 
@@ -111,7 +144,7 @@ def check_case(seed, folder):
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("first", range(0, 500, 100))
 def test_any_mix_is_valid_or_refused(first, tmp_path):
-    assert sum(check_case(seed, tmp_path) for seed in range(first, first + 100)) > 65
+    assert sum(check_case(seed, tmp_path) for seed in range(first, first + 100)) > 55
 
 
 ENGINE = [

@@ -234,6 +234,3 @@ def neighbourhoods(image: Image, budget: int) -> tuple[Indices, NDArray[Any], fl
     values, is_valid, _ = _gather(image, list(centres[..., None] + offsets))
     is_whole = is_valid.all(axis=1)
     return centres[:, is_whole], values[is_whole], population / max(len(flat), 1)
-
-
-Excerpt = PixelSample  # TEMPORARY

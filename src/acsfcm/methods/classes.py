@@ -12,6 +12,7 @@ from acsfcm.engine.condense import joined
 from acsfcm.engine.count import choose_count
 from acsfcm.engine.fcm import Sample, assign
 from acsfcm.engine.fit import FEW_CENTRES, Fit, Plan, fit_centres
+from acsfcm.engine.rare import with_rare_groups
 from acsfcm.errors import AcsfcmError
 from acsfcm.features.colour import lightness
 from acsfcm.features.deep import DeepBasis
@@ -32,6 +33,7 @@ from acsfcm.settings import Settings
 
 _CHECKED_PIXELS, _CHECKED_TILES = 8192, 64  # to tell an image's range of values
 _FEWEST_PIXELS = 30_000
+_RARE_SHARE = 0.01  # of one image, for a shared class
 _MOST_STRAYS = 256  # from a tile
 
 
@@ -159,6 +161,7 @@ def fit_sample(
     shades: NDArray[Any] | None,
     noise: float = 0.0,
     deep: DeepBasis | None = None,
+    images: int = 1,
 ) -> Fitted:
     """Fit classes and number them dark to light, by the points' `shades` or else by the centres' colours."""
     rng = np.random.default_rng(settings.seed)
@@ -166,6 +169,11 @@ def fit_sample(
         (settings.classes, None) if isinstance(settings.classes, int) else choose_count(sample, noise, rng)
     )
     fit = fit_centres(sample, wanted, plan_of(settings), rng)
+    if images > 1:  # a class that is rare in the folder may be much of one image
+        scaled = Sample.of(sample.points * fit.scales.astype(np.float32)[:, None], sample.weights)
+        least = _RARE_SHARE * float(sample.weights.sum()) / images
+        centres = with_rare_groups(scaled, fit.centres * fit.scales, fit.m, least, bool(evidence), rng)
+        fit = replace(fit, centres=centres / fit.scales)
     count = len(fit.centres)
     if shades is None:
         colours = fit.centres[:, : 1 if extractor.color == "lab" else extractor.colour_count]
@@ -187,14 +195,14 @@ def shades_of(sample: PixelSample, extractor: FeatureExtractor) -> NDArray[np.fl
     return lightness(extractor.levels_for(sample.image).planes(sample.values()), sample.image.is_color)
 
 
-def fit_samples(samples: Sequence[PixelSample], settings: Settings) -> Fitted:
+def fit_samples(samples: Sequence[PixelSample], settings: Settings, images: int = 1) -> Fitted:
     extractor = measure_extractor(samples, settings)
     points = joined([sample_of(sample, extractor, settings.threads) for sample in samples])
     shades = None
     if extractor.color in ("ab", "hsv"):  # their centres do not tell dark from light
         shades = np.concatenate([shades_of(sample, extractor) for sample in samples])
     noise = 0.0 if isinstance(settings.classes, int) else _pixel_noise(extractor, samples)
-    return fit_sample(points, extractor, settings, shades, noise)
+    return fit_sample(points, extractor, settings, shades, noise, images=images)
 
 
 def fit_classes(sampler: Sampler, settings: Settings, most_tiles: int | None = None) -> Fitted:
@@ -209,10 +217,10 @@ def fit_classes(sampler: Sampler, settings: Settings, most_tiles: int | None = N
         share = 0.2 if k <= FEW_CENTRES else 0.45  # on a 481×321 photo, this costs about 0.005% of J
         budget //= 4 if k <= FEW_CENTRES else 1
     drawn = sampler.draw(replace(draw, share=share), budget, most_tiles)
-    fitted = fit_samples(drawn.samples, settings)
+    fitted = fit_samples(drawn.samples, settings, sampler.images)
     if fitted.notes:  # there are classes to spare, so look harder for rare colours
         drawn = sampler.draw(replace(draw, unexplained_by=fitted.model), 8 * budget, sampler.tiles)
-        fitted = fit_samples(drawn.samples, settings)
+        fitted = fit_samples(drawn.samples, settings, sampler.images)
     return replace(fitted, model=replace(fitted.model, shading=bool(settings.shading)), seen=drawn.seen)
 
 

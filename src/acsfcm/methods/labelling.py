@@ -90,9 +90,12 @@ def fill_memberships(
 ) -> None:
     """Write memberships into `out`, of shape (labels or 1, height, width); left-out pixels get 0."""
 
-    def work(window: Window) -> None:
-        block = out[:, window[0], window[1]]
-        block[...] = _assign_valid(labeller, window, which).memberships.reshape(block.shape)
+    # A labeller with soft edges leaves them out of its quick "largest", which is meant for totals.
+    asked: Memberships = "all" if hasattr(labeller, "coverage") else which
 
-    windows = labeller.windows(which)
+    def work(window: Window) -> None:
+        block, shares = out[:, window[0], window[1]], _assign_valid(labeller, window, asked).memberships
+        block[...] = (shares if asked == which else shares.max(axis=0)).reshape(block.shape)
+
+    windows = labeller.windows(asked)
     map_threads(work, windows, _threads_for(windows, threads))

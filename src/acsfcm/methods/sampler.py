@@ -40,6 +40,8 @@ class Sampler:
     gather: Callable[[list[Request]], list[list[Any]]]
     """Reads each request's tile, and gives what its `draw` takes from it."""
     bands: int = 1
+    images: int = 1
+    """How many separate images the tiles make up."""
 
     @classmethod
     def of(cls, parts: Sequence[Image]) -> "Sampler":
