@@ -82,5 +82,10 @@ def learn_for_image(analysis: Analysis, settings: Settings) -> Fitted:
     """From the image's own marks, which `settings.examples` gives."""
     examples, path = settings.examples, analysis.image.path
     if isinstance(examples, str | os.PathLike):
-        (examples,) = find_marks([path.name if path else "image"], Path(examples)).values()
+        try:
+            (examples,) = find_marks([path.name if path else "image"], Path(examples)).values()
+        except AcsfcmError as error:
+            if not Path(examples).is_dir():
+                raise
+            raise AcsfcmError(f"{error} To learn from other images' marks, use batch or acsfcm.learn.") from None
     return learn_classes([analysis], [examples], settings)

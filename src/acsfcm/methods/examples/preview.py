@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 from acsfcm.analysis import Analysis
 from acsfcm.features.filter_bank import Block, FilterBank
 from acsfcm.features.levels import Planes
+from acsfcm.image import Image
 from acsfcm.methods.examples.deep import DeepLabeller, marked_patches
 from acsfcm.methods.examples.sampling import (
     PIXELS_OF_A_CLASS,
     UNMARKED,
     MarkSample,
     draw_marks,
+    image_to_filter,
     relative_places,
 )
 from acsfcm.methods.model import Model
@@ -38,7 +40,10 @@ class Preview:
     def of(cls, analysis: Analysis, bank: FilterBank, settings: Settings, side: int = 1000) -> "Preview":
         """For a single page. The features take one pass at full size, and are kept with the analysis."""
         step = math.ceil(max(analysis.image.shape) / side)
-        strips = analysis.keep(("preview", bank, step), lambda: _thinned_features(analysis, bank, step))
+        strips = analysis.keep(
+            ("preview", bank, step, bool(settings.shading)),
+            lambda: _thinned_features(image_to_filter(analysis, settings), bank, step, settings.threads),
+        )
         return cls(analysis, bank, settings, step, strips)
 
     @property
@@ -99,17 +104,17 @@ class Preview:
         return labels, largest
 
 
-def _thinned_features(analysis: Analysis, bank: FilterBank, step: int) -> list[tuple[slice, Planes]]:
-    height, width = (math.ceil(length / step) for length in analysis.image.shape)
+def _thinned_features(image: Image, bank: FilterBank, step: int, threads: int | None) -> list[tuple[slice, Planes]]:
+    height, width = (math.ceil(length / step) for length in image.shape)
     planes = np.empty((len(bank.names), height, width), np.float32)
 
     def fill(window: Block) -> None:
         rows, columns = window
-        features = bank.features(analysis.image, window).reshape(len(planes), rows.stop - rows.start, -1)
+        features = bank.features(image, window).reshape(len(planes), rows.stop - rows.start, -1)
         kept = features[:, -rows.start % step :: step, -columns.start % step :: step]
         top, left = math.ceil(rows.start / step), math.ceil(columns.start / step)
         planes[:, top : top + kept.shape[1], left : left + kept.shape[2]] = kept
 
-    map_threads(fill, bank.windows(analysis.image), analysis.threads)
+    map_threads(fill, bank.windows(image), threads)
     strips = spans(height, max(_STRIP_PIXELS // width, 1))
     return [(rows, planes[:, rows].reshape(len(planes), -1).copy()) for rows in strips]

@@ -107,11 +107,15 @@ def features_at(
     return features
 
 
+def image_to_filter(analysis: Analysis, settings: Settings) -> Image:
+    return evened(analysis.image, threads=settings.threads) if settings.shading else analysis.image
+
+
 def sample_marks(
     analysis: Analysis, marks: NDArray[Any], bank: FilterBank, settings: Settings, unmarked: int = UNMARKED
 ) -> MarkSample:
     """`marks` holds a class number for each of the image's pixels."""
-    image = evened(analysis.image, threads=settings.threads) if settings.shading else analysis.image
+    image = image_to_filter(analysis, settings)
     parts = image.volumes if bank.dimensions == 3 else image.pages
     by_part = marks.reshape(len(parts), *parts[0].shape)
     used = [index for index, part in enumerate(by_part) if (part != unmarked).any()] or [0]
