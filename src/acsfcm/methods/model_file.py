@@ -1,6 +1,6 @@
 """The saved-model format: JSON that a user can read, and edit to name or merge classes.
 
-Version 2 adds taught classes, shading and features in depth. A model with none of them is saved as version 1.
+Version 2 adds taught classes, shading, inks and features in depth. A model without them is saved as version 1.
 """
 
 import json
@@ -20,6 +20,7 @@ from acsfcm.features.extractor import FeatureExtractor
 from acsfcm.features.filter_bank import MAX_OCTAVES, FilterBank
 from acsfcm.features.levels import Levels
 from acsfcm.features.smoothing import Noise
+from acsfcm.features.unmixing import MAX_INKS, InkExtractor, Inks
 from acsfcm.limits import MAX_BANDS, MAX_CLASSES, MAX_MODEL_MEGABYTES
 from acsfcm.methods.json_fields import field, is_text, items, number, numbers, rows
 from acsfcm.methods.teaching import Appearances, Projection, Recipe, Teaching
@@ -71,10 +72,10 @@ def _teaching_entry(taught: Teaching, feature_names: list[str]) -> dict[str, Any
 
 def text(model: "Model") -> str:
     deep, taught = model.deep, model.taught
-    needs_version_2 = taught or model.shading or model.extractor.dimensions == 3
+    has_new_features = type(model.extractor) is not FeatureExtractor or model.extractor.dimensions == 3
     document: dict[str, Any] = {
         "format": FORMAT,
-        "format_version": 2 if needs_version_2 else 1,
+        "format_version": 2 if has_new_features or model.shading else 1,
         "acsfcm": __version__,
         "help": _ADVICE,
         **({"notes": taught.notes} if taught else {}),
@@ -126,6 +127,13 @@ def _feature_names(extractor: FeatureExtractor, deep: DeepBasis | None) -> list[
     return extractor.names + (deep.names if deep else [])
 
 
+def _inks(inks: Any, bands: int) -> Inks:
+    colours = rows(inks, "colours", bands)
+    if len(colours) > MAX_INKS or (colours != colours.clip(0, 255).round()).any():
+        raise AcsfcmError(f'"inks" must be at most {MAX_INKS} colours of whole numbers from 0 to 255')
+    return Inks(tuple(map(tuple, colours.astype(int).tolist())), number(inks, "tolerance", 0, 255))
+
+
 def _extractor(features: Any, is_taught: bool) -> FeatureExtractor:
     color = OPTIONS["color"].checked('"color"', field(features, "color"))
     bands = number(features, "bands", 1, MAX_BANDS, whole=True)
@@ -138,6 +146,8 @@ def _extractor(features: Any, is_taught: bool) -> FeatureExtractor:
     if is_taught:
         octaves = number(features, "octaves", 1, MAX_OCTAVES, whole=True)
         return FilterBank(color, bands, scale, levels, dimensions=dimensions, octaves=octaves)
+    if "inks" in features:
+        return InkExtractor(color, bands, scale, levels, inks=_inks(features["inks"], bands))
     plain = FeatureExtractor(color, bands, scale, levels, dimensions=dimensions)
     noise = field(features, "noise")
     if noise is not None:

@@ -36,13 +36,12 @@ def learn_classes(analyses: Sequence[Analysis], examples: Sequence[Any], setting
     model = fit_examples(samples, marks.names, settings)
     assert model.taught
     share = sum(sample.weights.sum() for sample in samples) / sum(labels.size for labels in marks.labels)
-    classes = ", ".join(
-        f"{label} is {model.names.get(label) or 'class'} ({number} in the marks)"
-        for label, number in model.taught.ids.items()
-    )
     sources = "1 image" if len(images) == 1 else f"{len(images)} images"
-    learned = f"Learned from {sources}, {share:.1%} marked. Label {classes}."
-    notes = (*marks.notes, learned, *model.taught.notes)
+    notes = (
+        f"Marks: {' '.join(marks.notes)}",
+        f"Learned {model.count} classes from {sources}, with {share:.1%} of the pixels marked.",
+        *model.taught.notes,
+    )
     return Fitted(replace(model, taught=replace(model.taught, notes=notes)), notes)
 
 

@@ -1,0 +1,72 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.ndimage import correlate1d
+
+from acsfcm.features.filter_bank import FilterBank
+from acsfcm.image import Image, Spacing
+
+
+def whole(image):
+    return tuple(slice(0, length) for length in image.shape)
+
+
+def random_image(shape, holes, seed=0):
+    rng = np.random.default_rng(seed)
+    valid = rng.random(shape) > 0.2 if holes else None
+    return Image(rng.integers(0, 256, (*shape, 2), np.uint8), False, valid, depth=shape[0] if shape[2:] else 1)
+
+
+@pytest.mark.parametrize("holes", [False, True])
+@pytest.mark.parametrize("shape", [(70, 45), (1, 9), (3, 1), (9, 14, 11)])
+def test_means_are_normalised_convolutions(shape, holes):
+    image = random_image(shape, holes)
+    bank = FilterBank.for_images([image])
+    features = dict(zip(bank.names, bank.features(image, whole(image)), strict=True))
+    valid = image.valid if holes else np.ones(shape, bool)
+    sums = np.array([image.pixels[..., 1] / 255 * valid, valid])
+    for octave in range(bank.octaves):
+        taps = np.zeros(2 * 2**octave + 1)
+        taps[:: 2**octave] = 1, 2, 1
+        for axis in range(len(shape)):
+            sums = correlate1d(sums, taps, axis + 1, mode="constant")
+        found = features[f"band 2 within {2 ** (octave + 1)}"].reshape(shape)
+        assert np.allclose(found[valid], sums[0][valid] / sums[1][valid], atol=1e-5)
+
+
+def test_edges_are_the_root_of_the_gradient():
+    image = random_image((20, 30), holes=False)
+    bank = FilterBank.for_images([image])
+    edges = bank.features(image, whole(image))[bank.names.index("edges within 2")].reshape(20, 30)
+    slopes = 2 * np.array(np.gradient(image.pixels / 255, axis=(0, 1)))
+    assert np.allclose(edges[1:-1, 1:-1], np.square(slopes).sum(axis=(0, 3))[1:-1, 1:-1] ** 0.25, atol=1e-5)
+
+
+@pytest.mark.parametrize("octaves", range(1, 7))
+@pytest.mark.parametrize("holes", [False, True])
+def test_any_window_has_exactly_the_same_features(octaves, holes):
+    image, rng = random_image((170, 190), holes), np.random.default_rng(octaves)
+    fullest = FilterBank.for_images([image])
+    bank = replace(fullest, octaves=octaves)
+    expected = fullest.features(image, whole(image))[: len(bank.names)].reshape(-1, *image.shape)
+    for _ in range(5):
+        window = tuple(slice(*sorted(rng.choice(length + 1, 2, replace=False))) for length in image.shape)
+        assert np.array_equal(bank.features(image, window), expected[:, *window].reshape(len(expected), -1))
+
+
+def test_left_out_pixels_count_as_the_outside():
+    image = random_image((40, 50), holes=False)
+    framed = Image(np.pad(image.pixels, [(7, 7), (7, 7), (0, 0)], constant_values=99), False)
+    framed = replace(framed, valid=np.pad(np.ones(image.shape, bool), 7))
+    bank = FilterBank.for_images([image])
+    assert np.array_equal(bank.features(framed, np.s_[7:47, 7:57]), bank.features(image, whole(image)))
+
+
+def test_thick_slices_are_blurred_over_fewer_pages():
+    pixels = np.zeros((21, 21, 21, 1), np.uint8)
+    pixels[10, 10, 10] = 255
+    image = Image(pixels, False, depth=21, spacing=Spacing((4.0, 1.0, 1.0), "mm"))
+    bank = FilterBank.for_images([image])
+    reached = bank.features(image, whole(image))[bank.names.index("band 1 within 8")].reshape(21, 21, 21) > 0
+    assert [np.ptp(indices) + 1 for indices in reached.nonzero()] == [3, 15, 15]
