@@ -55,12 +55,11 @@ def test_any_window_has_exactly_the_same_features(octaves, holes):
         assert np.array_equal(bank.features(image, window), expected[:, *window].reshape(len(expected), -1))
 
 
-def test_left_out_pixels_count_as_the_outside():
-    image = random_image((40, 50), holes=False)
-    framed = Image(np.pad(image.pixels, [(7, 7), (7, 7), (0, 0)], constant_values=99), False)
-    framed = replace(framed, valid=np.pad(np.ones(image.shape, bool), 7))
+def test_values_under_left_out_pixels_have_no_effect():
+    image = random_image((40, 50), holes=True)
+    changed = replace(image, pixels=image.pixels * image.valid[..., None])
     bank = FilterBank.for_images([image])
-    assert np.array_equal(bank.features(framed, np.s_[7:47, 7:57]), bank.features(image, whole(image)))
+    assert np.array_equal(*(bank.features(each, whole(image))[:, image.valid.ravel()] for each in (image, changed)))
 
 
 def test_thick_slices_are_blurred_over_fewer_pages():

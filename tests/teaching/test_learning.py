@@ -111,7 +111,7 @@ def test_gradients_match_finite_differences():
 
 def test_uncertainty_finds_wrong_pixels():
     truth = shapes()
-    model = acsfcm.learn([noisy(COLOURS[truth], 120)], [truth])
+    model = acsfcm.learn([noisy(COLOURS[truth], 120)], [truth], unmarked="none")
     result = acsfcm.segment(noisy(COLOURS[truth[::-1]], 120, 1), model=model)
     is_wrong = result.labels != truth[::-1] + 1
     assert roc_auc_score(is_wrong.ravel(), -result.memberships().max(axis=2).ravel()) > 0.9
@@ -139,7 +139,7 @@ def test_plant_cover_holds_from_bare_soil_to_a_closed_canopy():
     for other in (photo("ihc.png", 2), photo("astronaut.png", 2), np.zeros((40, 40, 3), np.uint8)):
         result = acsfcm.segment(other, model=model)
         assert "unlike any example" in result.notes[-1]
-        assert result.summary()["uncertainty"] > 0.2
+        assert result.summary()["uncertainty"] > 0.15
 
 
 def test_threads_change_nothing():

@@ -18,7 +18,6 @@ from acsfcm.methods.examples import validation
 from acsfcm.methods.teaching import Recipe
 
 FIXTURE = ROOT / "tests/fixtures/model-v2.json"
-PIXELS, UNCERTAINTY = [0], 0
 
 
 def run(*arguments):
@@ -50,14 +49,14 @@ def edited(tmp_path):
 def test_a_saved_model_repeats_its_memberships(model, tmp_path):
     model.save(tmp_path / "model.json")
     loaded, image = acsfcm.Model.load(tmp_path / "model.json"), scene(1)[0]
-    assert loaded.to_json() == model.to_json()
+    assert json.loads(loaded.to_json()) == json.loads(model.to_json())
     assert np.array_equal(*(acsfcm.segment(image, model=each).memberships() for each in (model, loaded)))
 
 
 def test_version_2_files_open_and_mean_the_same():
     result = acsfcm.segment(noisy(COLOURS[shapes()], 60), model=FIXTURE)
     summary = result.summary()
-    assert [entry["pixels"] for entry in summary["labels"]] == pytest.approx(PIXELS, abs=3)
+    assert [entry["pixels"] for entry in summary["labels"]] == pytest.approx([10059, 4696, 2571, 1874], abs=3)
     assert summary["uncertainty"] == pytest.approx(UNCERTAINTY, abs=1e-3)
 
 
@@ -124,7 +123,7 @@ def test_polygons_over_a_geotiff(tmp_path):
         scene_file.write(np.moveaxis(bands, 2, 0).astype(np.float32))
     features = []
     for name, corner in {"a": (2, 2), "b": (70, 25), "c": (40, 82), "d": (116, 82)}.items():
-        ring = [place["transform"] * tuple(np.add(corner, step)) for step in ((0, 0), (7, 0), (7, 7), (0, 7), (0, 0))]
+        ring = [(np.add(corner, step) * (0.001, -0.001) + (10, 50)).tolist() for step in ((0, 0), (7, 0), (7, 7), (0, 7), (0, 0))]
         geometry = {"type": "Polygon", "coordinates": [ring]}
         features.append({"type": "Feature", "properties": {"class": name}, "geometry": geometry})
     (tmp_path / "plots.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))

@@ -13,7 +13,7 @@ from acsfcm.features.filter_bank import FilterBank
 from acsfcm.features.sampling import scattered
 from acsfcm.image import Image
 
-_LEAST_BLANK = 0.5  # strokes leave more than this share of a sheet blank
+_LEAST_BLANK = 0.6  # strokes leave more than this share of a sheet blank
 _STEPS = np.array([-1, 2, 5])  # from an outline: just inside it, just outside, and as far again
 _MOST_CROSSINGS, _LEAST_CROSSINGS = 2000, 12
 _LEAST_CROSSING_SHARE = 0.2  # of the longest outline; a class that barely touches the blank says little
@@ -33,6 +33,7 @@ def _crossings(
         *line, last = np.unravel_index(found[scattered(len(found), _MOST_CROSSINGS)], is_blank[..., 1:].shape)
         numbers.append(lines[(*line, last)])
         steps = (last + _STEPS[:, None]).clip(0, lines.shape[-1] - 1)
+        steps[0] = np.where(is_blank[(*line, steps[0])], last, steps[0])  # the mark is one pixel wide
         colours.append(bank.colours(values[(*line, steps)], image).reshape(bank.colour_count, *steps.shape))
     return np.concatenate(numbers), np.concatenate(colours, axis=2)
 

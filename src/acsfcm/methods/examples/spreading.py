@@ -25,6 +25,8 @@ def _neighbours(marks: TrainingSet, chosen: NDArray[np.intp]) -> NDArray[np.intp
 
     bands = marks.bank.colour_count
     colours = marks.features[bands + 1 : 2 * bands + 1, chosen]  # after the first blur
+    if marks.bank.color != "rgb":
+        colours /= colours.std(axis=1, keepdims=True) + 1e-12
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(colours, bias=True)))
     colours = axes[:, -3:].T @ colours / (variances.mean() + 1e-20) ** 0.5
     apart = 1000 * marks.images[chosen]

@@ -17,7 +17,7 @@ from acsfcm.methods.teaching import Recipe, assign_by_class
 
 _BALANCE = 0.3  # 0 keeps the classes' own shares, and 1 makes them equal
 _TAIL = 0.01  # of each feature's values lie outside the range that it is held to
-_CONTRAST_JITTER = 0.15
+_CONTRAST_JITTER, _TEXTURE_JITTER = 0.15, 0.3
 _CENTRES, _DEEP_CENTRES = 6, 2  # of a class; deep scores leave a class less to vary in
 FULL_STEPS, TRIAL_STEPS = 192, 64
 _POINTS_PER_STEP = 48
@@ -118,7 +118,7 @@ def _limits(points: Planes, classes: NDArray[np.intp]) -> tuple[NDArray[np.float
 
 
 def _jitter(points: Planes, bank: FilterBank, amount: float, rng: np.random.Generator) -> None:
-    """In place: change each point as if its image had another light or stain, in colour and in contrast."""
+    """In place: change each point as if its image had another light, stain or focus."""
     bands, colours = bank.bands_of_features, points[: bank.colour_count]
     is_colour, variances = bands >= 0, colours.var(axis=1, keepdims=True)
     # Red, green and blue are in one unit. Other bands need not be.
@@ -127,4 +127,6 @@ def _jitter(points: Planes, bank: FilterBank, amount: float, rng: np.random.Gene
     gain = np.exp(_CONTRAST_JITTER * rng.standard_normal(points.shape[1], np.float32))
     shift = amount * spread * rng.standard_normal(colours.shape, np.float32) + middle * (1 - gain)
     points[is_colour] = points[is_colour] * gain + shift[bands[is_colour]]
-    points[~is_colour] *= np.sqrt(gain)
+    textures = points[~is_colour]
+    noise = rng.standard_normal(textures.shape, np.float32) * textures.std(axis=1, keepdims=True)
+    points[~is_colour] = textures * np.sqrt(gain) + _TEXTURE_JITTER * noise
