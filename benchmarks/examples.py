@@ -127,7 +127,10 @@ def speed(data):
         learning = side_by_side({"forest": partial(learn, learn_forest)}, rounds=1, warm_up=False)
         learning |= side_by_side({"acsfcm": partial(learn, learn_ours)}, rounds=3)
         applying = side_by_side(
-            {"forest": partial(learned[learn_forest], images[1]), "acsfcm": partial(learned[learn_ours], images[1])},
+            {
+                "forest": partial(learned[learn_forest], images[1]),
+                "acsfcm": partial(learned[learn_ours], images[1]),
+            },
             rounds=3,
         )
         for step, seconds in (("learn", learning), ("apply", applying)):

@@ -45,9 +45,13 @@ def strokes(cover, leaves):
     for y in (40, 120, 200):
         ImageDraw.Draw(on_soil).line([(x, y + 18 * np.sin(x / 35)) for x in range(15, 305, 5)], 1, 3)
     for stem, tip in leaves[::6]:
-        ImageDraw.Draw(on_plants).line([(z.real, z.imag) for z in stem + (tip - stem) * np.array([0.2, 0.8])], 1, 3)
+        ImageDraw.Draw(on_plants).line(
+            [(z.real, z.imag) for z in stem + (tip - stem) * np.array([0.2, 0.8])], 1, 3
+        )
     is_clear = gaussian_filter(cover.astype(float), 2) < 0.02
-    return (SOIL * (np.asarray(on_soil) & is_clear) + PLANT * (np.asarray(on_plants) & cover)).astype(np.uint8)
+    return (SOIL * (np.asarray(on_soil) & is_clear) + PLANT * (np.asarray(on_plants) & cover)).astype(
+        np.uint8
+    )
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import numpy as np
 from scenes import COLOURS, noisy, shapes
-from scipy.ndimage import minimum_filter, maximum_filter
+from scipy.ndimage import maximum_filter, minimum_filter
 
 
 def scene(seed=0, height=120, width=160):

@@ -15,7 +15,9 @@ def whole(image):
 def random_image(shape, holes, seed=0):
     rng = np.random.default_rng(seed)
     valid = rng.random(shape) > 0.2 if holes else None
-    return Image(rng.integers(0, 256, (*shape, 2), np.uint8), False, valid, depth=shape[0] if shape[2:] else 1)
+    return Image(
+        rng.integers(0, 256, (*shape, 2), np.uint8), False, valid, depth=shape[0] if shape[2:] else 1
+    )
 
 
 @pytest.mark.parametrize("holes", [False, True])
@@ -59,7 +61,9 @@ def test_values_under_left_out_pixels_have_no_effect():
     image = random_image((40, 50), holes=True)
     changed = replace(image, pixels=image.pixels * image.valid[..., None])
     bank = FilterBank.for_images([image])
-    assert np.array_equal(*(bank.features(each, whole(image))[:, image.valid.ravel()] for each in (image, changed)))
+    assert np.array_equal(
+        *(bank.features(each, whole(image))[:, image.valid.ravel()] for each in (image, changed))
+    )
 
 
 def test_thick_slices_are_blurred_over_fewer_pages():

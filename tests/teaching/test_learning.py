@@ -10,6 +10,7 @@ from teaching_scenes import scene, share_right, strokes
 
 import acsfcm
 from acsfcm.analysis import Analysis
+from acsfcm.features.backbone import load_backbone
 from acsfcm.features.filter_bank import FilterBank
 from acsfcm.image import Image
 from acsfcm.methods.examples import Preview, fit_examples, prototypes
@@ -40,11 +41,15 @@ def test_texture_is_used_when_colour_cannot_tell():
     assert share_right(acsfcm.segment(picture(truth[::-1], 1), model=model), truth[::-1]) > 0.9
 
 
-@pytest.mark.parametrize(("bands", "dtype"), [(1, np.uint8), (2, np.int16), (7, np.float32), (150, np.uint16)])
+@pytest.mark.parametrize(
+    ("bands", "dtype"), [(1, np.uint8), (2, np.int16), (7, np.float32), (150, np.uint16)]
+)
 def test_any_number_and_type_of_bands(bands, dtype):
     rng, truth = np.random.default_rng(bands), shapes(60, 80)
     spectra = rng.permuted(np.tile([[50], [100], [150], [200]], bands), axis=0)
-    first, second = ((spectra[part] + rng.normal(0, 6, (60, 80, bands))).astype(dtype) for part in (truth, truth[::-1]))
+    first, second = (
+        (spectra[part] + rng.normal(0, 6, (60, 80, bands))).astype(dtype) for part in (truth, truth[::-1])
+    )
     model = acsfcm.learn([first], [truth], channel_axis=-1)
     assert share_right(acsfcm.segment(second, model=model, channel_axis=-1), truth[::-1]) > 0.99
 
@@ -68,13 +73,18 @@ def test_one_marked_pixel_a_class_is_enough_for_plain_colours(sigma):
 def test_a_rare_class_is_learned():
     truth = np.zeros((400, 400), int)
     truth[:, 200:], truth[50:55, 50:55] = 1, 2
-    result = acsfcm.segment(noisy(COLOURS[truth[::-1]], 8, 1), model=acsfcm.learn([noisy(COLOURS[truth], 8)], [truth]))
+    result = acsfcm.segment(
+        noisy(COLOURS[truth[::-1]], 8, 1), model=acsfcm.learn([noisy(COLOURS[truth], 8)], [truth])
+    )
     assert 20 <= (result.labels[::-1][truth == 2] == 3).sum() <= (result.labels == 3).sum() <= 35
 
 
 def test_each_image_may_show_other_classes():
     (first, truth), (second, other_truth) = scene(0), scene(1)
-    marks = [np.ma.masked_where(truth > 1, strokes(truth)), np.ma.masked_where(other_truth < 2, strokes(other_truth))]
+    marks = [
+        np.ma.masked_where(truth > 1, strokes(truth)),
+        np.ma.masked_where(other_truth < 2, strokes(other_truth)),
+    ]
     assert share_right(acsfcm.segment(scene(2)[0], model=acsfcm.learn([first, second], marks)), truth) > 0.97
 
 
@@ -103,7 +113,9 @@ def test_gradients_match_finite_differences():
         shares, _ = fcm_formula(np.pad((axes @ points).T, [(0, 0), (0, 1)]), lifted, prototypes.M)
         return -np.log((shares * own.T).sum(axis=1)).mean()
 
-    for values, gradient in zip((axes, centres), prototypes._gradients(points, own, axes, centres), strict=True):
+    for values, gradient in zip(
+        (axes, centres), prototypes._gradients(points, own, axes, centres), strict=True
+    ):
         before, step = loss(), 1e-7 * rng.normal(size=values.shape)
         values += step
         assert loss() - before == pytest.approx((gradient * step).sum(), rel=1e-2)
@@ -210,7 +222,11 @@ def test_unusable_marks_name_the_remedy(marks_of, remedy):
         acsfcm.learn([image], marks_of(truth))
 
 
-def test_deep_scores_join_the_features_and_outlines_stay_exact(backbone, tmp_path):
+def test_deep_scores_join_the_features_and_outlines_stay_exact(tmp_path):
+    try:
+        load_backbone()
+    except acsfcm.AcsfcmError as error:
+        pytest.skip(str(error))
     (image, truth), (other, other_truth) = scene(0), scene(1)
     model = acsfcm.learn([image], [strokes(truth)], deep=True)
     model.save(tmp_path / "model.json")

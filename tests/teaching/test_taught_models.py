@@ -57,7 +57,7 @@ def test_version_2_files_open_and_mean_the_same():
     result = acsfcm.segment(noisy(COLOURS[shapes()], 60), model=FIXTURE)
     summary = result.summary()
     assert [entry["pixels"] for entry in summary["labels"]] == pytest.approx([10059, 4696, 2571, 1874], abs=3)
-    assert summary["uncertainty"] == pytest.approx(UNCERTAINTY, abs=1e-3)
+    assert summary["uncertainty"] == pytest.approx(0.1007, abs=1e-3)
 
 
 def test_merged_classes_add_their_memberships(edited):
@@ -108,7 +108,16 @@ def test_streaming_changes_nothing(model, tmp_path):
     image = scene(1, 1100, 1200)[0]
     tifffile.imwrite(tmp_path / "big.tif", image, tile=(256, 256))
     model.save(tmp_path / "model.json")
-    options = ("--model", tmp_path / "model.json", "--save", "mask,ids", "-o", tmp_path, "--max-megapixels", 0.5)
+    options = (
+        "--model",
+        tmp_path / "model.json",
+        "--save",
+        "mask,ids",
+        "-o",
+        tmp_path,
+        "--max-megapixels",
+        0.5,
+    )
     run("segment", tmp_path / "big.tif", *options)
     labels = acsfcm.segment(image, model=model).labels
     assert np.array_equal(tifffile.imread(tmp_path / "big_mask.tif"), labels)
@@ -117,13 +126,20 @@ def test_streaming_changes_nothing(model, tmp_path):
 
 def test_polygons_over_a_geotiff(tmp_path):
     truth = shapes()
-    bands = (np.hstack([COLOURS, COLOURS[:, :2]])[truth] * 40.0 + np.random.default_rng(0).normal(500, 200, (120, 160, 5)))
+    bands = np.hstack([COLOURS, COLOURS[:, :2]])[truth] * 40.0 + np.random.default_rng(0).normal(
+        500, 200, (120, 160, 5)
+    )
     place = {"crs": "EPSG:4326", "transform": rasterio.Affine(0.001, 0, 10, 0, -0.001, 50)}
-    with rasterio.open(tmp_path / "scene.tif", "w", "GTiff", 160, 120, 5, dtype="float32", **place) as scene_file:
+    with rasterio.open(
+        tmp_path / "scene.tif", "w", "GTiff", 160, 120, 5, dtype="float32", **place
+    ) as scene_file:
         scene_file.write(np.moveaxis(bands, 2, 0).astype(np.float32))
     features = []
     for name, corner in {"a": (2, 2), "b": (70, 25), "c": (40, 82), "d": (116, 82)}.items():
-        ring = [(np.add(corner, step) * (0.001, -0.001) + (10, 50)).tolist() for step in ((0, 0), (7, 0), (7, 7), (0, 7), (0, 0))]
+        ring = [
+            (np.add(corner, step) * (0.001, -0.001) + (10, 50)).tolist()
+            for step in ((0, 0), (7, 0), (7, 7), (0, 7), (0, 0))
+        ]
         geometry = {"type": "Polygon", "coordinates": [ring]}
         features.append({"type": "Feature", "properties": {"class": name}, "geometry": geometry})
     (tmp_path / "plots.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))

@@ -2,6 +2,7 @@
 each class. The scores join the filter bank's features, so outlines are still decided pixel by pixel.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,11 +15,13 @@ from acsfcm.engine.fcm import Assignment
 from acsfcm.features.backbone import model_name
 from acsfcm.features.deep import DeepBasis
 from acsfcm.features.levels import Planes
+from acsfcm.features.sampling import scattered
 from acsfcm.image import Image, Window
 from acsfcm.methods.labelling import Labeller, Memberships
 from acsfcm.methods.model import Model
 
 _PATCHES = 2000  # more than regions need, since a thin class must fill most of a patch to be seen
+_MOST_PATCHES = 16_000  # that the read-out is fitted to
 _RIDGE = 2e-4
 _BALANCE = 0.8  # 1 would give all classes the same weight
 
@@ -86,15 +89,16 @@ def fit_readout(
     """Ridge regression of the share of each class among a patch's marks. Pixels of weight 0 are left out."""
     from scipy.linalg import solve
 
-    vectors, shares, start = [], [], 0
-    for page in pages:
+    vectors, shares = [], []
+    starts = np.cumsum([0, *(page.places.shape[1] for page in pages)])
+    for page, own in zip(pages, map(slice, starts, starts[1:]), strict=True):
         rows, columns, _ = page.vectors.shape
-        own = np.s_[start : (start := start + page.places.shape[1])]
         patch = np.ravel_multi_index(tuple(page.places.round().astype(np.intp)), (rows, columns))
         marked = np.bincount(patch * count + classes[own].clip(0), weights[own], rows * columns * count)
         marked = marked.reshape(-1, count)
-        used = marked.any(axis=1)
-        vectors.append(page.vectors.reshape(len(used), -1)[used])
+        used = np.flatnonzero(marked.any(axis=1))
+        used = used[scattered(len(used), math.ceil(_MOST_PATCHES / len(pages)))]
+        vectors.append(page.vectors.reshape(len(marked), -1)[used])
         shares.append(marked[used] / marked[used].sum(axis=1, keepdims=True))
     points, targets = np.vstack(vectors, dtype=np.float32), np.vstack(shares, dtype=np.float32)
     importance = targets @ (targets.sum(axis=0) + 1) ** -_BALANCE

@@ -1,7 +1,8 @@
 """Read the marks of some images, and learn their classes."""
 
+import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,29 @@ from acsfcm.features.filter_bank import FilterBank
 from acsfcm.methods.classes import Fitted
 from acsfcm.methods.examples.filler import may_be_strokes
 from acsfcm.methods.examples.fitting import check_classes, fit_examples
-from acsfcm.methods.examples.sampling import sample_marks
+from acsfcm.methods.examples.sampling import PIXELS_OF_A_CLASS, sample_marks
 from acsfcm.settings import Settings
 
+_FULLY_DRAWN_IMAGES = 30  # more images share as many drawn pixels as these would have
 
-def learn_classes(analyses: Sequence[Analysis], examples: Sequence[Any], settings: Settings) -> Fitted:
+
+def _within_limit(analyses: Iterable[Analysis], settings: Settings) -> list[Analysis]:
+    """The examples are in memory together, so the limit for one image holds for all of them."""
+    kept, pixels = [], 0
+    for analysis in analyses:
+        kept.append(analysis)
+        pixels += math.prod(analysis.image.shape)
+        if pixels > settings.max_megapixels * 1e6:
+            raise AcsfcmError(
+                f"The images with marks have more than {settings.max_megapixels:g} megapixels in all. "
+                "A few are enough to learn from: give the marks of fewer, or raise --max-megapixels."
+            )
+    return kept
+
+
+def learn_classes(analyses: Iterable[Analysis], examples: Sequence[Any], settings: Settings) -> Fitted:
     """`examples` holds each image's marks, in any form that `read_marks` takes."""
+    analyses = _within_limit(analyses, settings)
     images = [analysis.image for analysis in analyses]
     marks, bank = read_marks(examples, images, settings.unmarked), FilterBank.for_images(images)
     if settings.deep:
@@ -29,8 +47,9 @@ def learn_classes(analyses: Sequence[Analysis], examples: Sequence[Any], setting
             f"The marks look like strokes, so the rest ({marks.filler}) could be either unmarked or a class. "
             f"Add --unmarked {marks.filler} if it is unmarked, or --unmarked none if it is a class."
         )
+    most = math.ceil(PIXELS_OF_A_CLASS * min(_FULLY_DRAWN_IMAGES / len(images), 1))
     samples = [
-        sample_marks(analysis, labels, bank, settings)
+        sample_marks(analysis, labels, bank, settings, most=most)
         for analysis, labels in zip(analyses, marks.labels, strict=True)
     ]
     model = fit_examples(samples, marks.names, settings)
@@ -61,7 +80,7 @@ def learn_from(
     examples = list(examples) if isinstance(examples, list | tuple | Iterator) else [examples]
     if len(images) != len(examples):
         raise UsageError(f"learn needs marks for each image, and has {len(examples)} for {len(images)}.")
-    return learn_classes([analysis_of(image) for image in images], examples, settings)
+    return learn_classes(map(analysis_of, images), examples, settings)
 
 
 def _names_of(images: list[Any]) -> list[str]:
@@ -86,5 +105,7 @@ def learn_for_image(analysis: Analysis, settings: Settings) -> Fitted:
         except AcsfcmError as error:
             if not Path(examples).is_dir():
                 raise
-            raise AcsfcmError(f"{error} To learn from other images' marks, use batch or acsfcm.learn.") from None
+            raise AcsfcmError(
+                f"{error} To learn from other images' marks, use batch or acsfcm.learn."
+            ) from None
     return learn_classes([analysis], [examples], settings)

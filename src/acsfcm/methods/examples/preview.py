@@ -104,7 +104,9 @@ class Preview:
         return labels, largest
 
 
-def _thinned_features(image: Image, bank: FilterBank, step: int, threads: int | None) -> list[tuple[slice, Planes]]:
+def _thinned_features(
+    image: Image, bank: FilterBank, step: int, threads: int | None
+) -> list[tuple[slice, Planes]]:
     height, width = (math.ceil(length / step) for length in image.shape)
     planes = np.empty((len(bank.names), height, width), np.float32)
 

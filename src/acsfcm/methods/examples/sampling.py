@@ -1,5 +1,6 @@
 """Draw some of an image's marked pixels, with their features. Only blocks with marks are filtered."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -112,9 +113,14 @@ def image_to_filter(analysis: Analysis, settings: Settings) -> Image:
 
 
 def sample_marks(
-    analysis: Analysis, marks: NDArray[Any], bank: FilterBank, settings: Settings, unmarked: int = UNMARKED
+    analysis: Analysis,
+    marks: NDArray[Any],
+    bank: FilterBank,
+    settings: Settings,
+    unmarked: int = UNMARKED,
+    most: int = PIXELS_OF_A_CLASS,
 ) -> MarkSample:
-    """`marks` holds a class number for each of the image's pixels."""
+    """`marks` holds a class number for each of the image's pixels. `most` are drawn of each class."""
     image = image_to_filter(analysis, settings)
     parts = image.volumes if bank.dimensions == 3 else image.pages
     by_part = marks.reshape(len(parts), *parts[0].shape)
@@ -125,8 +131,10 @@ def sample_marks(
         if picture.is_stack:
             picture, own_marks = _in_standard_order(picture, own_marks)
         blocks = [block for block in bank.windows(picture) if (own_marks[block] != unmarked).any()]
-        most = -(-PIXELS_OF_A_CLASS // len(used))
-        draws.append(draw := draw_marks(own_marks, unmarked, picture.valid, blocks, most, settings.seed))
+        draw = draw_marks(
+            own_marks, unmarked, picture.valid, blocks, math.ceil(most / len(used)), settings.seed
+        )
+        draws.append(draw)
         features.append(features_at(picture, bank, draw.places, blocks, settings.threads))
         places.append(relative_places(draw, own_marks.shape) + _PARTS_APART * index)
         if settings.deep:
