@@ -114,8 +114,8 @@ def _ground(place: Georeference, shape: tuple[int, ...]) -> NDArray[np.float64] 
         return np.array(transform(place.crs, _GEOCENTRIC, x, y, np.zeros(len(x)))).T
 
     try:
-        start = in_space(-0.05, -0.05)
-        down, across = (in_space(0.05, -0.05) - start) * 10, (in_space(-0.05, 0.05) - start) * 10
+        down = 2 * (in_space(0.25, 0) - in_space(-0.25, 0))
+        across = 2 * (in_space(0, 0.25) - in_space(0, -0.25))
     except CPLE_BaseError:
         return None
     ground = np.linalg.norm([down, across, np.cross(down, across)], axis=-1).reshape(3, *rows.shape)

@@ -23,14 +23,15 @@ Field = NDArray[np.float32]
 # In radii.
 _GRAIN = 0.14
 _PEAK_REACH, _BACKGROUND_REACH, _THRESHOLD_BLUR = 0.5, 1.5, 0.4
-_LEAST_DIP = 0.06
+_LEAST_DIP, _LEAST_PEAK = 0.05, 0.3
 # In typical objects.
-_SPECK, _PINHOLE, _HOLE, _BLOTCH = 0.12, 0.02, 0.4, 0.5
+_SPECK, _PINHOLE, _HOLE, _BLOTCH = 0.1, 0.005, 0.4, 0.5
 # In contrast: 0 is the background and 1 is the class.
 _FAINTEST, _BARE, _SHALLOWEST_SEAM = 0.25, 0.15, 0.015
 
 _NOISE_MARGIN = 7  # standard deviations
 _FAINT_EDGE = 0.45  # of its height
+_BLACK = 0.02  # of the background's light
 _SEAM_WEIGHT = 0.85
 _PASS_RATIO = 0.98
 _NOISE_PIXELS = 10
@@ -67,12 +68,49 @@ class Scene:
 
 
 @dataclass(frozen=True)
+class Contrast:
+    """A pixel's place on the line from the background's colour, at 0, to the class's, at 1."""
+
+    background: NDArray[np.float32]
+    direction: NDArray[np.float32]
+    black: float | None
+    """For objects that absorb light, colours are optical densities: logarithms, after adding this."""
+
+    @classmethod
+    def measured(cls, scenes: Sequence[Scene]) -> "Contrast | None":
+        own = np.concatenate([_some(scene.pixels[scene.inside]) for scene in scenes])
+        others = np.concatenate([_some(scene.pixels[~scene.inside & (scene.labels > 0)]) for scene in scenes])
+        if not (len(own) and len(others)):
+            return None
+        is_absorbing = min(own.min(), others.min()) >= 0 and own.mean() < others.mean()
+        black = _BLACK * float(others.mean()) if is_absorbing else None
+        background = np.median(_linearised(others, black), axis=0)
+        step = _linearised(own, black).mean(axis=0) - background
+        return cls(background, step / (step @ step), black) if step.any() else None
+
+    def of(self, scene: Scene) -> Field:
+        contrast = np.zeros(scene.labels.shape, np.float32)
+        with np.errstate(all="ignore"):  # left-out pixels may hold anything
+            for band, weight in enumerate(self.direction):
+                contrast += (
+                    _linearised(scene.pixels[..., band], self.black) - self.background[band]
+                ) * weight
+        contrast[scene.labels == 0] = 0
+        return contrast
+
+
+def _linearised(values: NDArray[Any], black: float | None) -> Field:
+    values = values.astype(np.float32)
+    return values if black is None else np.log(values.clip(0) + black)
+
+
+@dataclass(frozen=True)
 class Splitter:
     """What was measured of the whole image, with which any block of it can be split."""
 
     steps: tuple[float, ...]
-    colours: tuple[NDArray[np.float32], NDArray[np.float32]] | None
-    """Of the background and of the class, where objects are told by their contrast."""
+    contrast: Contrast | None
+    """None where only the class's membership tells of its objects."""
     radius: float = 1.0
     noise: float = 0.0
     """The background's standard deviation, in contrast."""
@@ -82,7 +120,7 @@ class Splitter:
     @classmethod
     def measured(cls, scenes: Sequence[Scene], by_contrast: bool) -> "Splitter":
         """From a sample of blocks. Clumps look like large objects, so a first split corrects the radius."""
-        splitter = cls(scenes[0].steps, _colours(scenes) if by_contrast else None)
+        splitter = cls(scenes[0].steps, Contrast.measured(scenes) if by_contrast else None)
         depths = np.concatenate([splitter._depths(scene) for scene in scenes])
         if not len(depths):
             return splitter
@@ -109,7 +147,7 @@ class Splitter:
         contrast = self._contrast(scene)
         smooth = self._blurred(contrast, self._grain)
         inside = scene.inside
-        if self.colours is not None:
+        if self.contrast:
             inside |= np.minimum(contrast, smooth) > self._faint_threshold(smooth)
         inside = _filled(inside, _HOLE * self.size, contrast < _BARE, max(_PINHOLE * self.size, 2))
         inside &= scene.labels > 0
@@ -119,7 +157,9 @@ class Splitter:
         heights = _SEAM_WEIGHT * distance_transform(cores, self.steps, HIGHEST)
         heights += (1 - _SEAM_WEIGHT) * distance_transform(inside, self.steps, HIGHEST)
         heights = self._blurred(heights, _GRAIN * self.radius)
-        basins = watershed(heights, inside, self.steps, _PASS_RATIO, _LEAST_DIP * self.radius)
+        basins = watershed(
+            heights, inside, self.steps, _PASS_RATIO, _LEAST_DIP * self.radius, _LEAST_PEAK * self.radius
+        )
         return connected_components(basins, connectivity=1).astype(np.int32, copy=False)
 
     @property
@@ -127,16 +167,7 @@ class Splitter:
         return max(_GRAIN * self.radius, 0.7)
 
     def _contrast(self, scene: Scene) -> Field:
-        if self.colours is None:
-            return scene.membership
-        background, own = self.colours
-        direction = (own - background) / np.square(own - background).sum()
-        contrast = np.zeros(scene.labels.shape, np.float32)
-        with np.errstate(all="ignore"):  # left-out pixels may hold anything
-            for band, weight in enumerate(direction):
-                contrast += (scene.pixels[..., band] - background[band]) * weight
-        contrast[scene.labels == 0] = 0
-        return contrast
+        return self.contrast.of(scene) if self.contrast else scene.membership
 
     def _depths(self, scene: Scene) -> Field:
         solid = _filled(scene.inside, math.inf, self._contrast(scene) < _BARE, 2)
@@ -172,8 +203,8 @@ class Splitter:
         return self._blurred(low, _THRESHOLD_BLUR * self.radius)
 
     def _seams(self, contrast: Field, smooth: Field) -> Field:
-        """How much fainter each pixel is than its surroundings: a relative difference of Gaussians."""
-        return (self._blurred(contrast, 2 * self._grain) - smooth) / np.maximum(smooth, 0.1)
+        """How much fainter each pixel is than its surroundings, with bright objects scaled down to 1."""
+        return (self._blurred(contrast, 2 * self._grain) - smooth) / np.maximum(smooth, 1)
 
 
 def _some(values: NDArray[Any]) -> NDArray[Any]:
@@ -184,15 +215,6 @@ def _deviation(parts: list[Field]) -> float:
     """The standard deviation, judged by the lower half, which faint objects and true seams leave alone."""
     values = np.concatenate(parts)
     return float(np.diff(np.quantile(values, [0.16, 0.5]))[0]) if len(values) else 0.0
-
-
-def _colours(scenes: Sequence[Scene]) -> tuple[NDArray[np.float32], NDArray[np.float32]] | None:
-    own = np.concatenate([_some(scene.pixels[scene.inside]) for scene in scenes])
-    others = np.concatenate([_some(scene.pixels[~scene.inside & (scene.labels > 0)]) for scene in scenes])
-    if not (len(own) and len(others)):
-        return None
-    background, colour = np.median(others, axis=0).astype(np.float32), own.mean(axis=0).astype(np.float32)
-    return (background, colour) if (background != colour).any() else None
 
 
 def _filled(mask: Mask, largest: float, is_bare: Mask, most_bare: float) -> Mask:

@@ -16,10 +16,11 @@ _LEVELS = 64  # to a unit of height; 16-bit heights sort in linear time
 
 
 @exact_kernel
-def _flood(
-    heights: U16x1, order: I64x1, offsets: I64x1, lengths: F64x1, ratio: float, dip: float, peaks: I32x1
-) -> None:
-    """Give each pixel its basin's peak, by union-find from the highest down. 0 is "not reached"."""
+def _flood(heights: U16x1, order: I64x1, offsets: I64x1, lengths: F64x1, passes: F64x1, peaks: I32x1) -> None:
+    """Give each pixel its basin's peak, by union-find from the highest down. 0 is "not reached".
+
+    `passes` holds, by a peak's height, the lowest pass over which it joins a higher one.
+    """
     for pixel in order:
         own, steepest = pixel, -1.0
         for index in range(len(offsets)):
@@ -40,18 +41,24 @@ def _flood(
             if other and other != own:
                 is_higher = heights[own] > heights[other] or (heights[own] == heights[other] and own < other)
                 higher, lower = (own, other) if is_higher else (other, own)
-                if heights[pixel] >= ratio * heights[lower] - dip:
+                if heights[pixel] >= passes[heights[lower]]:
                     peaks[lower] = own = higher
     for pixel in order:
         peaks[pixel] = peaks[peaks[pixel]]
 
 
 def watershed(
-    heights: NDArray[np.float32], inside: NDArray[np.bool_], steps: Sequence[float], ratio: float, dip: float
+    heights: NDArray[np.float32],
+    inside: NDArray[np.bool_],
+    steps: Sequence[float],
+    ratio: float,
+    dip: float,
+    least: float,
 ) -> NDArray[np.int32]:
     """A number for the basin of each pixel that is `inside`, and 0 elsewhere. The numbers have gaps.
 
-    Two basins are one if the pass between them reaches `ratio` times the lower peak, less `dip`.
+    Two basins are one if the pass between them reaches `ratio` times the lower peak, less `dip`, or if
+    that peak is below `least`.
     """
     levels = np.pad((heights * _LEVELS + 1).astype(np.uint16) * inside, 1)
     pixels = np.flatnonzero(levels)
@@ -59,5 +66,7 @@ def watershed(
     moves = np.array([move for move in itertools.product((-1, 0, 1), repeat=levels.ndim) if any(move)])
     offsets, lengths = moves @ levels.strides // levels.itemsize, np.linalg.norm(moves * steps, axis=1)
     peaks = np.zeros(levels.shape, np.int32)
-    _flood(levels.ravel(), order, offsets, lengths, ratio, dip * _LEVELS, peaks.ravel())
+    every = np.arange(levels.max() + 1.0)
+    passes = (ratio * every - dip * _LEVELS) * (every >= least * _LEVELS)
+    _flood(levels.ravel(), order, offsets, lengths, passes, peaks.ravel())
     return peaks[(slice(1, -1),) * levels.ndim]

@@ -1,0 +1,163 @@
+"""Counting and exporting, beside scikit-image: python benchmarks/objects.py DATA [--quality] [--speed].
+
+The splitter's constants were chosen on the 1st, 3rd, 5th... picture of each set; the figures are from the
+others.
+"""
+
+import contextlib
+import io
+import json
+import tempfile
+from pathlib import Path
+
+import click
+import numpy as np
+from PIL import Image, ImageDraw
+from pycocotools.coco import COCO
+from rasterio.features import rasterize
+from scipy import ndimage
+from skimage import color, feature, filters, measure, segmentation
+from timing import print_table, side_by_side
+
+import acsfcm
+
+SAMPLES = Path(__file__).parent.parent / "sample_images"
+LABELS = {"fluorescent": 2, "stained": 1}
+BASIC = ("label", "area", "centroid", "bbox", "intensity_mean")
+FULL = (*BASIC, "perimeter", "axis_major_length", "axis_minor_length", "solidity")
+
+
+def otsu_watershed(grey, radius=None):
+    """Otsu's threshold, holes filled, a watershed from the peaks of the distance, and specks dropped."""
+    mask = ndimage.binary_fill_holes(grey > filters.threshold_otsu(grey))
+    distance = ndimage.distance_transform_edt(mask)
+    radius = radius or max(3 * distance[mask].mean() - 1.5, 2)
+    peaks = feature.peak_local_max(
+        ndimage.gaussian_filter(distance, 1),
+        max(round(0.7 * radius), 2),
+        threshold_abs=1,
+        exclude_border=False,
+    )
+    markers = np.zeros(mask.shape, np.int32)
+    markers[tuple(peaks.T)] = np.arange(len(peaks)) + 1
+    numbers = segmentation.watershed(-distance, markers, mask=mask)
+    return numbers * (np.bincount(numbers.ravel()) >= 0.4 * radius**2)[numbers]
+
+
+def ours(image, label):
+    return acsfcm.segment(image, objects=label).objects.numbers
+
+
+def peer(image, label):
+    return otsu_watershed(image if label == 2 else 1 - color.rgb2gray(image))
+
+
+def nuclei(data):
+    rows = []
+    for name, label in LABELS.items():
+        images, truths = (
+            sorted((data / "nuclei" / name / part).iterdir())[1::2] for part in ("images", "truth")
+        )
+        for method, find in (("acsfcm", ours), ("Otsu and watershed", peer)):
+            scores = [
+                acsfcm.evaluate(find(np.array(Image.open(image)), label), truth, instances=True)
+                for image, truth in zip(images, truths, strict=True)
+            ]
+            each = [score.object_f1 for score in scores]
+            pooled = np.average(
+                each, weights=[score.true_objects + score.predicted_objects for score in scores]
+            )
+            error = np.mean([score.count_error for score in scores])
+            rows.append(
+                [f"{name} ({len(each)})", method, f"{np.mean(each):.3f}", f"{pooled:.3f}", f"{error:.1%}"]
+            )
+    print_table(["Nuclei", "Method", "Object F1, mean of pictures", "Pooled", "Count error"], rows)
+
+
+def read_back(folder, shape):
+    """Each export as labels, drawn as its usual reader draws it."""
+    with contextlib.redirect_stdout(io.StringIO()):
+        coco = COCO(folder / "a_coco.json")
+    drawn = np.zeros(shape, int)
+    for annotation in coco.anns.values():
+        drawn[coco.annToMask(annotation) > 0] = annotation["category_id"]
+    yield drawn
+    lines = [np.array(line.split(), float) for line in (folder / "labels/a.txt").read_text().splitlines()]
+    shapes = json.loads((folder / "a.json").read_text())["shapes"]
+    for polygons in (
+        [(line[1:].reshape(-1, 2) * shape[::-1], int(line[0]) + 1) for line in lines],
+        [(np.array(own["points"]), own["group_id"]) for own in shapes],
+    ):
+        canvas = Image.new("I", shape[::-1])
+        for points, label in polygons:
+            ImageDraw.Draw(canvas).polygon(points.ravel().tolist(), label, label)
+        yield np.asarray(canvas)
+    features = json.loads((folder / "a.geojson").read_text())["features"]
+    yield rasterize([(own["geometry"], own["properties"]["label"]) for own in features], shape)
+
+
+def exports():
+    rows = []
+    for name, options in {"-k 4": {"classes": 4}, "-r 12": {"regions": 12}}.items():
+        scores = []
+        for photo in ("astronaut.png", "chelsea.png", "coffee.png", "ihc.png", "rocket.jpg"):
+            result = acsfcm.segment(SAMPLES / photo, **options)
+            with tempfile.TemporaryDirectory() as folder:
+                result.save(folder, save="coco,yolo,labelme,geojson", name="a")
+                masks = np.array([result.labels, *read_back(Path(folder), result.labels.shape)])
+            inside = masks[:, None] == np.unique(result.labels)[:, None, None]
+            scores.append(
+                ((inside[1:] & inside[0]).sum((2, 3)) / (inside[1:] | inside[0]).sum((2, 3))).mean(1)
+            )
+        rows.append([f"`{name}`", *(f"{score:.3f}" for score in np.min(scores, axis=0))])
+    print_table(["Mean IoU with the mask, worst sample photo", "COCO", "YOLO", "labelme", "GeoJSON"], rows)
+
+
+def crowd():
+    """12 MP with 100,000 discs, many of which touch."""
+    rng, is_far = np.random.default_rng(0), np.ones((3000, 4000), bool)
+    centres = np.indices((274, 365)).reshape(2, -1) * 10.94 + 5.5 + rng.uniform(-1.6, 1.6, (2, 274 * 365))
+    is_far[tuple(centres.round().astype(int))] = False
+    discs = ndimage.distance_transform_edt(is_far) < 4.2
+    return (40 + 150 * discs + rng.normal(0, 8, discs.shape)).clip(0, 255).astype(np.uint8)
+
+
+def speed():
+    image, counts = crowd(), {}
+    acsfcm.segment(image[:200, :200], objects=2).objects.table  # noqa: B018
+
+    def by_us():
+        counts["acsfcm"] = len(acsfcm.segment(image, objects=2).objects.table["object"])
+
+    def by_peer():
+        counts["split"] = otsu_watershed(image, radius=4)
+
+    seconds = side_by_side({"acsfcm": by_us, "split": by_peer}, rounds=1, warm_up=False)
+    numbers = counts["split"]
+    found = len(np.unique(numbers)) - 1
+    rows = [["acsfcm, classes included", counts["acsfcm"], f"{seconds['acsfcm']:.1f}", ""]]
+    # regionprops_table takes one object at a time, so a tenth of them tells its time for all.
+    tenth = numbers[:300]
+    for name, columns in (("the same columns", FULL), ("area, centroid, box and mean only", BASIC)):
+        measuring = {name: lambda columns=columns: measure.regionprops_table(tenth, image[:300], columns)}
+        total = seconds["split"] + side_by_side(measuring, 1, False)[name] * found / (
+            len(np.unique(tenth)) - 1
+        )
+        rows.append([f"scikit-image, {name}", found, f"{total:.1f}", f"{seconds['acsfcm'] / total:.2f}"])
+    print_table(["12 MP", "Objects", "Seconds", "Ours ÷ theirs"], rows)
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=click.Path(exists=True, path_type=Path))
+@click.option("--quality", is_flag=True)
+@click.option("--speed", "timed", is_flag=True)
+def main(data, quality, timed):
+    if quality or not timed:
+        nuclei(data)
+        exports()
+    if timed or not quality:
+        speed()
+
+
+if __name__ == "__main__":
+    main()

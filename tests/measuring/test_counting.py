@@ -1,0 +1,196 @@
+"""Objects, from Python and from the command line."""
+
+import csv
+import json
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pytest
+import rasterio.features
+import shapely
+import tifffile
+from click.testing import CliRunner
+from PIL import Image
+from scipy import ndimage
+from skimage import draw
+
+import acsfcm
+from acsfcm.cli import cli
+from acsfcm.errors import UsageError
+from acsfcm.jobs import streamed
+
+SAMPLES = Path(__file__).parents[2] / "sample_images"
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(*arguments):
+    done = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.stdout
+
+
+def rows(path):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def discs(shape, centres, radius, noise=4):
+    picture = np.random.default_rng(0).normal(40, noise, shape)
+    inside = np.zeros(shape, bool)
+    for centre in centres:
+        inside[draw.disk(centre, radius, shape=shape)] = True
+    return (picture + 150 * inside).clip(0, 255).astype(np.uint8), inside
+
+
+def test_the_sample_is_counted_in_its_own_units():
+    assert "60 objects" in run("segment", SAMPLES / "cells.tif", "--objects", 2, "-o", ".")
+    truth = np.asarray(Image.open(SAMPLES / "cells_truth.png"))
+    assert acsfcm.evaluate("cells_objects.tif", truth, instances=True).object_f1 == 1
+    summary, table = json.loads(Path("cells_summary.json").read_text()), rows("cells_objects.csv")
+    assert (summary["unit"], summary["objects"]["count"]) == ("um2", 60)
+    assert sum(float(row["size"]) for row in table) == pytest.approx(np.count_nonzero(truth) / 4, rel=0.04)
+    numbers = tifffile.imread("cells_objects.tif")
+    on_frame = set(np.concatenate([numbers[[0, -1]].ravel(), numbers[:, [0, -1]].ravel()])) - {0}
+    assert {int(row["object"]) for row in table if row["touches_frame"] == "True"} == on_frame
+
+
+@pytest.mark.parametrize("radius", [4, 10, 25, 70])
+def test_touching_discs_are_split_at_any_scale_and_keep_their_pixels(radius):
+    centres = radius * np.array([(2, 2), (2, 3.9), (3.65, 2.95), (6, 2), (6, 6), (2, 7), (3.3, 8.1)])
+    picture, inside = discs((8 * radius, 10 * radius), centres, radius)
+    objects = acsfcm.segment(picture, objects=2).objects
+    assert objects.count == len({objects.numbers[tuple(centre)] for centre in centres.astype(int)}) == 7
+    assert np.mean((objects.numbers > 0) != inside) < 0.001
+
+
+def test_tightly_packed_discs_keep_the_gaps_between_them():
+    centres = [
+        (20 + 20.2 * row, 20 + 23.4 * (column + row % 2 / 2)) for row in range(8) for column in range(8)
+    ]
+    assert acsfcm.segment(discs((190, 220), centres, 12)[0], objects=2).objects.count == 64
+
+
+def test_rods_rings_and_squares_stay_whole():
+    inside = np.zeros((200, 260), bool)
+    inside[20:32, 20:200] = inside[60:100, 200:240] = True
+    inside[draw.ellipse(140, 180, 9, 55, rotation=0.5)] = inside[draw.disk((120, 60), 40)] = True
+    inside[draw.disk((120, 60), 24)] = False
+    objects = acsfcm.segment(inside * np.uint8(200), objects=2).objects
+    np.testing.assert_array_equal(objects.numbers, ndimage.label(inside)[0])
+
+
+def test_specks_are_dropped_unless_min_size_says_otherwise():
+    picture, _ = discs((100, 200), [(50, 40), (50, 90)], 15)
+    picture[10:12, 150:152] = picture[80:83, 170:173] = 200
+    found = [acsfcm.segment(picture, objects=2, min_size=least).objects for least in (None, 1, 5, 9, 1000)]
+    assert [(each.count, each.dropped) for each in found] == [(2, 2), (4, 0), (3, 1), (3, 1), (0, 4)]
+    assert not len(found[-1].table["solidity"])
+
+
+def test_a_faint_object_counts_on_a_plain_background_but_not_if_it_is_another_class():
+    picture, _ = discs((120, 200), [(30, 30), (30, 90), (90, 30)], 14, noise=1)
+    picture[draw.disk((80, 150), 14)] += 55
+    two = acsfcm.segment(picture, objects=2)
+    assert (two.labels[80, 150], two.objects.count) == (1, 4)
+    assert acsfcm.segment(picture, classes=3, objects=3).objects.count == 3
+
+
+def test_left_out_pixels_belong_to_no_object():
+    picture, inside = discs((80, 120), [(40, 30), (40, 90)], 15)
+    kept = np.ones(picture.shape, bool)
+    kept[39:41, 29:31] = kept[:, 90:] = False
+    numbers = acsfcm.segment(np.where(kept, picture, np.nan), objects=2).objects.numbers
+    np.testing.assert_array_equal(numbers > 0, inside & kept)
+
+
+def test_a_wrong_label_is_refused_with_the_choices():
+    with pytest.raises(UsageError, match="from 1 to 2"):
+        acsfcm.segment(SAMPLES / "cells.tif", objects="nucleus")
+
+
+def balls(centres, steps, shape):
+    z, y, x = np.ogrid[
+        tuple(slice(0, length * step, step) for length, step in zip(shape, steps, strict=True))
+    ]
+    inside = np.any([(z - a) ** 2 + (y - b) ** 2 + (x - c) ** 2 < 100 for a, b, c in centres], axis=0)
+    return (inside * 150 + np.random.default_rng(0).normal(50, 4, shape)).astype(np.uint8)
+
+
+def test_a_volume_has_whole_balls_and_time_points_stay_apart():
+    volume = balls([(13, 15, 15), (30, 15, 17), (20, 40, 45)], (2.0, 1.0, 1.0), (22, 56, 60))
+    metadata = {"axes": "TZYX", "spacing": 2.0, "unit": "um"}
+    tifffile.imwrite("a.tif", np.stack([volume, volume]), imagej=True, resolution=(1, 1), metadata=metadata)
+    run("segment", "a.tif", "--objects", 2, "--save", "table", "-o", ".")
+    table = rows("a_objects.csv")
+    assert [row["time_point"] for row in table] == list("111222")
+    for row in table:
+        assert (float(row["size"]), row["unit"]) == (pytest.approx(4189, rel=0.04), "um3")
+        assert float(row["surface_area"]) == pytest.approx(1257, rel=0.05)
+    assert [row["label"] for row in rows("a_regions.csv")] == list("122122")
+
+
+def test_a_nifti_files_objects_are_placed_by_its_own_indices():
+    volume = balls([(14, 30, 45)], (1.0, 1.0, 1.5), (40, 50, 44))
+    nibabel.save(nibabel.Nifti1Image(volume, np.diag([-1, 1, 1.5, 1])), "a.nii.gz")
+    run("segment", "a.nii.gz", "--objects", 2, "-o", ".")
+    [row] = rows("a_objects.csv")
+    assert [float(row[f"centroid_{axis}"]) for axis in "xyz"] == [14, 30, 30]
+    assert [int(row[name]) for name in ("left", "width", "front", "depth")] == [5, 19, 24, 13]
+    np.testing.assert_array_equal(nibabel.load("a_objects.nii.gz").get_fdata() > 0, volume > 125)
+
+
+def test_more_objects_than_sixteen_bits_hold_keep_their_numbers():
+    picture = np.tile(np.pad(np.full((3, 3), 200, np.uint8), 1), (260, 260))
+    Image.fromarray(picture).save("a.png")
+    run("segment", "a.png", "--objects", 2, "--save", "objects", "-o", ".")
+    assert len(np.unique(tifffile.imread("a_objects.tif"))) == 260 * 260 + 1
+
+
+@pytest.mark.parametrize("layout", [{"tiled": True}, {"blockysize": 8}])
+def test_streamed_objects_equal_those_in_memory(monkeypatch, layout):
+    rng = np.random.default_rng(1)
+    centres = np.indices((28, 52)).reshape(2, -1).T * 41 + rng.uniform(-9, 9, (28 * 52, 2))
+    picture, _ = discs((1130, 2130), [*centres, (1024, 1024)], 12)
+    picture[500:512, 700:2100] = 190  # through three blocks
+    place = {"crs": "EPSG:4326", "transform": rasterio.Affine(1e-3, 0, 10, 0, -1e-3, 60)}
+    with rasterio.open(
+        "a.tif", "w", "GTiff", *picture.shape[::-1], 1, dtype="uint8", **place, **layout
+    ) as file:
+        file.write(picture, 1)
+    options = ["a.tif", "--objects", 2, "--min-size", 50, "--save", "model,summary,overlay,geojson"]
+    run("segment", *options, "-o", "whole")
+    monkeypatch.setattr(streamed, "STREAM_MEGAPIXELS", 0.01)
+    run("segment", *options, "--model", "whole/a_model.json", "-o", "tiled")
+    summary = json.loads(Path("tiled/a_summary.json").read_text())
+    assert "overlay_step" in summary
+
+    whole, tiled = (tifffile.imread(f"{folder}/a_objects.tif") for folder in ("whole", "tiled"))
+    in_whole = np.zeros(tiled.max() + 1, int)
+    in_whole[tiled] = whole
+    np.testing.assert_array_equal(in_whole[tiled], whole)
+    expected, table = rows("whole/a_objects.csv"), rows("tiled/a_objects.csv")
+    assert len(table) == len(expected) == summary["objects"]["count"] == tiled.max()
+    for row in table:
+        own = expected[in_whole[int(row.pop("object"))] - 1]
+        for name, value in row.items():
+            assert value == own[name] or float(value) == pytest.approx(float(own[name]), rel=1e-5), name
+    features = json.loads(Path("tiled/a.geojson").read_text())["features"]
+    shapes = [(shapely.geometry.shape(own["geometry"]), own["properties"]["object"]) for own in features]
+    assert all(shape.is_valid and shape.geom_type == "Polygon" for shape, _ in shapes)
+    drawn = rasterio.features.rasterize(shapes, picture.shape, transform=place["transform"])
+    np.testing.assert_array_equal(drawn, tiled)
+
+
+@pytest.mark.parametrize(("name", "label", "least"), [("fluorescent", 2, 0.85), ("stained", 1, 0.72)])
+def test_nuclei(data, name, label, least):
+    images, truths = (sorted((data / "nuclei" / name / part).iterdir())[1::2] for part in ("images", "truth"))
+    scores = [
+        acsfcm.evaluate(acsfcm.segment(image, objects=label).objects.numbers, truth, instances=True).object_f1
+        for image, truth in zip(images, truths, strict=True)
+    ]
+    assert np.mean(scores) >= least
