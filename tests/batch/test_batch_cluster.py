@@ -6,8 +6,10 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import pytest
-from batch_tools import batch, draw_many, invoke, results, start, wait_for_masks, wait_until
+from batch_tools import batch, draw_many, invoke, leaf_mask, results, start, wait_for_masks, wait_until
+from PIL import Image
 
 distributed = pytest.importorskip("distributed")
 
@@ -128,3 +130,17 @@ def test_a_scheduler_that_has_no_workers_or_dies(tmp_path, monkeypatch):
     assert run.returncode == 1
     assert "Run the same command" in errors
     assert "Traceback" not in errors
+
+
+def test_examples_objects_exports_and_edits_work_on_a_cluster(cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    photos = draw_many(Path("photos"), 4)
+    Path("marks").mkdir()
+    Image.fromarray(leaf_mask(8) + np.uint8(1)).save("marks/000.png")
+    options = "--examples", "marks", "--objects", 2, "--save", "mask,coco"
+    for output, place in (("local", ()), ("out", ("--scheduler", cluster.address))):
+        batch(photos, output, *options, *place)
+        Image.fromarray(leaf_mask(30) + np.uint8(1)).save(f"{output}/plot-1/001_mask.png")
+        assert batch(photos, output, *options, *place)["edited"] == 1
+    assert results(Path("out")) == results(Path("local"))
+    assert Path("out/coco.json").read_bytes() == Path("local/coco.json").read_bytes()

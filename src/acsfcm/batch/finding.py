@@ -46,7 +46,9 @@ def _namesakes(names: list[str], outputs: Collection[str]) -> set[str]:
     return {name for name in names if any(file.stem_of(name) in stems for file in files)}
 
 
-def skipped_note(skipped: Collection[tuple[str, str]]) -> str:
+def skipped_note(skipped: Collection[tuple[str, str]]) -> str | None:
+    if not skipped:
+        return None
     by_reason = defaultdict(list)
     for name, reason in skipped:
         by_reason[reason].append(name)

@@ -5,13 +5,10 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from acsfcm.batch.finding import REPORT_FILES
-from acsfcm.errors import AcsfcmError
 from acsfcm.export.outputs import SUBFOLDERS
-from acsfcm.io.atomic import PARTIAL_SUFFIX, reporting_write_errors
-from acsfcm.io.manifest import RECORD_FOLDER, check_folder
+from acsfcm.io.atomic import PARTIAL_SUFFIX
+from acsfcm.io.manifest import RECORD_FOLDER, check_folder, folder_lock
 
 
 def _sweep(output: Path, subfolders: Collection[str]) -> None:
@@ -28,18 +25,9 @@ def _sweep(output: Path, subfolders: Collection[str]) -> None:
 def holding(output: Path, subfolders: Collection[str]) -> Iterator[None]:
     """Keep other batches out, so that the table describes the masks, and clear up after killed workers."""
     check_folder(output)
-    lock = FileLock(output / RECORD_FOLDER / "batch.lock", blocking=False)
-    with reporting_write_errors(output):
-        (output / RECORD_FOLDER).mkdir(parents=True, exist_ok=True)
+    with folder_lock(output, "batch", wait=False):
+        _sweep(output, subfolders)
         try:
-            lock.acquire()
-        except Timeout:
-            raise AcsfcmError(
-                f"Another batch is writing to {output}. Wait until it ends, or choose another output folder."
-            ) from None
-    try:
-        _sweep(output, subfolders)
-        yield
-    finally:
-        _sweep(output, subfolders)
-        lock.release()
+            yield
+        finally:
+            _sweep(output, subfolders)

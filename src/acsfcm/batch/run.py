@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from acsfcm import compiling
 from acsfcm.batch.finding import REPORT_FILES, Contents, Found, find_images, skipped_note
 from acsfcm.batch.folder import holding
-from acsfcm.batch.ledger import Ledger
+from acsfcm.batch.ledger import Ledger, Row
 from acsfcm.batch.model import MODEL, FolderModel
 from acsfcm.batch.outcome import Outcome, Request
 from acsfcm.batch.processes import Processes
@@ -24,7 +24,7 @@ from acsfcm.errors import AcsfcmError
 from acsfcm.export.outputs import Part, load
 from acsfcm.io.atomic import replacing
 from acsfcm.io.manifest import OutputManifest, Writer, real_path, remaining_note
-from acsfcm.jobs.inputs import InputsAmongOutputs, file_stamp, for_image, input_files, settings_stamp
+from acsfcm.jobs.inputs import InputsAmongOutputs, check_input_files, for_image, input_files
 from acsfcm.jobs.single import Job
 from acsfcm.settings import Settings
 from acsfcm.threads import usable_cores
@@ -88,10 +88,7 @@ class _Batch:
     def __init__(self, asked: Request, progress: Progress) -> None:
         self.request, self.shown_output, self.progress = _absolute(asked), asked.output, progress
         request = self.request
-        # A file that every image needs fails here, once.
-        settings_stamp(asked.settings)
-        for path in input_files(asked.settings):
-            file_stamp(path)
+        check_input_files(asked.settings)
         self.truths: Truths | None = None
         self.examples: Examples | None = None
         self.inputs = input_files(request.settings)
@@ -146,7 +143,7 @@ class _Batch:
         if isinstance(result, Failure):
             if result.is_disk_full:
                 raise AcsfcmError("The disk is full. Make room, and run the same command to go on.")
-            row = {"name": image.name, "error": result.reason}
+            row: Row = {"name": image.name, "error": result.reason}
         else:
             row = {"name": image.name, "stem": image.stem} | result.row
             if self.examples:
@@ -157,7 +154,12 @@ class _Batch:
         if problem := row.get("error") or row.get("score_error"):
             self.progress.warn(f"Error: {image.name}: {problem}")
 
-    def segment_all(self, model: FolderModel, outcome: Outcome) -> None:
+    def _tell(self, outcome: Outcome, notes: Iterable[str | None]) -> None:
+        for note in filter(None, notes):
+            outcome.notes.append(note)
+            self.progress.warn(note)
+
+    def _segment_all(self, model: FolderModel, outcome: Outcome) -> None:
         request, images = self.request, self.contents.images
         with ExitStack() as stack:
             workers, threads = _start_workers(request, len(images), stack)
@@ -169,9 +171,9 @@ class _Batch:
             settings = replace(request.settings, threads=threads)
             if request.shared:
                 paths = [request.folder / image.name for image in images]
-                outcome.notes += fit_shared(paths, settings, model, partial(run_all, "Sampling"))
+                self._tell(outcome, fit_shared(paths, settings, model, partial(run_all, "Sampling")))
             elif self.examples:
-                outcome.notes += model.save(self.examples.learn())
+                self._tell(outcome, model.save(self.examples.learn()))
             if request.makes_model:
                 settings = settings.applying(model.path)
             for position, result in run_all("Segmenting", segment_one, self._tasks(settings), len(images)):
@@ -199,23 +201,19 @@ class _Batch:
         model = FolderModel(request.folder, request.output, request.overwrite)
         if request.makes_model:
             model.check("--shared" if request.shared else "--examples")
-        self.segment_all(model, outcome)
+        self._segment_all(model, outcome)
         if self.truths:
             _settle_scores(self.truths, outcome)
         outcome.files = manifest.write(self._writers(outcome), threads=1)
-        with replacing(
-            request.output / REPORT_FILES / "table.csv"
-        ) as copy:  # so that the report can be moved
+        # The report can then be moved with its own folder alone.
+        with replacing(request.output / REPORT_FILES / "table.csv") as copy:
             shutil.copyfile(request.output / TABLE, copy)
         outcome.remaining = sorted(outcome.remaining + manifest.remaining)
         if request.makes_model:
             outcome.files.append(self.shown_output / MODEL)
         elif model.is_there and real_path(model.path) not in map(real_path, self.inputs):
             outcome.remaining.insert(0, MODEL)
-        if outcome.skipped:
-            outcome.notes.append(skipped_note(outcome.skipped))
-        if note := remaining_note(outcome.remaining):
-            outcome.notes.append(note)
+        self._tell(outcome, [skipped_note(outcome.skipped), remaining_note(outcome.remaining)])
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from acsfcm.batch.scoring import Scored, Truth
 
 _BYTES_A_PIXEL = 32  # decoding, labels, an overlay and a score, with room for 16 bits
+_BYTES_A_PIXEL_TO_REFINE = 32  # a subject's matting, or splitting objects
 _BYTES_STREAMING = 600 << 20
 _LABELS_IF_UNKNOWN = 16
 _KEPT_OF_IMAGE = "kind count edited unlike_examples pages height width unit uncertainty left_out notes"
@@ -70,8 +71,10 @@ def _room(
         return allowance.holding(_BYTES_STREAMING)
     wanted = settings.classes or settings.regions
     labels = wanted if isinstance(wanted, int) else _LABELS_IF_UNKNOWN
-    planes = labels if "memberships" in outputs else 0
-    return allowance.holding(peek_pixels(image, settings.channel_axis) * (_BYTES_A_PIXEL + 4 * planes))
+    each = _BYTES_A_PIXEL + (4 * labels if "memberships" in outputs else 0)
+    if settings.subject or settings.objects is not None:
+        each += _BYTES_A_PIXEL_TO_REFINE
+    return allowance.holding(each * peek_pixels(image, settings.channel_axis))
 
 
 def _is_disk_full(error: BaseException | None) -> bool:

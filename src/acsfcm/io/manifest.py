@@ -8,8 +8,8 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -94,6 +94,26 @@ def scratch_file(folder: Path) -> IO[bytes]:
     return tempfile.TemporaryFile(
         dir=next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     )
+
+
+@contextmanager
+def folder_lock(folder: Path, name: str, wait: bool) -> Iterator[None]:
+    """Keep out other processes that take the lock of this name. A killed process gives it up."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / RECORD_FOLDER / f"{name}.lock", blocking=wait)
+    with reporting_write_errors(folder):
+        (folder / RECORD_FOLDER).mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise AcsfcmError(
+                f"Another {name} is writing to {folder}. Wait until it ends, or choose another output folder."
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def check_folder(folder: Path) -> None:
@@ -195,13 +215,17 @@ class OutputManifest:
         if self._is_other_source:
             reason = "it came from another source with the same name"
         else:
-            reason = "it was not written by acsfcm"
+            reason = "acsfcm did not write it from this source"
         return f"{reason}. Choose another output folder, or pass --overwrite to replace it."
 
     @property
     def notes(self) -> Any:
         """The JSON data that was last kept with the outputs, whatever has become of them."""
         return self._record.notes
+
+    @property
+    def about(self) -> dict[str, Any]:
+        return self._record.about
 
     def finished(self, stamp: str) -> Any:
         """The notes, if the last `write` had this stamp and its files are as it left them."""

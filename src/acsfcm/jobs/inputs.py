@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from acsfcm import __version__
+from acsfcm.errors import UsageError
 from acsfcm.export.outputs import SUBFOLDERS
 from acsfcm.io.formats.guard import reading
 from acsfcm.io.manifest import file_digest, real_path
 from acsfcm.jobs.naming import folded
-from acsfcm.settings import Settings
+from acsfcm.settings import Settings, flag
 
 _MOST_BYTES_HASHED = 64 << 20
 
@@ -49,6 +50,16 @@ def file_stamp(path: Path) -> str:
         if path.is_file() and status.st_size <= _MOST_BYTES_HASHED:
             return file_digest(path)
     return f"{status.st_size} {status.st_mtime_ns}"
+
+
+def check_input_files(settings: Settings) -> None:
+    """Refuse once what would fail for every image."""
+    for name, path in settings.files().items():
+        with reading(path):
+            path.stat()
+        if path.is_dir() and name not in ("examples", "corrections"):
+            raise UsageError(f"{flag(name)} takes one file for all the images, and {path} is a folder.")
+    settings_stamp(settings)
 
 
 def settings_stamp(settings: Settings) -> str:

@@ -20,9 +20,9 @@ def sample_file(path: Path, settings: Settings, draw: Draw, budget: int) -> list
             return scan.with_shading(None).sampler().draw(draw, budget).samples
     image = read_image(path, settings)
     if settings.deep:
-        from acsfcm.methods.deep_classes import deep_excerpts
+        from acsfcm.methods.deep_classes import deep_samples
 
-        return deep_excerpts(Analysis(image, settings.threads, settings.deep_model))
+        return deep_samples(Analysis(image, settings.threads, settings.deep_model))
     if settings.shading:
         image = evened(image, None, settings.threads)
     return Sampler.of(image.volumes).draw(draw, budget).samples
