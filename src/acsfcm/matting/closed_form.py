@@ -24,7 +24,7 @@ def _build_laplacian(
     whitened: F64x2,
     stencils: F32x2,
 ) -> None:
-    """Add the windows around `centres` to `stencils`. `rows` is each pixel's stencil, or -1 if it is known."""
+    """Add the windows around `centres` to `stencils`. `rows` is each pixel's stencil, or -1 if known."""
     red, green, blue = whitened[0], whitened[1], whitened[2]
     for centre in centres:
         mean_r = mean_g = mean_b = 0.0

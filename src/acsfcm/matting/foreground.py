@@ -50,7 +50,7 @@ def _read(planes: Planes, rows: Planes, columns: Planes) -> Planes:
 
 
 def unmix_foreground(pixels: NDArray[Any], alpha: NDArray[np.uint8]) -> None:
-    """Give the partly transparent ones of these (height, width, bands) integers the foreground's own colour."""
+    """Give the partly transparent pixels, (height, width, bands) integers, the foreground's own colour."""
     mixed = np.flatnonzero((alpha > 0) & (alpha < 255))
     if not len(mixed):
         return

@@ -52,6 +52,9 @@ class Marks:
                 marks[row, column] |= side
         return marks
 
+    def any_foreground(self, level: int, window: Window) -> NDArray[np.bool_]:
+        return self.at(level, window) & FOREGROUND > 0
+
     def impose(self, alpha: NDArray[Any], level: int, window: Window) -> NDArray[np.bool_]:
         """Set the marked pixels of `alpha` to 1 or 0, and return which are still open."""
         marks = self.at(level, window)

@@ -36,7 +36,11 @@ class Matte:
         """The full-size window outside which alpha is 0."""
         self._tiles: dict[tuple[int, int], NDArray[np.uint8]] = {}
 
-    def finer(self, alpha: Plane, level: int, coarse: Window, fine: Window) -> Plane:
+    @property
+    def is_empty(self) -> bool:
+        return not self._base.any()
+
+    def _finer(self, alpha: Plane, level: int, coarse: Window, fine: Window) -> Plane:
         """From a window of the level above to the window `fine` of `level`, which it must cover."""
         covered = overlap(at_full_size(coarse, 1), at_level(self.extent, level))
         kept, tuning = within(fine, covered), self._tuning
@@ -59,11 +63,11 @@ class Matte:
             self._marks.impose(plain, 0, tile)
             return plain * np.uint8(255)
         for level in reversed(range(self._level)):
-            alpha = self.finer(alpha, level, surroundings(level + 1), surroundings(level))
+            alpha = self._finer(alpha, level, surroundings(level + 1), surroundings(level))
         return as_bytes(alpha[within(tile, surroundings(0))])
 
     def tiles(self) -> list[Window]:
-        """A grid over the whole picture. Windows of it can be asked for side by side with no work repeated."""
+        """A grid over the whole picture, whose windows threads can ask for with no work repeated."""
         height, width = shape_of(self.pyramid.whole)
         return [(rows, columns) for rows in spans(height, _TILE) for columns in spans(width, _TILE)]
 

@@ -1,0 +1,157 @@
+"""Semi-supervised fuzzy clustering of a region graph into subject and background.
+
+With u the subject's membership and a the area of each node, it minimises
+
+    Σ a (u² D_subject + (1 − u)² D_background) + Σ link (u − u of the neighbour)²
+
+which is fuzzy c-means at m = 2 with labelled points (Bensaid et al., 1996) and a random walker's
+smoothness. Each side has several centres, and every hint is one more. The dissimilarities D are a fitted
+function of the distances to those centres and of the prior. Centres and memberships are updated in turn.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.graph.adjacency import Table
+from acsfcm.methods.subject.nodes import Nodes, squared_distances
+from acsfcm.methods.subject.perceptrons import Perceptrons
+from acsfcm.methods.subject.walks import Values, neighbours_mean, walk
+
+ROUNDS = 2
+HELD = 1e4  # the weight of a labelled point
+LARGEST_LOGARITHM = 8
+_LEAKS = (0.3, 0.003)
+_FAR = 8.0  # the squared distance to a hint that is not there
+
+
+class Labels(NamedTuple):
+    """The hints, as labels of nodes."""
+
+    subject: NDArray[np.bool_]
+    background: NDArray[np.bool_]
+    box: tuple[float, ...] | None = None
+    """Left, top, right and bottom, in the units of the nodes' positions."""
+    outside: Values | None = None
+    """The share of each node that lies outside the box."""
+
+    def boxed(self, box: tuple[float, ...], outside: Values) -> "Labels":
+        return Labels(self.subject, (self.background | (outside > 0.9)) & ~self.subject, box, outside)
+
+    @property
+    def held(self) -> tuple[Values, Values]:
+        """How firmly each node is held to the subject, and to the background."""
+        return HELD * self.subject, HELD * self.background
+
+
+class State(NamedTuple):
+    labels: Labels
+    memberships: Values
+    """The subject's membership of each node."""
+
+
+def sigmoid(logits: Values) -> Values:
+    return 0.5 + 0.5 * np.tanh(logits / 2)
+
+
+def link_features(nodes: Nodes, prior: Values) -> Table:
+    sides = prior[nodes.ends]
+    low, high = sides.min(axis=1), sides.max(axis=1)
+    columns = [nodes.border_features, nodes.boundaries, low, high, sigmoid(high) - sigmoid(low)]
+    return np.column_stack(columns).astype(np.float32)
+
+
+def _box_evidence(nodes: Nodes, labels: Labels) -> list[Values]:
+    if labels.box is None or labels.outside is None:
+        return [np.zeros((len(nodes), 7))]
+    start, stop = np.reshape(labels.box, (2, 2))
+    x, y = (2 * (nodes.positions - start) / (stop - start) - 1).clip(-1.5, 1.5).T
+    offsets = [abs(x), abs(y), y, np.hypot(x, y), np.maximum(abs(x), abs(y)) ** 4]
+    return [np.ones(len(nodes)), np.sqrt(labels.outside), *offsets]
+
+
+def hint_evidence(nodes: Nodes, prior: Values, labels: Labels, earlier: State | None) -> Table:
+    """What is the same in every round: the prior, the earlier answer, and how a node stands to the hints."""
+    chance, everywhere = sigmoid(prior), np.ones(len(nodes))
+    before = chance if earlier is None else earlier.memberships
+    columns = [prior, chance, np.log(nodes.areas), np.sqrt(nodes.frames / np.sqrt(nodes.areas))]
+    columns += [everywhere * (earlier is None), before, (2 * before - 1) * (earlier is not None)]
+    # Whether the first hints bear the prior out tells how far it should be trusted.
+    columns += [prior * chance[labels.subject].max(initial=not labels.subject.any()) * (earlier is None)]
+    columns += _box_evidence(nodes, labels)
+    sides = [labels.subject, labels.background]
+    fresh = (
+        sides
+        if earlier is None
+        else [sides[0] & ~earlier.labels.subject, sides[1] & ~earlier.labels.background]
+    )
+    for side, new in zip(sides, fresh, strict=True):
+        overall = [side.any(), np.log1p(min(side.sum(), 10)), new.any()]
+        overall += [values[new].mean() if new.any() else 0.5 for values in (chance, before)]
+        overall += [neighbours_mean(nodes.ends, nodes.links, before)[new].mean() if new.any() else 0.5]
+        columns += [value * everywhere for value in overall]
+        for space in nodes.spaces.values():
+            distances = squared_distances(space, space[side])
+            columns += [
+                np.log(part.min(axis=1, initial=_FAR) + 0.01) for part in (distances, distances[:, new[side]])
+            ]
+    to_subject, to_background = labels.held
+    for leak in _LEAKS:
+        leaks = leak * nodes.areas
+        sources = [to_subject, to_background, *(HELD * new for new in fresh), leaks * before]
+        reached = walk(nodes.ends, nodes.links, leaks + to_subject + to_background, sources)
+        columns += [reached, np.log(reached[:, :4] + 1e-4)]
+    return np.column_stack(columns).astype(np.float32)
+
+
+def centre_evidence(nodes: Nodes, labels: Labels, memberships: Values) -> Table:
+    """Update each side's centres, and measure every node against them."""
+    columns: list[Values] = []
+    for own in (memberships, 1 - memberships):
+        # A side has a centre in each of the picture's clusters, and one overall.
+        weights = (nodes.areas * own**2 + 1e-9)[:, None] * np.column_stack([nodes.clusters**2, own * 0 + 1])
+        masses = weights.sum(axis=0) + 1e-20
+        weights, shares = (weights / masses).T.astype(np.float32), masses[:-1] / masses[:-1].sum()
+        for space in nodes.spaces.values():
+            distances = squared_distances(space, weights @ space) + 0.02
+            columns += [-0.5 * np.log(distances[:, :-1] ** -2 @ shares), np.log(distances[:, -1])]
+    is_subject = sigmoid(8 * memberships - 4)
+    mass = nodes.areas * is_subject
+    columns += [
+        nodes.clusters @ (mass @ nodes.clusters / (nodes.areas @ nodes.clusters + 1e-9)),
+        np.full(len(nodes), np.log(mass.sum())),
+        *(neighbours_mean(nodes.ends, weights, memberships) for weights in (nodes.lengths, nodes.links)),
+    ]
+    # Walks that keep within the subject tell a part of it from a look-alike elsewhere.
+    inner_links = nodes.lengths * is_subject[nodes.ends].prod(axis=1) ** 2
+    to_subject, _ = labels.held
+    leaks = 0.05 * nodes.areas
+    sources = [to_subject, leaks * is_subject, 0.05 * nodes.frames]
+    reached = walk(nodes.ends, inner_links, leaks + to_subject, sources)
+    columns += [reached[:, :2], np.log(reached[:, ::2] + 1e-3)]
+    return np.column_stack(columns).astype(np.float32)
+
+
+def first_memberships(prior: Values, labels: Labels, earlier: State | None) -> Values:
+    start = sigmoid(prior) if earlier is None else earlier.memberships
+    return np.where(labels.subject, 1, np.where(labels.background, 0, start))
+
+
+def cluster(
+    nodes: Nodes, prior: Values, labels: Labels, earlier: State | None, models: Perceptrons
+) -> Values:
+    """The subject's membership of each node. `prior` is in log odds; `earlier` had fewer of the labels."""
+
+    def positive(logarithms: Table) -> Table:
+        return np.exp(logarithms.clip(-LARGEST_LOGARITHM, LARGEST_LOGARITHM))
+
+    links = nodes.lengths * positive(models.links(link_features(nodes, prior))[:, 0])
+    fixed, (to_subject, to_background) = hint_evidence(nodes, prior, labels, earlier), labels.held
+    memberships = first_memberships(prior, labels, earlier)
+    for _ in range(ROUNDS):
+        evidence = np.hstack([fixed, centre_evidence(nodes, labels, memberships)])
+        unlike_subject, unlike_background = nodes.areas * positive(models.dissimilarities(evidence)).T
+        leaks = unlike_subject + unlike_background + to_subject + to_background
+        memberships = walk(nodes.ends, links, leaks, [unlike_background + to_subject])[:, 0].clip(0, 1)
+    return memberships

@@ -1,0 +1,83 @@
+"""What the subject's clustering knows of a region graph, whatever the hints are."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from acsfcm.engine.fcm import Sample, assign
+from acsfcm.engine.fit import Plan, search_centres
+from acsfcm.graph.adjacency import RegionGraph, Table
+from acsfcm.graph.classifier import border_features, fitted_classifiers
+from acsfcm.graph.connected import Indices
+from acsfcm.graph.votes import FUZZINESS, unit_spread
+
+_CLUSTERS = 12
+_BARRIER = 7  # how sharply a likely boundary cuts a link
+_PLAN = Plan(nests=2, iterations=1)
+
+
+@dataclass(frozen=True)
+class Nodes:
+    areas: Table
+    frames: Table
+    """Each node's length along the picture's frame."""
+    spaces: dict[str, Table]
+    """Several descriptions of each node, each with a total variance of 1."""
+    clusters: Table
+    """(nodes, clusters): ACSFCM memberships over all the spaces together."""
+    positions: Table
+    """x and y as shares of the width and the height."""
+    ends: Indices
+    lengths: Table
+    boundaries: Table
+    """The probability that each border is a true boundary."""
+    border_features: Table
+
+    def __len__(self) -> int:
+        return len(self.areas)
+
+    @property
+    def links(self) -> Table:
+        """How readily a walk crosses each border."""
+        return self.lengths * (np.exp(-_BARRIER * self.boundaries) + np.float32(1e-4))
+
+
+def squared_distances(points: Table, centres: Table) -> Table:
+    lengths = np.einsum("ij,ij->i", points, points)[:, None] + np.einsum("ij,ij->i", centres, centres)
+    return np.maximum(lengths - 2 * points @ centres.T, 0)
+
+
+def _principal_components(features: Table, areas: Table, count: int) -> Table:
+    """By subspace iteration (Halko, Martinsson and Tropp, 2011), from a fixed start."""
+    centred = unit_spread(features, areas)
+    weighted = centred * np.sqrt(areas)[:, None]
+    axes = np.random.default_rng(0).standard_normal((features.shape[1], count), np.float32)
+    for _ in range(3):
+        axes = np.linalg.qr(weighted.T @ (weighted @ axes))[0]
+    return centred @ axes
+
+
+def describe_nodes(graph: RegionGraph, deep: bool) -> Nodes:
+    areas, positions = graph.areas.copy(), graph.means("position")
+    spaces = {
+        "position": positions,
+        "colour": graph.means("lab") * np.array([0.5, 1, 1], np.float32),  # shading spares hue
+        "histogram": _principal_components(np.sqrt(graph.means("histogram")), areas, 12),
+        "embedding": graph.means("embedding"),
+    }
+    if deep:
+        spaces |= {name: _principal_components(graph.means(name), areas, 32) for name in ("parts", "things")}
+    spaces = {name: unit_spread(space, areas) for name, space in spaces.items()}
+    sample = Sample.of(np.hstack(list(spaces.values())).T, areas)
+    found = search_centres(sample, min(_CLUSTERS, len(graph)), FUZZINESS, _PLAN, np.random.default_rng(0))
+    return Nodes(
+        areas,
+        graph.regions["frame"].copy(),
+        spaces,
+        assign(sample.points, found.nests[0], FUZZINESS, "all").memberships.T,
+        positions,
+        graph.ends.copy(),
+        graph.borders["length"].copy(),
+        fitted_classifiers(deep).early(graph),
+        border_features(graph),
+    )
