@@ -1,7 +1,7 @@
-"""Cutting out the subject, beside SAM 2.1 tiny and GrabCut: python benchmarks/subject.py DATA --quality|--speed.
+"""The subject, beside SAM 2.1 tiny and GrabCut: python benchmarks/subject.py DATA [--quality|--speed].
 
-The peers need OpenCV, PyTorch and transformers. SAM takes seconds for each photo, so its clicks are counted on
-every third photo of subjects/val, and --sam-cache keeps them for the next run.
+The peers need OpenCV, PyTorch and transformers. SAM takes seconds for each photo, so its clicks are counted
+on every third photo of subjects/val, and --sam-cache keeps them for the next run.
 """
 
 import argparse
@@ -18,7 +18,8 @@ from subject_peers import Sam, click_until, grabcut, iou, middle_of_largest_erro
 from timing import peak_megabytes, print_table, run_python, side_by_side
 
 import acsfcm
-from acsfcm.methods.subject import preview_subject, search
+from acsfcm.methods.subject import clicks, preview_subject
+from acsfcm.methods.subject.clustering import sigmoid
 from acsfcm.methods.subject.walks import walk
 from acsfcm.settings import Settings
 
@@ -27,17 +28,17 @@ SAM_EVERY = {"subjects/val": 3, "frames": 1}
 DECODE_AND_WRITE = "import sys, PIL.Image; PIL.Image.open(sys.argv[1]).convert('RGBA').save(sys.argv[2])"
 
 
-def random_walker(nodes, prior, labels, start, models):
+def random_walker(nodes, prior, labels, earlier, models):
     """In place of the clustering: the same graph and hints, with the frame weakly background."""
     to_subject, to_background = labels.held
     leaks = to_subject + to_background + 0.003 * nodes.frames + 1e-9
     return walk(nodes.ends, nodes.links, leaks, [to_subject])[:, 0]
 
 
-def random_walker_with_prior(nodes, prior, labels, start, models):
+def random_walker_with_prior(nodes, prior, labels, earlier, models):
     """The same with the automatic estimate as every node's weak label (Grady, CVPR 2005)."""
     (to_subject, to_background), weak = labels.held, 0.1 * nodes.areas
-    sources = [to_subject + weak * search.sigmoid(prior)]
+    sources = [to_subject + weak * sigmoid(prior)]
     return walk(nodes.ends, nodes.links, to_subject + to_background + weak, sources)[:, 0]
 
 
@@ -45,8 +46,8 @@ def our_scores(analysis, truth, goal):
     def mask(**hints):
         return analysis.segment(subject=True, **hints).labels == 1
 
-    clicks = click_until(lambda inside, outside: mask(points=inside, exclude=outside), truth, goal)
-    return iou(mask(), truth), iou(mask(box=tight_box(truth)), truth), clicks
+    scores = click_until(lambda inside, outside: mask(points=inside, exclude=outside), truth, goal)
+    return iou(mask(), truth), iou(mask(box=tight_box(truth)), truth), scores
 
 
 def click_summary(runs, goal):
@@ -77,8 +78,8 @@ def sam_clicks(data, cache):
 def quality(data, sam_cache):
     sam = sam_clicks(data, sam_cache)
     ways = {
-        "acsfcm": (True, search.cluster),
-        "acsfcm --no-deep": (False, search.cluster),
+        "acsfcm": (True, clicks.cluster),
+        "acsfcm --no-deep": (False, clicks.cluster),
         "A random walker on our graph": (True, random_walker),
         "A random walker with our prior": (True, random_walker_with_prior),
     }
@@ -88,7 +89,7 @@ def quality(data, sam_cache):
             analyses = {deep: acsfcm.analyze(rgb, deep=deep) for deep in (True, False)}
             for way, (deep, method) in ways.items():
                 if way == "acsfcm" or not index % every or not deep:
-                    with mock.patch.object(search, "cluster", method):
+                    with mock.patch.object(clicks, "cluster", method):
                         scores[way].append(our_scores(analyses[deep], truth, goal))
             if not index % every:
                 boxes.append(iou(grabcut(rgb, tight_box(truth)), truth))
@@ -96,18 +97,18 @@ def quality(data, sam_cache):
             scores["acsfcm, on SAM's photos"] = scores["acsfcm"][::every]
         rows = []
         for way, results in scores.items():
-            unaided, boxed, clicks = zip(*results, strict=True)
+            unaided, boxed, runs = zip(*results, strict=True)
             means = (f"{np.mean(values):.3f}" for values in (unaided, boxed))
-            rows.append((way, len(results), *means, *click_summary(clicks, goal)))
+            rows.append((way, len(results), *means, *click_summary(runs, goal)))
         rows.append(("SAM 2.1 tiny", len(sam[name]), "", "", *click_summary(sam[name], goal)))
         rows.append(("GrabCut", len(boxes), "", f"{np.mean(boxes):.3f}", "", "", "", ""))
-        clicks = (
+        titles = (
             f"Clicks to {goal:.0%}",
             "Not reached in 20",
             "IoU at 1 click",
             "Clicks that lose over 0.01",
         )
-        print_table((name, "Photos", "IoU, no hints", "IoU, tight box", *clicks), rows)
+        print_table((name, "Photos", "IoU, no hints", "IoU, tight box", *titles), rows)
 
 
 def seconds_of(function, *arguments, **keywords):

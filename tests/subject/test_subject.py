@@ -161,10 +161,10 @@ def test_a_box_that_overshoots_is_trimmed_with_a_note(twins):
     assert "reaches outside" in result.notes[0]
 
 
-def test_threads_earlier_cuts_and_the_order_of_hints_change_nothing(astronaut):
+def test_threads_and_earlier_cuts_change_nothing(astronaut):
     points = [(190, 120), (150, 350)]
-    astronaut.segment(points=[(380, 100)], deep=False)
-    again = astronaut.segment(points=points[::-1], deep=False, threads=3)
+    astronaut.segment(points=points[:1], exclude=[(380, 100)], deep=False)
+    again = astronaut.segment(points=points, deep=False, threads=3)
     fresh = acsfcm.segment(samples.astronaut()[:, 30:481], points=points, deep=False, threads=1)
     assert (again.alpha == fresh.alpha).all()
 

@@ -90,7 +90,7 @@ def _box(box: tuple[float, ...], whole: Window) -> tuple[Window, tuple[str, ...]
     left, top, right, bottom = box
     if right <= left or bottom <= top:
         raise AcsfcmError(
-            f"The box {_text(box)} is empty. Give its left, top, right and bottom edges, not a width and height."
+            f"The box {_text(box)} is empty. Give its left, top, right and bottom, not a width and height."
         )
     given = slice(math.floor(top), math.ceil(bottom)), slice(math.floor(left), math.ceil(right))
     window, size = overlap(given, whole), _size(shape_of(whole))
