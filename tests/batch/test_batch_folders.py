@@ -151,6 +151,7 @@ def test_a_large_tiff_is_streamed_and_scored(tmp_path, out):
         (["photos", "-k", 2, "-o", "photos/plot-0/000.png"], 1, "not a folder"),
         (["photos", "--shared", "-r", 4], 2, "--shared is for classes"),
         (["photos", "--shared", "--model", "m.json"], 2, "choose one"),
+        (["photos", "-k", 2, "--mask", "empty"], 2, "is a folder"),
         (["photos", "--jobs", 0], 2, "--jobs"),
         (["photos", "--scheduler", ""], 2, "needs an address"),
     ],

@@ -30,7 +30,7 @@ def _fit(images: list[Path], settings: Settings, run_all: RunAll) -> Fitted:
         read = {position: found for position, found in results.items() if not isinstance(found, Failure)}
         if not read:
             raise AcsfcmError(f"No image could be sampled. {tasks[0].image}: {results[0].reason}")
-        colours = (
+        colours: dict[int, Any] = (
             {key: [part.colours for part in found] for key, found in read.items()} if settings.deep else read
         )
         kept = set(sharing_classes(colours, settings))
@@ -42,7 +42,7 @@ def _fit(images: list[Path], settings: Settings, run_all: RunAll) -> Fitted:
 
         found = gather([Request(tile, 0, PixelDraw()) for tile in range(len(images))])
         return fit_deep_classes([part for parts in found for part in parts], fitting)
-    return fit_classes(Sampler(len(images), gather), fitting, len(images))
+    return fit_classes(Sampler(len(images), gather, images=len(images)), fitting, len(images))
 
 
 def _stamp(images: list[Path], settings: Settings) -> str:

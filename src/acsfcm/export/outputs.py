@@ -297,7 +297,7 @@ class Selection:
     is_for_folder: bool = False
     """What can be gathered goes into one file for all the images."""
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: object) -> bool:
         return name in self.names
 
     @property
@@ -357,6 +357,7 @@ def _rgb(colour: Any) -> tuple[int, ...] | None:
         return None
     from PIL import ImageColor
 
+    parts: tuple[int, ...]
     try:
         text = colour if isinstance(colour, str) else "rgb({}, {}, {})".format(*colour)
         parts = ImageColor.getrgb(text)

@@ -60,7 +60,7 @@ def _label_entries(result: Segmentation, extent: Extent) -> list[dict[str, Any]]
     for label, centre in enumerate(findings.centers, start=1):
         pixels = int(tally.pixels[label])
         has_centre = not np.isnan(centre).any()
-        if not (has_centre or pixels):  # a number that an edited model no longer uses
+        if not pixels and (findings.kind == "regions" or not has_centre):  # a number that an edit left unused
             continue
         entries.append(
             {

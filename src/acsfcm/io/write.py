@@ -1,5 +1,6 @@
 """Write per-pixel outputs in a format that keeps the input's place, calibration and axes."""
 
+import copy
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,6 +29,8 @@ class Raster(NamedTuple):
     band_names: tuple[str, ...] = ()
     is_mask: bool = False
     """The values are labels of ours, in which 0 means "left out"."""
+    origin: tuple[int, int] = (0, 0)
+    """For a crop: the source's row and column at which it starts."""
 
 
 def raster_suffix(source: Image, fits_png: bool = True) -> str:
@@ -131,13 +134,28 @@ def _tiff_options(raster: Raster, source: Image, axes: dict[str, int]) -> dict[s
         colormap[:, : len(raster.palette)] = raster.palette.T.astype(np.uint16) * 257
         options |= {"photometric": "palette", "colormap": colormap}
     if source.georeference:
-        options["extratags"] = _geographic_tags(source.georeference, raster)
+        options["extratags"] = _geographic_tags(_moved(source.georeference, *raster.origin), raster)
     if source.spacing or source.file_spacing or max(axes.values(), default=1) > 1:
         from acsfcm.io.formats.imagej import imagej_options
 
         described = imagej_options(source, axes, raster.band_names)
         options |= described | {"extratags": [*options.get("extratags", ()), *described["extratags"]]}
     return options
+
+
+def _moved(place: Georeference, top: int, left: int) -> Georeference:
+    """The place of a crop."""
+    if not (top or left):
+        return place
+    from rasterio import Affine
+
+    points, rpcs = copy.deepcopy((place.gcps, place.rpcs))
+    for point in points:
+        point.row, point.col = point.row - top, point.col - left
+    if rpcs:
+        rpcs.line_off, rpcs.samp_off = rpcs.line_off - top, rpcs.samp_off - left
+    transform = place.transform and (Affine(*place.transform) * Affine.translation(left, top))[:6]
+    return Georeference(transform, place.crs, points, rpcs)
 
 
 def _geographic_tags(place: Georeference, raster: Raster) -> list[tuple[Any, ...]]:

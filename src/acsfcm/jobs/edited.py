@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.image import Window
+from acsfcm.io.manifest import OutputManifest
 from acsfcm.io.tiled import TiledTiff
 from acsfcm.limits import MAX_REGIONS
 from acsfcm.methods.corrections import with_labels
@@ -39,19 +40,23 @@ def _checked(labels: NDArray[Any], highest: int) -> NDArray[Any]:
     return labels
 
 
-def with_edited_labels(result: Segmentation, labels: NDArray[Any]) -> Segmentation:
+def with_edited_labels(
+    result: Segmentation, labels: NDArray[Any], names: dict[int, str] | None = None
+) -> Segmentation:
     """Pixels that the image leaves out stay out, whatever was painted over them."""
     valid = result.source.valid
-    return with_labels(result, labels if valid is None else np.where(valid, labels, 0))
+    return with_labels(result, labels if valid is None else np.where(valid, labels, 0), names)
 
 
-def with_edited_mask(result: Segmentation, path: Path) -> Segmentation:
+def with_edited_mask(result: Segmentation, path: Path, manifest: OutputManifest) -> Segmentation:
+    """Regions keep the names that they were given in the editor."""
     from acsfcm.evaluation.keep import own_labels
 
     with _measuring(path):
         labels = _checked(own_labels(path), MAX_REGIONS)
         _check_shape(labels.shape, (len(result.pages), *result.pages[0].labels.shape))
-    return with_edited_labels(result, labels)
+    given = manifest.about.get("names", {}) if result.findings.kind == "regions" else {}
+    return with_edited_labels(result, labels, {int(label): name for label, name in given.items()})
 
 
 class EditedMask:

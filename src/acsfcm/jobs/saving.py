@@ -14,7 +14,7 @@ from acsfcm.errors import UsageError
 from acsfcm.export.outputs import MASK, OUTPUTS, File, Part, Selection, load
 from acsfcm.export.summary import summary_of
 from acsfcm.image import Image
-from acsfcm.io.manifest import OutputManifest, Writer, real_path
+from acsfcm.io.manifest import OutputManifest, Writer, folder_lock, real_path
 from acsfcm.io.names import stem_of
 from acsfcm.io.write import raster_suffix, write_raster
 from acsfcm.jobs.inputs import file_stamp, input_files
@@ -115,10 +115,12 @@ class Destination:
         return Saved(result, summary, paths, parts)
 
     def _about(self, result: Segmentation) -> dict[str, Any]:
-        """What `evaluate` should know of the mask."""
+        """What a later reader should know of the mask."""
         settings, path = result.findings.settings, result.source.path
         is_beside = path and real_path(path.parent) == real_path(self.manifest.folder) and path.is_file()
         return {
+            "kind": result.findings.kind,
+            "count": result.count,
             "names": result.findings.names,
             "ids": result.model.taught.ids if result.model and result.model.taught else {},
             "shared": settings.model is not None or settings.examples is not None,
@@ -149,15 +151,15 @@ class Destination:
 
     def _add_to_folder_files(self, parts: dict[str, Any]) -> list[Path]:
         """Outside a batch, a shared file gathers every image that has been saved to the folder."""
-        paths = []
+        folder, paths = self.manifest.folder, []
         for file in self.outputs.folder_files:
             name = str(file.in_folder)
-            manifest = OutputManifest(
-                self.manifest.folder, f"folder/{name}", "folder", self.manifest.overwrite
-            )
-            gathered = (manifest.notes or {}) | {self.stem: Part(self.image_name, "", self.stem, parts[name])}
-            writer = partial(load(str(file.gather)), [Part(*part) for part in gathered.values()])
-            paths += manifest.write({name: writer}, gathered)
+            own = {self.stem: Part(self.image_name, "", self.stem, parts[name])}
+            with folder_lock(folder, "run", wait=True):
+                manifest = OutputManifest(folder, f"folder/{name}", "folder", self.manifest.overwrite)
+                gathered = (manifest.notes or {}) | own
+                writer = partial(load(str(file.gather)), [Part(*part) for part in gathered.values()])
+                paths += manifest.write({name: writer}, gathered)
         return paths
 
 

@@ -171,7 +171,7 @@ class JobRun:
         if self.edited_mask:
             from acsfcm.jobs.edited import with_edited_mask
 
-            result = with_edited_mask(result, self.edited_mask)
+            result = with_edited_mask(result, self.edited_mask, self.manifest)
         summary = summary_of(result)
         summary["timings"]["read"] = round(reading_time, 4)
         return destination.save(result, summary, stamp)

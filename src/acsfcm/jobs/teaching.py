@@ -32,16 +32,16 @@ class Examples:
         folder = os.path.commonpath(map(os.path.dirname, paths))
         return cls(Path(folder), [Path(path).relative_to(folder).as_posix() for path in paths], settings)
 
+    def _analysis(self, name: str) -> Analysis:
+        path, settings = self._folder / name, self._settings
+        with naming_errors(path):
+            if should_stream(path, settings) and peek_pixels(path) > 1e6 * settings.max_megapixels:
+                raise AcsfcmError(
+                    f"an example is read whole, and this is over {settings.max_megapixels:g} megapixels. "
+                    "Mark a part of it, learn from that with --save model, and apply that with --model; "
+                    "or raise --max-megapixels."
+                )
+            return Analysis(read_image(path, settings), settings.threads, settings.deep_model)
+
     def learn(self) -> Fitted:
-        settings, analyses = self._settings, []
-        for name in self.marks:
-            with naming_errors(path := self._folder / name):
-                if should_stream(path, settings) and peek_pixels(path) > 1e6 * settings.max_megapixels:
-                    raise AcsfcmError(
-                        f"an example is read whole, and this is over {settings.max_megapixels:g} megapixels. "
-                        "Mark a part of it, learn from that with --save model, and apply that with --model; "
-                        "or raise --max-megapixels."
-                    )
-                image = read_image(path, settings)
-            analyses.append(Analysis(image, settings.threads, settings.deep_model))
-        return learn_classes(analyses, list(self.marks.values()), settings)
+        return learn_classes(map(self._analysis, self.marks), list(self.marks.values()), self._settings)

@@ -52,7 +52,7 @@ class Scan:
         return picture, Frame((rows.start, columns.start), self.tiff.shape)
 
     def evened(self, picture: Image, frame: Frame) -> Image | None:
-        return self.shading and self.shading.evened(picture, frame)
+        return self.shading.evened(picture, frame) if self.shading else None
 
     def with_shading(self, model: Model | None) -> "Scan":
         """The scan in even light, if the settings or the model ask for that."""
