@@ -103,7 +103,7 @@ def main(data, deep):
     print_table(
         [
             "Set",
-            "FeatureExtractor",
+            "Recipe",
             "Mean IoU",
             "Plain FCM",
             "k-means",

@@ -1,4 +1,4 @@
-"""Pictures and volumes under drawn fields of light, for benchmarks/shading.py."""
+"""Pictures and volumes under drawn fields of light, for shading.py."""
 
 from pathlib import Path
 

@@ -49,9 +49,11 @@ class LightSample:
     places: NDArray[np.float32]
     """(axes, count), from 0 to 1 across the whole image."""
     values: NDArray[np.float32]
-    """(count, bands): local means."""
+    """(count, bands): the pixels there."""
+    brightness: NDArray[np.float32]
+    """The mean around each."""
     noise: NDArray[np.float32]
-    """Of each mean's brightness, as a share of it."""
+    """Of that mean, as a share of it."""
     weight: float
 
 
@@ -61,16 +63,17 @@ def draw_light(image: Image, frame: Frame, budget: int) -> list[LightSample]:
     count, size, bands = around.shape
     if not count:
         return []
-    flat = around.reshape(count, -1).astype(np.float32)
-    values = flat @ np.tile(np.eye(bands, dtype=np.float32) / size, (size, 1))
-    shades = flat.reshape(-1, bands) @ np.full(bands, 1 / bands, np.float32)
-    brightness = values.mean(axis=1)
+    shades = (around.reshape(-1, bands).astype(np.float32) @ np.full(bands, 1 / bands, np.float32)).reshape(
+        count, size
+    )
+    brightness = shades @ np.full(size, 1 / size, np.float32)
     darkest, brightest = (1, full_scale(image) or np.inf) if image.pixels.dtype.kind != "f" else (0, np.inf)
     usable = (brightness > darkest) & (brightness < 0.995 * brightest)
-    scatter = shades.reshape(count, size)[usable] / brightness[usable, None] - 1
+    scatter = shades[usable] / brightness[usable, None] - 1
     noise = np.sqrt(np.einsum("ij,ij->i", scatter, scatter)) / size
     places = (indices[:, usable] + np.array(frame.origin)[:, None] + 0.5) / np.array(frame.shape)[:, None]
-    return [LightSample(places.astype(np.float32), values[usable], noise, weight)]
+    values = around[usable, size // 2].astype(np.float32)
+    return [LightSample(places.astype(np.float32), values, brightness[usable], noise, weight)]
 
 
 def _grid(frame: Frame, cells: float) -> tuple[int, ...]:
@@ -192,7 +195,8 @@ def _leaves_print_on_a_ground(logs: Floats, cells: NDArray[np.intp], field: Floa
     """A field that has soaked up a large thing leaves only its outline, just where the field is steep."""
     left = logs - field.ravel()[cells]
     marks, slopes = np.abs(left), np.hypot(*np.gradient(field)).ravel()[cells]
-    follows_the_slopes = (marks * slopes).mean() > 1.7 * marks.mean() * slopes.mean()
+    most = 2.6 if left.mean() < 0 else 1.7  # dark print lies under sharp shadows; bright things have haloes
+    follows_the_slopes = (marks * slopes).mean() > most * marks.mean() * slopes.mean()
     return bool(np.mean(marks < 0.06) > 0.6 and _separability(left) > 0.78 and not follows_the_slopes)
 
 
@@ -205,14 +209,17 @@ def _log_field(
     rough = _field_from_pairs(logs[few], terms, _nearby_pairs(places[:, few], frame), noise)
     refined = _field_with_classes(logs[few], terms, blocks, rough)
     fields = [(coefficients @ basis).reshape(grid) for coefficients in (refined, rough)]
-    entropies = np.array([_entropy(logs - field.ravel()[cells], noise) for field in fields])
-    best = int(entropies[1] < entropies[0] - 0.03)  # the classes' field, unless it is plainly worse
+    before, least = _entropy(logs, noise), _LEAST_GAIN[len(grid)]
+    with_classes, by_pairs = (before - _entropy(logs - field.ravel()[cells], noise) for field in fields)
+    best = fields[0] if with_classes > by_pairs - 0.03 else fields[1]
     if len(grid) == 2:
-        fine = _following_the_ground(logs, cells, fields[best])
-        is_worth_it = _entropy(logs - fine.ravel()[cells], noise) < _entropy(logs, noise) - _LEAST_GAIN[2]
-        if is_worth_it and _leaves_print_on_a_ground(logs, cells, fine):
+        fine = _following_the_ground(logs, cells, best)
+        if before - _entropy(logs - fine.ravel()[cells], noise) > least and _leaves_print_on_a_ground(
+            logs, cells, fine
+        ):
             return fine
-    return fields[best] if entropies[best] < _entropy(logs, noise) - _LEAST_GAIN[len(grid)] else None
+    # Classes can bend a field around a large thing, so the pairs, which know no classes, must see it too.
+    return best if max(with_classes, by_pairs) > least and by_pairs > 0.8 * least else None
 
 
 def estimate_shading(samples: Sequence[LightSample], frame: Frame) -> ShadingField:
@@ -221,7 +228,7 @@ def estimate_shading(samples: Sequence[LightSample], frame: Frame) -> ShadingFie
     if sum(len(sample.values) for sample in samples) < _FEWEST_SAMPLES:
         return even
     places = np.hstack([sample.places for sample in samples])
-    logs = np.log(np.concatenate([sample.values.mean(axis=1) for sample in samples]))
+    logs = np.log(np.concatenate([sample.brightness for sample in samples]))
     noise = float(np.median(np.concatenate([sample.noise for sample in samples])))
     grid = _grid(frame, _CELLS[len(places)])
     if (field := _log_field(places, logs, noise, frame, grid)) is None:

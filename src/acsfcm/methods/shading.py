@@ -37,10 +37,11 @@ def _exposure(field: ShadingField, samples: list[LightSample], like: Image, mode
 
     def cost(exposure: float) -> float:
         colours = np.ascontiguousarray(extractor.colours(values * np.float32(exposure), like))
-        return float(assign(colours, centres, costs=True).costs.mean()) / exposure**2
+        return float(assign(colours, centres, costs=True).costs.mean())
 
-    best = min(_EXPOSURES, key=cost)
-    return float(best) if cost(best) < 0.8 * cost(1.0) else 1.0
+    # Dimming shrinks noise too, which must not count as a better fit.
+    costs = np.array([cost(exposure) for exposure in _EXPOSURES]) / np.minimum(_EXPOSURES, 1) ** 2
+    return float(_EXPOSURES[costs.argmin()]) if costs.min() < 0.8 * cost(1.0) else 1.0
 
 
 def find_shading(
@@ -52,7 +53,8 @@ def find_shading(
     except NothingLeftError:  # nowhere are 3×3 pixels valid
         samples = []
     field = estimate_shading(samples, frame)
-    if model and not model.taught and any(len(sample.values) for sample in samples):
+    is_by_colour = model and not (model.taught or model.extractor.texture or model.extractor.position_scale)
+    if model and is_by_colour and any(len(sample.values) for sample in samples):
         return ShadingField(field.gains * np.float32(_exposure(field, samples, like, model)))
     return field
 
