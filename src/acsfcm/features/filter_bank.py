@@ -20,7 +20,7 @@ from acsfcm.features.frame import Frame, voxel_steps
 from acsfcm.features.levels import Planes, full_scale, measure_levels
 from acsfcm.features.sampling import valid_values
 from acsfcm.image import Image
-from acsfcm.jit import F32x1, F32x2, exact_kernel
+from acsfcm.jit import F32x2, F32x3, exact_kernel
 from acsfcm.threads import spans
 
 Block = tuple[slice, ...]
@@ -44,24 +44,30 @@ def _blur(lines: F32x2, offset: int, out: F32x2) -> None:
             blurred[i] = _f32(2) * line[i] + later[i]
         for i in range(len(last)):
             second[i] = _f32(2) * later[i] + (line[i] + last[i])
-        for i in range(max(offset, size - offset), size):
-            blurred[i] = _f32(2) * line[i] + line[i - offset]
+        tail, before, end = later[len(last) :], line[len(last) :], second[len(last) :]
+        for i in range(len(tail)):
+            end[i] = _f32(2) * tail[i] + before[i]
         for i in range(len(later), min(offset, size)):
             blurred[i] = _f32(2) * line[i]
 
 
 @exact_kernel
-def _add_squared_slopes(plane: F32x2, valid: F32x2, offset: int, spare: F32x1, total: F32x2) -> None:
-    """Central differences along the lines. A pixel stands in for a neighbour that is missing."""
-    for index in range(len(plane)):
-        line, seen, squares = plane[index], valid[index], total[index]
-        later, later_seen, rises = line[offset:], seen[offset:], spare[offset:]
-        # `spare` starts and ends with `offset` zeros, and holds each pair's rise between them.
-        for i in range(len(later)):
-            rises[i] = (later[i] - line[i]) * (later_seen[i] * seen[i])
-        for i in range(len(line)):
-            slope = spare[i] + rises[i]
-            squares[i] += slope * slope
+def _add_squared_slopes(planes: F32x3, valid: F32x2, offset: int, total: F32x2) -> None:
+    """Central differences along each plane's lines. A pixel stands in for a neighbour that is missing."""
+    for index in range(len(valid)):
+        seen, squares = valid[index], total[index]
+        later_seen, last_seen, second = seen[offset:], seen[2 * offset :], squares[offset:]
+        before_seen, end = seen[len(last_seen) :], second[len(last_seen) :]
+        for plane in range(len(planes)):
+            line = planes[plane, index]
+            later, last = line[offset:], line[2 * offset :]
+            for i in range(min(offset, len(later))):
+                squares[i] += ((later[i] - line[i]) * later_seen[i]) ** 2
+            for i in range(len(last)):
+                second[i] += ((last[i] - later[i]) * last_seen[i] + (later[i] - line[i]) * seen[i]) ** 2
+            tail, before = later[len(last) :], line[len(last) :]
+            for i in range(len(tail)):
+                end[i] += ((tail[i] - before[i]) * before_seen[i]) ** 2
 
 
 def _blurred(sums: Planes, steps: Sequence[int], spare: Planes) -> tuple[Planes, Planes]:
@@ -80,15 +86,8 @@ def _edges(colours: Planes, valid: Planes, steps: Sequence[int]) -> Planes:
     for axis, step in enumerate(steps):
         if step:
             length, offset = math.prod(valid.shape[axis:]), step * math.prod(valid.shape[axis + 1 :])
-            spare = np.zeros(length + offset, np.float32)
-            for plane in colours:
-                _add_squared_slopes(
-                    plane.reshape(-1, length),
-                    valid.reshape(-1, length),
-                    offset,
-                    spare,
-                    total.reshape(-1, length),
-                )
+            lines = colours.reshape(len(colours), -1, length)
+            _add_squared_slopes(lines, valid.reshape(-1, length), offset, total.reshape(-1, length))
     return np.sqrt(np.sqrt(total, out=total), out=total)
 
 
@@ -155,7 +154,7 @@ class FilterBank(FeatureExtractor):
         axes = []
         for index, length in enumerate(picture.shape):
             side = max(pixels ** (1 / (len(picture.shape) - index)), 2 * self.halo)
-            step = math.ceil(length / math.ceil(length / side))
+            step = math.ceil(length / max(round(length / side), 1))
             axes.append(spans(length, step))
             pixels //= step
         return list(product(*axes))

@@ -18,7 +18,7 @@ from acsfcm.methods.teaching import Recipe, assign_by_class
 _BALANCE = 0.3  # 0 keeps the classes' own shares, and 1 makes them equal
 _TAIL = 0.01  # of each feature's values lie outside the range that it is held to
 _CONTRAST_JITTER, _TEXTURE_JITTER = 0.15, 0.3
-_CENTRES, _DEEP_CENTRES = 6, 2  # of a class; deep scores leave a class less to vary in
+_CENTRES, _DEEP_CENTRES = 4, 2  # of a class; deep scores leave a class less to vary in
 FULL_STEPS, TRIAL_STEPS = 192, 64
 _POINTS_PER_STEP = 48
 
