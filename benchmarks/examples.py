@@ -1,4 +1,4 @@
-"""Classes from three examples, beside ilastik's method: python benchmarks/examples.py DATA [--quality|--speed]
+"""Taught classes beside ilastik's method: python benchmarks/examples.py DATA [--quality|--speed]
 
 The peer is a forest of 100 trees on scikit-image's multiscale features, fitted on 10,000 pixels of each
 example. Settings were tuned on the 1st, 3rd, 5th... file of each set, so only the others are scored.
@@ -39,7 +39,7 @@ def read_set(folder):
 
 
 def strokes(truth, rng):
-    """Straight strokes at random, two pixels clear of outlines. A class's share goes by the root of its area."""
+    """Random straight strokes, two pixels clear of outlines. A class's share is by the root of its area."""
     marks, length = np.full_like(truth, VOID), max(truth.shape) // 8
     classes, areas = np.unique(truth[truth != VOID], return_counts=True)
     for number, share in zip(classes, np.sqrt(areas) / np.sqrt(areas).sum(), strict=True):

@@ -1,6 +1,6 @@
 """The saved-model format: JSON that a user can read, and edit to name or merge classes.
 
-Version 2 adds taught classes, shading, inks and features in depth. A model without them is saved as version 1.
+Version 2 adds taught classes, shading, inks and features in depth. Other models are saved as version 1.
 """
 
 import json

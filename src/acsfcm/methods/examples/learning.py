@@ -67,7 +67,7 @@ def learn_classes(analyses: Iterable[Analysis], examples: Sequence[Any], setting
 def learn_from(
     images: Any, examples: Any, analysis_of: Callable[[Any], Analysis], settings: Settings
 ) -> Fitted:
-    """From lists of images and of their marks, or from images and a folder or file that has marks for some."""
+    """From a list of images, and either a list of their marks or a folder or file with marks for some."""
     images = list(images) if isinstance(images, list | tuple | Iterator) else [images]
     if not images:
         raise UsageError("learn needs at least one image.")

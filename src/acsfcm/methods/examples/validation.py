@@ -74,7 +74,7 @@ class CrossValidation:
         plain, octaves = first_guess(self._marks.bank), self._marks.bank.octaves
         sharp, robust = Recipe(octaves, _MILD), Recipe(octaves, _STRONG)
         wide = sharp if self.score(sharp) > self.score(robust) + _CLEAR_GAIN else robust
-        # Where a pixel's own colour tells its class, its surroundings can only mislead, as in a closed canopy.
+        # Where colour tells a pixel's class, its surroundings can only mislead, as in a closed canopy.
         suffices = self.score(plain) > _NEARLY_PERFECT
         suffices |= bool(self._marks.patches)  # deep scores bring their own surroundings
         lead = self.score(plain) - self.score(wide)
