@@ -125,3 +125,10 @@ def test_corrections_from_the_editor_outlast_a_run_without_them(tmp_path):
     )
     assert run(merge) == (True, [(None, 48 * 64)])
     assert run(merge, name) == run() == run() == (True, [("plot", 48 * 64)])
+
+
+def test_a_mask_that_was_made_for_other_labels_is_pointed_out(out):
+    correct(out)
+    for count, is_told in [(2, False), (3, True), (3, True)]:
+        told = invoke("batch", out.parent / "photos", "-o", out, "-k", count, "--smooth", 1).stderr
+        assert ("a.png: The edited mask was made for other labels" in told) == is_told

@@ -120,3 +120,21 @@ def test_yolo_labels_go_beside_a_folder_of_images(tmp_path):
 def test_yolo_pictures_written_in_place_are_not_inputs(field):
     batch(field, field, "-k", 2, "--save", "yolo")
     assert batch(field, field, "-k", 2, "--save", "yolo")["resumed"] == 4
+
+
+def test_a_subject_is_cut_out_of_each_and_finished_as_asked(tmp_path, out):
+    rows, columns = np.indices((120, 160))
+    (tmp_path / "photos").mkdir()
+    for name, radius in (("ball", 35), ("wall", 0)):
+        pixels = np.where(
+            (np.hypot(rows - 60, columns - 80) < radius)[..., None], (220, 40, 30), (200, 210, 220)
+        )
+        Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / f"photos/{name}.png")
+    done = invoke("batch", tmp_path / "photos", "-o", out, "--subject", "--no-deep")
+    assert "wall.png: " in done.stderr
+    cutout = np.asarray(Image.open(out / "ball_cutout.png"))
+    assert (cutout[60, 80].tolist(), cutout[0, 0].tolist()) == ([220, 40, 30, 255], [0, 0, 0, 0])
+    options = "--subject", "--no-deep", "--crop", "--background", "#0000ff"
+    assert len(redone(batch(tmp_path / "photos", out, *options))) == 2
+    cutout = np.asarray(Image.open(out / "ball_cutout.png"))
+    assert (cutout.shape[0], cutout[0, 0].tolist()) == (pytest.approx(70, abs=4), [0, 0, 255])

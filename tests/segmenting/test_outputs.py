@@ -219,3 +219,14 @@ def test_yolo_data_describes_every_image_saved_to_the_folder():
     acsfcm.segment(photo(step=5), classes=2).save("outputs", "yolo", name="other")
     assert "3: class_4" in Path("outputs/data.yaml").read_text()
     assert sorted(path.name for path in Path("outputs/images").iterdir()) == ["other.png", "photo.png"]
+
+
+def test_a_cropped_cutout_of_a_map_keeps_its_place():
+    place = rasterio.Affine(10, 0, 5e5, 0, -10, 4e6)
+    with rasterio.open("map.tif", "w", "GTiff", 160, 120, 3, "EPSG:32633", place, "uint8") as file:
+        file.write(np.moveaxis(COLOURS[shapes()], 2, 0))
+    run("map.tif", "--point", "43,86", "--no-deep", "--crop")
+    with rasterio.open("outputs/map_cutout.tif") as cutout:
+        assert cutout.width < 100
+        centre = np.mean(np.reshape(cutout.bounds, (2, 2)), axis=0)
+    assert centre == pytest.approx(place * (0.27 * 160, 0.72 * 120), abs=30)

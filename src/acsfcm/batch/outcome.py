@@ -1,5 +1,6 @@
 """What a batch was asked for, and how it went."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,9 @@ from typing import Any
 from acsfcm.batch.ledger import Ledger, Row
 from acsfcm.export.outputs import Selection
 from acsfcm.settings import Settings
+from acsfcm.text import counted, some_of
+
+_MOST_NOTES = 5
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,18 @@ class Outcome:
         self.resumed += row["resumed"]
         self.segmented += not row["resumed"]
         self.unscored += "score_error" in row
+
+    def image_notes(self) -> list[str]:
+        """The commonest notes of single images, each with the names of the images that have it."""
+        names = defaultdict(list)
+        for row in self.rows:
+            for note in row.get("notes", ()):
+                names[note].append(row["name"])
+        notes = sorted(names, key=lambda note: -len(names[note]))
+        lines = [f"{some_of(names[note], 3)}: {note}" for note in notes[:_MOST_NOTES]]
+        if len(notes) > _MOST_NOTES:
+            lines.append(f"The report has {counted(len(notes) - _MOST_NOTES, 'more note')}.")
+        return lines
 
     def to_json(self) -> dict[str, Any]:
         counts = {

@@ -20,6 +20,7 @@ from acsfcm.jobs.sampling import sample_file
 from acsfcm.jobs.saving import Saved
 from acsfcm.jobs.single import Job, JobRun, naming_errors
 from acsfcm.jobs.streamed import should_stream
+from acsfcm.methods.result import Segmentation
 from acsfcm.methods.sampler import Draw
 from acsfcm.settings import Settings
 
@@ -30,6 +31,7 @@ _BYTES_A_PIXEL = 32  # decoding, labels, an overlay and a score, with room for 1
 _BYTES_A_PIXEL_TO_REFINE = 32  # a subject's matting, or splitting objects
 _BYTES_STREAMING = 600 << 20
 _LABELS_IF_UNKNOWN = 16
+_OTHER_LABELS = "The edited mask was made for other labels. Check that its numbers still mean the same."
 _KEPT_OF_IMAGE = "kind count edited unlike_examples pages height width unit uncertainty left_out notes"
 _KEPT_OF_LABEL = "label name pixels fraction size millilitres color mask_color mean_membership"
 
@@ -127,6 +129,16 @@ def _row(summary: dict[str, Any]) -> Row:
     return row
 
 
+def _may_mean_otherwise(mask: dict[str, Any], result: Segmentation) -> bool:
+    """Whether an edited mask, with this `about`, was made for other labels than the present ones."""
+    if not mask:
+        return False
+    names = result.findings.names
+    is_renamed = any(names.get(int(label)) != name for label, name in mask["names"].items())
+    is_recounted = result.model is not None and result.model.count != mask["count"]
+    return mask["kind"] != result.findings.kind or is_renamed or is_recounted
+
+
 def _notes(task: Task, run: JobRun, saved: Saved) -> dict[str, Any]:
     """What is kept beside an image's outputs, so that a later run can pass over it."""
     notes = {"asked": _asked_of(task), "outputs": task.job.outputs.names, "parts": saved.parts}
@@ -135,7 +147,10 @@ def _notes(task: Task, run: JobRun, saved: Saved) -> dict[str, Any]:
         scores, shown_truth = _score(task, task.truth, run, saved)
         notes |= {"truth": task.truth.stamp, "scored": scores}
     previews = write_previews(saved.result, task.output, task.name, shown_truth)
-    return notes | {"row": _row(saved.summary) | previews}
+    row = _row(saved.summary) | previews
+    if run.edited_mask and _may_mean_otherwise(run.manifest.about, saved.result):
+        row["notes"] = [*row["notes"], _OTHER_LABELS]
+    return notes | {"row": row}
 
 
 def _still_hold(notes: dict[str, Any], task: Task) -> bool:

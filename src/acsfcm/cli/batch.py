@@ -98,7 +98,7 @@ def batch(
         request = Request(folder, output, settings, outputs, overwrite, shared, truth, jobs, scheduler)
         progress = click.get_current_context().obj or standard_error()  # the editor passes its own
         with run_batch(request, progress) as outcome:
-            for note in (outcome.overall or {}).get("method", []):
+            for note in [*outcome.image_notes(), *(outcome.overall or {}).get("method", [])]:
                 progress.warn(note)
             if as_json:
                 print_json(outcome.to_json())

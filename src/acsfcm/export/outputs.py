@@ -166,6 +166,19 @@ _TABLE = (
         is_default=True,
     ),
     Output(
+        "cutout",
+        "The subject, with soft edges, on a transparent ground.",
+        (File("{stem}_cutout{suffix}", "cutout:subject_cutout", ("background", "crop")),),
+        kinds=("subject",),
+        is_default=True,
+    ),
+    Output(
+        "alpha",
+        "The subject's membership, as a grey picture.",
+        (File("{stem}_alpha{suffix}", "cutout:subject_alpha"),),
+        kinds=("subject",),
+    ),
+    Output(
         "flat",
         "Each label in its mean colour.",
         (File("{stem}_flat{suffix}", "rasters:flat"),),
@@ -192,7 +205,7 @@ _TABLE = (
     Output(
         "cutouts",
         "Each label's pixels on a transparent ground.",
-        (File("{stem}_cutout-{label}{suffix}", "rasters:cutout", ("label",)),),
+        (File("{stem}_cutout-{label}{suffix}", "cutout:label_cutout", ("label",)),),
         Streaming.TILES,
     ),
     Output(

@@ -1,9 +1,8 @@
-"""Outputs with one value a pixel: masks, flat colours, uncertainty, memberships and cut-outs."""
+"""Outputs with one value a pixel: masks, flat colours, uncertainty, memberships and objects."""
 
 from typing import Any
 
 import numpy as np
-import PIL.Image
 from numpy.typing import NDArray
 
 from acsfcm.errors import UsageError
@@ -72,19 +71,6 @@ def memberships(result: Segmentation) -> Raster:
 
 def binary(result: Segmentation, label: int) -> Raster:
     return Raster([(page.labels == label) * np.uint8(255) for page in result.pages])
-
-
-def cutout(result: Segmentation, label: int) -> Raster:
-    """Pixels outside the label are blank, not merely transparent, so a shared cut-out holds nothing else."""
-    cutouts = []
-    for page in result.pages:
-        photo = PIL.Image.fromarray(np.ascontiguousarray(to_screen(page.picture.pixels, result.levels)))
-        packed = np.asarray(photo.convert("RGBA")).view(np.uint32)
-        pixels = (packed * (page.labels == label)[..., None]).view(np.uint8)
-        if page.picture.alpha is not None:
-            np.minimum(pixels[..., 3], page.picture.alpha, out=pixels[..., 3])
-        cutouts.append(pixels)
-    return Raster(cutouts, is_color=True)
 
 
 def objects(result: Segmentation) -> Raster:

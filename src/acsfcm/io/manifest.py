@@ -268,6 +268,7 @@ class OutputManifest:
             As in `Recorded`.
         """
         self.check(writers)
+        about = self.about if self._adopted else about or {}  # it describes the mask, and that stays
         before, paths = self._record, [self.folder / name for name in writers]
         with ExitStack() as stack:
             partials = {name: stack.enter_context(replacing(self.folder / name)) for name in writers}
@@ -279,9 +280,7 @@ class OutputManifest:
 
             digests = dict(zip(writers, map_threads(write_one, list(writers), threads), strict=True))
             self.check(writers)  # the user may have saved one of them meanwhile
-            after = _Record(
-                files=digests, corrected=list(corrected), stamp=stamp, notes=notes, about=about or {}
-            )
+            after = _Record(files=digests, corrected=list(corrected), stamp=stamp, notes=notes, about=about)
             if not before.files:  # a first run needs no second record
                 self._save(after)
                 return paths
