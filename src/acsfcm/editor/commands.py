@@ -10,7 +10,6 @@ from typing import Any
 from acsfcm.batch.finding import Found
 from acsfcm.editor.marks import Marks
 from acsfcm.editor.project import Project
-from acsfcm.errors import AcsfcmError
 from acsfcm.export.outputs import OUTPUTS
 from acsfcm.settings import OPTIONS, flag
 
@@ -94,15 +93,14 @@ def uses_saved_model(project: Project, mode: str, wishes: Wishes) -> bool:
 
 
 def commands(project: Project, image: Found, mode: str, wishes: Wishes) -> list[Arguments]:
+    """Empty while there are no marks to work from."""
     if mode != "classes":
         images = list(project.marked(mode)) if wishes.all else [image]
-        if not images:
-            raise AcsfcmError("No image has marks yet.")
         return [_segment(project, each, mode, wishes, {}) for each in images]
     if project.has_given_classes:
         return [_batch(project, wishes) if wishes.all else _segment(project, image, mode, wishes, {})]
     if not any(project.examples.rglob("*.png")):
-        raise AcsfcmError("There is nothing to learn from yet.")
+        return []
     if uses_saved_model(project, mode, wishes):
         return [
             _segment(project, image, mode, wishes, {"model": project.folder / "model.json", "deep": None})

@@ -133,8 +133,8 @@ class Project:
         with replacing(self.folder / "editor.json") as partial_path:
             _write_json(self.settings | {"source": str(real_path(self.source))}, partial_path)
         if self.examples.exists():
-            names = self.class_names
-            lines = [names.get(number, f"_unused_{number}_") for number in range(max(names) + 1)]
+            names = {0: "(unmarked)"} | self.class_names
+            lines = [names.get(number, f"(unused {number})") for number in range(max(names) + 1)]
             with replacing(self.examples / "class_names.txt") as partial_path:
                 partial_path.write_text("\n".join(lines) + "\n", encoding="utf-8", errors="replace")
 

@@ -14,6 +14,7 @@ from acsfcm.editor.teaching import Teaching
 from acsfcm.errors import AcsfcmError
 from acsfcm.export.outputs import OUTPUTS
 from acsfcm.io.atomic import replacing
+from acsfcm.settings import Settings
 from acsfcm.web.pictures import jpeg, screen_photo, step_for
 
 _PHOTO_SIDE = 2048
@@ -46,11 +47,17 @@ class Session:
             "images": list(project.images),
             "output": str(project.output.absolute()),
             "colours": answers.colours(MOST_CLASSES),
-            "outputs": [
-                {"name": name, "help": output.help, "kinds": output.kinds, "isDefault": output.is_default}
-                for name, output in OUTPUTS.items()
-            ],
+            "outputs": {mode: self._outputs(mode) for mode in MODES},
         }
+
+    def _outputs(self, mode: str) -> list[dict[str, Any]]:
+        options = self.project.options_for(mode, self.project.settings["deep"][mode])
+        if mode == "classes" and not self.project.has_given_classes:
+            options["examples"] = self.project.examples
+        offered = (output for output in OUTPUTS.values() if not output.obstacle(Settings(**options)))
+        return [
+            {"name": output.name, "help": output.help, "isDefault": output.is_default} for output in offered
+        ]
 
     def settings(self, call: Call) -> dict[str, Any]:
         return self.project.settings
@@ -106,7 +113,8 @@ class Session:
         if self._export and self._export.is_running:
             raise AcsfcmError("Another export is still running.")
         wishes = Wishes(**call.body)
-        lines = commands(self.project, call.image, call.mode, wishes)
+        if not (lines := commands(self.project, call.image, call.mode, wishes)):
+            raise AcsfcmError("There are no marks to export yet.")
         if uses_saved_model(self.project, call.mode, wishes):
             model = self._teaching.saved_model()
             with replacing(self.project.folder / "model.json") as partial:

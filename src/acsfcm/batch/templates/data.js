@@ -16,7 +16,7 @@ export const TAGS = {
   edited: { title: "Edited", holds: (image) => image.edited },
   unlike: { title: "Unlike any example", holds: (image) => image.unlike },
   example: { title: "Example", holds: (image) => image.example },
-  unscored: { title: "Not scored", holds: (image) => Object.keys(scores).length > 0 && !image.scores },
+  unscored: { title: "Not scored", holds: (image) => Object.keys(scores).length > 0 && !image.scores && !image.example },
 };
 
 export const tags = (image) =>

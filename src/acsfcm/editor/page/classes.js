@@ -26,7 +26,7 @@ function row({ number, name }, place) {
   const choose = () => update({ label: number });
   const pick = element("button.pick", { ariaLabel: `Paint ${name}`, title: `Paint ${name}`, onclick: choose }, `${place + 1}`);
   pick.style.background = markColour(number);
-  const input = element("input", { type: "text", defaultValue: name, ariaLabel: `Name of class ${place + 1}`, maxLength: 200, readOnly: project.hasGivenClasses, onfocus: choose });
+  const input = element("input", { type: "text", defaultValue: name, ariaLabel: `Name of class ${place + 1}`, title: project.hasGivenClasses ? "" : "Type to rename", maxLength: 200, readOnly: project.hasGivenClasses, onfocus: choose });
   input.onchange = () => rename(number, input);
   input.onkeydown = ({ key }) => {
     if (key === "Escape") input.value = input.defaultValue;

@@ -17,8 +17,11 @@ export async function showCommands(place, wishes) {
     (error) => error.message,
   ));
   place.ariaBusy = true;
-  const textContent = await mine;
-  if (place.asking === mine) Object.assign(place, { textContent, ariaBusy: false });
+  const text = await mine;
+  if (place.asking !== mine) return;
+  // A line breaks between words, not at an option's hyphen.
+  place.replaceChildren(...text.split(/(\s)/).map((word) => (word.trim() ? element("span", {}, word) : word)));
+  place.ariaBusy = false;
 }
 
 function wishes() {
@@ -50,7 +53,7 @@ export async function openExport(wantedScope) {
   if (dialog.dataset.shows !== state.mode) {
     const box = ({ name, help, isDefault }) =>
       element("label.check", {}, element("input", { type: "checkbox", value: name, checked: isDefault }), element("span", {}, name, element("span.small", {}, help)));
-    byId("outputs").replaceChildren(...project.outputs.filter((output) => output.kinds.includes(state.mode)).map(box));
+    byId("outputs").replaceChildren(...project.outputs[state.mode].map(box));
   }
   dialog.dataset.shows = state.mode;
   const classes = { subject: [{ number: 1, name: "subject" }], classes: listedClasses(), regions: [] }[state.mode];
