@@ -5,7 +5,7 @@ import json
 import os
 import threading
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -206,7 +206,7 @@ class Project:
         corrections = marks.corrections
         text = corrections_json(corrections, shape, mode == "classes" and not self.has_given_classes).encode()
         files: dict[Path, Writer | None] = {
-            self._sheet_path(image, mode): partial(_write_json, asdict(sheet)),
+            self._sheet_path(image, mode): partial(_write_json, vars(sheet)),
             self.corrections_path(image, mode): (lambda path: path.write_bytes(text))
             if corrections
             else None,

@@ -1,6 +1,5 @@
 """What the page can ask for. Each method takes one request and returns JSON data, or a JPEG's bytes."""
 
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from acsfcm.batch.finding import Found
@@ -76,7 +75,7 @@ class Session:
             "width": image.shape[1],
             "step": step_for(image.shape, _PHOTO_SIDE),
             "notes": image.notes,
-            "marks": {mode: asdict(self.project.sheet(call.image, mode)) for mode in MODES},
+            "marks": {mode: vars(self.project.sheet(call.image, mode)) for mode in MODES},
         }
 
     def photo(self, call: Call) -> bytes:

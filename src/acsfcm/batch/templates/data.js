@@ -2,7 +2,9 @@
 
 import { byId, element, percent, swatch } from "web/elements.js";
 
-export const { labels, scores, problems, truthNames, hasExamples, areRegions } = JSON.parse(byId("overall").textContent);
+export const { labels, scores, problems, truthNames, hasExamples, areRegions } = JSON.parse(
+  byId("overall").textContent,
+);
 export const images = JSON.parse(byId("images").textContent);
 
 const collator = new Intl.Collator(undefined, { numeric: true });
@@ -16,14 +18,18 @@ export const TAGS = {
   edited: { title: "Edited", holds: (image) => image.edited },
   unlike: { title: "Unlike any example", holds: (image) => image.unlike },
   example: { title: "Example", holds: (image) => image.example },
-  unscored: { title: "Not scored", holds: (image) => Object.keys(scores).length > 0 && !image.scores && !image.example },
+  unscored: {
+    title: "Not scored",
+    holds: (image) => Object.keys(scores).length > 0 && !image.scores && !image.example,
+  },
 };
 
 export const tags = (image) =>
   Object.entries(TAGS).map(([key, { title, holds }]) => holds(image) && element(`span.tag.${key}`, {}, title));
 
 export function facts(image) {
-  const objects = image.objects === undefined ? null : `${image.objects.toLocaleString()} object${image.objects === 1 ? "" : "s"}`;
+  const objects =
+    image.objects === undefined ? null : `${image.objects.toLocaleString()} object${image.objects === 1 ? "" : "s"}`;
   return [image.size.join(" × "), image.count, objects].filter(Boolean).join(" · ");
 }
 

@@ -65,7 +65,10 @@ function readOut(point) {
   const words = [];
   if (point && viewer.contains(point)) {
     const label = valueAt(view.labels, point);
-    words.push(point.map(Math.floor).join(", "), label ? (view.image.labels[label]?.name ?? labelName(label)) : "Left out");
+    words.push(
+      point.map(Math.floor).join(", "),
+      label ? (view.image.labels[label]?.name ?? labelName(label)) : "Left out",
+    );
     const [object, truth] = [view.objects, view.truth].map((plane) => plane && valueAt(plane, point));
     if (object) words.push(`Object ${object}`);
     if (view.truth) words.push(`Truth: ${truth ? truthName(view.classes[truth - 1]) : "ignored"}`);
@@ -99,14 +102,17 @@ function verdicts({ labels: found, truth, classes, image }) {
 async function loadView(image) {
   const data = await viewData(image);
   const loaded = { image, classes: data.classes, photo: element("img", { src: data.photo }) };
-  for (const key of ["labels", "objects", "truth"]) loaded[key] = data[key] && (await decodePlane(data[key], [0, 0, ...image.size]));
+  for (const key of ["labels", "objects", "truth"])
+    loaded[key] = data[key] && (await decodePlane(data[key], [0, 0, ...image.size]));
   await loaded.photo.decode();
   loaded.layers = { overlay: [overlayLayer([loaded.labels], data.colours, areRegions)] };
   if (loaded.objects) loaded.layers.overlay.push(new LabelLayer([loaded.objects], [0], [pixel("#ffffff", 1)]));
   if (loaded.truth && image.matches) {
     // A class of the truth has the colour of the label that was matched to it.
     const labelOf = new Map(Object.entries(image.matches).map(([label, number]) => [number, label]));
-    loaded.truthColours = data.classes.map((number, i) => data.colours[labelOf.get(number)] ?? SPARE_COLOURS[i % SPARE_COLOURS.length]);
+    loaded.truthColours = data.classes.map(
+      (number, i) => data.colours[labelOf.get(number)] ?? SPARE_COLOURS[i % SPARE_COLOURS.length],
+    );
     const pixels = VERDICTS.map(({ colour, opacity }) => pixel(colour, opacity));
     loaded.layers.truth = [overlayLayer([loaded.truth], ["#000000", ...loaded.truthColours], areRegions)];
     loaded.layers.errors = [new LabelLayer([verdicts(loaded)], pixels, pixels)];
@@ -118,14 +124,43 @@ function renderDetails(image) {
   const section = (title, lines) => element("section", {}, element("h3", {}, title), element("ul.labels", {}, lines));
   const key = (colour, title) => element("li", {}, swatch(colour), element("span.clipped", {}, title));
   const figure = (title, value, meaning) =>
-    element("li.figure", {}, element("span", {}, title), element("b", {}, value.toFixed(3)), element("span.small", {}, meaning));
-  const scored = Object.entries(image.scores ?? {}).map(([name, value]) => figure(scores[name].title, value, scores[name].meaning));
+    element(
+      "li.figure",
+      {},
+      element("span", {}, title),
+      element("b", {}, value.toFixed(3)),
+      element("span.small", {}, meaning),
+    );
+  const scored = Object.entries(image.scores ?? {}).map(([name, value]) =>
+    figure(scores[name].title, value, scores[name].meaning),
+  );
   const parts = [
-    element("section", {}, element("p", {}, facts(image)), element("p.tags", {}, tags(image)), element("p.note", {}, image.notes?.join(" "))),
-    layer === "errors" && section("Errors", VERDICTS.map(({ colour, title }) => key(colour, title))),
-    layer === "truth" && view?.image === image && section("Truth", view.classes.map((number, i) => key(view.truthColours[i], truthName(number)))),
-    section("Labels", Object.entries(image.labels).map(([label, entry]) => labelLine(label, entry))),
-    section("Measures", [figure("Uncertainty", image.uncertainty, "At 0, every pixel belongs wholly to one label."), ...scored]),
+    element(
+      "section",
+      {},
+      element("p", {}, facts(image)),
+      element("p.tags", {}, tags(image)),
+      element("p.note", {}, image.notes?.join(" ")),
+    ),
+    layer === "errors" &&
+      section(
+        "Errors",
+        VERDICTS.map(({ colour, title }) => key(colour, title)),
+      ),
+    layer === "truth" &&
+      view?.image === image &&
+      section(
+        "Truth",
+        view.classes.map((number, i) => key(view.truthColours[i], truthName(number))),
+      ),
+    section(
+      "Labels",
+      Object.entries(image.labels).map(([label, entry]) => labelLine(label, entry)),
+    ),
+    section("Measures", [
+      figure("Uncertainty", image.uncertainty, "At 0, every pixel belongs wholly to one label."),
+      ...scored,
+    ]),
   ];
   byId("details").replaceChildren(...parts.filter(Boolean));
 }
@@ -148,7 +183,9 @@ export async function showLarge(series, index, wantedLayer, address) {
     const loaded = await loadView(image).catch(() => null);
     if (current?.series[current.index] !== image) return; // another was asked for meanwhile
     view = loaded;
-    byId("readout").textContent = view ? "" : "This picture is missing. Keep the folder report_files beside the report.";
+    byId("readout").textContent = view
+      ? ""
+      : "This picture is missing. Keep the folder report_files beside the report.";
     viewer.open(...image.size);
   }
   renderDetails(image);

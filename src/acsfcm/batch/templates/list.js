@@ -22,7 +22,11 @@ for (const [key, { title, isError }] of Object.entries(scores)) {
   SORTS[key] = { title, of: (image) => image.scores?.[key], descends: isError };
 }
 for (const label in labels) {
-  SORTS[`area-${label}`] = { title: `Area of ${labelName(label)}`, of: (image) => image.labels[label]?.share ?? 0, descends: true };
+  SORTS[`area-${label}`] = {
+    title: `Area of ${labelName(label)}`,
+    of: (image) => image.labels[label]?.share ?? 0,
+    descends: true,
+  };
 }
 
 let state;
@@ -50,7 +54,8 @@ function rearrange(changes) {
 }
 
 function thumbnail(image) {
-  const picture = (className) => element("img", { className, src: image.thumbnail, alt: "", loading: "lazy", draggable: false });
+  const picture = (className) =>
+    element("img", { className, src: image.thumbnail, alt: "", loading: "lazy", draggable: false });
   const compare = element("span.compare", {}, picture(""), picture("overlay"));
   compare.style.setProperty("--ratio", image.size[0] / image.size[1]);
   // The divider follows a mouse. A finger scrolls.
@@ -86,7 +91,11 @@ function card(image) {
     {},
     link(image, thumbnail(image), element("span.bars", {}, bars), element("h3.clipped", {}, image.name)),
     element("p.small", {}, facts(image)),
-    element("ul.labels", {}, listed.sort((a, b) => a[0] - b[0]).map(([label, entry]) => labelLine(label, entry))),
+    element(
+      "ul.labels",
+      {},
+      listed.sort((a, b) => a[0] - b[0]).map(([label, entry]) => labelLine(label, entry)),
+    ),
     element(
       "p.measures.small",
       {},
@@ -99,8 +108,11 @@ function card(image) {
 }
 
 function problemTable({ title, total, entries, isFailure }, matches) {
-  const rows = entries.filter(({ name }) => matches(name)).map(({ name, reason }) => element("tr", {}, element("th", {}, name), element("td", {}, reason)));
-  const count = rows.length < total ? `${rows.length.toLocaleString()} of ${total.toLocaleString()}` : total.toLocaleString();
+  const rows = entries
+    .filter(({ name }) => matches(name))
+    .map(({ name, reason }) => element("tr", {}, element("th", {}, name), element("td", {}, reason)));
+  const count =
+    rows.length < total ? `${rows.length.toLocaleString()} of ${total.toLocaleString()}` : total.toLocaleString();
   return element(
     "details.panel",
     { hidden: !rows.length, open: isFailure || Boolean(state.search.trim()) },
@@ -176,10 +188,15 @@ function render() {
   listedFor = listing;
 
   const series = shown.some((image) => image.name === state.image) ? shown : images;
-  showLarge(series, series.findIndex((image) => image.name === state.image), state.layer, {
-    change,
-    close: () => (history.state?.cameFromList ? history.back() : change({ image: "", layer: DEFAULTS.layer })),
-  });
+  showLarge(
+    series,
+    series.findIndex((image) => image.name === state.image),
+    state.layer,
+    {
+      change,
+      close: () => (history.state?.cameFromList ? history.back() : change({ image: "", layer: DEFAULTS.layer })),
+    },
+  );
 }
 
 function renderLegend(most) {
@@ -194,7 +211,9 @@ function renderToMark() {
   const doubt = (image) => image.uncertainty + Boolean(image.unlike);
   const next = unmarked.sort((a, b) => doubt(b) - doubt(a)).slice(0, TO_MARK);
   byId("mark-next").hidden = !next.length;
-  byId("mark-next").lastElementChild.append(...next.map((image) => link(image, thumbnail(image), element("p.clipped", {}, image.name))));
+  byId("mark-next").lastElementChild.append(
+    ...next.map((image) => link(image, thumbnail(image), element("p.clipped", {}, image.name))),
+  );
 }
 
 const option = (value, text) => element("option", { value }, text);

@@ -5,7 +5,7 @@ import { request } from "./server.js";
 import { aboutImage, onUpdate, saver, settings, state, update } from "./state.js";
 
 const MILLISECONDS_AT_REST = 250;
-const BEARABLE_ENLARGEMENT = 1.6;
+const BEARABLE_ENLARGEMENT = { photo: 1.25, answer: 1.6 };
 
 let asking = null; // {sheet, stop}
 let asked = null;
@@ -25,7 +25,10 @@ async function fetchAnswer({ sheet, marks, detail, ...options }, signal, refinem
   const all = detail ? [...marks, { do: "detail", value: detail }] : marks;
   const path = aboutImage(`${refinement ? "refine" : "answer"}/${sheet.mode}`);
   const answer = await request("POST", path, { marks: all, ...options, ...refinement }, { signal });
-  const planes = Object.entries(answer.planes).map(async ([name, plane]) => [name, await decodePlane(plane, answer.box)]);
+  const planes = Object.entries(answer.planes).map(async ([name, plane]) => [
+    name,
+    await decodePlane(plane, answer.box),
+  ]);
   return { ...answer, marks, planes: Object.fromEntries(await Promise.all(planes)) };
 }
 
@@ -63,10 +66,14 @@ function finerView(viewer, shown, sharp, pixelRatio, bearable) {
 
 async function sharpenPhoto(viewer, signal) {
   const { image } = state;
-  const view = image && finerView(viewer, image.photo, image.sharp, devicePixelRatio, 1);
+  const view = image && finerView(viewer, image.photo, image.sharp, devicePixelRatio, BEARABLE_ENLARGEMENT.photo);
   if (!view) return;
   const bitmap = await createImageBitmap(await request("GET", aboutImage("photo", view), null, { signal }));
-  image.sharp = { bitmap, width: bitmap.width, box: [view.left, view.top, bitmap.width * view.step, bitmap.height * view.step] };
+  image.sharp = {
+    bitmap,
+    width: bitmap.width,
+    box: [view.left, view.top, bitmap.width * view.step, bitmap.height * view.step],
+  };
   viewer.redraw();
 }
 
@@ -79,7 +86,7 @@ async function sharpenAnswer(viewer, signal) {
     if (state.answer === answer && isAnswered()) update({ answer: exact });
     return;
   }
-  const view = finerView(viewer, planeOf(answer), planeOf(answer.sharp), 1, BEARABLE_ENLARGEMENT);
+  const view = finerView(viewer, planeOf(answer), planeOf(answer.sharp), 1, BEARABLE_ENLARGEMENT.answer);
   if (!view) return;
   answer.sharp = await fetchAnswer(asked, signal, { exact: true, view });
   viewer.redraw();

@@ -13,27 +13,52 @@ function withClass(classes, number) {
 
 function rename(number, input) {
   const name = input.value.trim().replace(/\s+/g, " ");
-  const isTaken = settings.classes.some((entry) => entry.number !== number && entry.name.toLowerCase() === name.toLowerCase());
+  const isTaken = settings.classes.some(
+    (entry) => entry.number !== number && entry.name.toLowerCase() === name.toLowerCase(),
+  );
   // class_names.txt would take these for a comment and for a colour.
   const isUnfit = /^#|:\s*\d+\s*,/.test(name);
-  input.setCustomValidity(isTaken ? "Another class has this name." : isUnfit ? "A name cannot start with #, or hold a colon and numbers." : "");
+  input.setCustomValidity(
+    isTaken
+      ? "Another class has this name."
+      : isUnfit
+        ? "A name cannot start with #, or hold a colon and numbers."
+        : "",
+  );
   if (!input.reportValidity()) return;
-  if (name) changeSettings({ classes: settings.classes.map((entry) => (entry.number === number ? { number, name } : entry)) });
+  if (name)
+    changeSettings({ classes: settings.classes.map((entry) => (entry.number === number ? { number, name } : entry)) });
   else input.value = input.defaultValue;
 }
 
 function row({ number, name }, place) {
   const choose = () => update({ label: number });
-  const pick = element("button.pick", { ariaLabel: `Paint ${name}`, title: `Paint ${name}`, onclick: choose }, `${place + 1}`);
+  const pick = element(
+    "button.pick",
+    { ariaLabel: `Paint ${name}`, title: `Paint ${name}`, onclick: choose },
+    `${place + 1}`,
+  );
   pick.style.background = markColour(number);
-  const input = element("input", { type: "text", defaultValue: name, ariaLabel: `Name of class ${place + 1}`, title: project.hasGivenClasses ? "" : "Type to rename", maxLength: 200, readOnly: project.hasGivenClasses, onfocus: choose });
+  const input = element("input", {
+    type: "text",
+    defaultValue: name,
+    ariaLabel: `Name of class ${place + 1}`,
+    title: project.hasGivenClasses ? "" : "Type to rename",
+    maxLength: 200,
+    readOnly: project.hasGivenClasses,
+    onfocus: choose,
+  });
   input.onchange = () => rename(number, input);
   input.onkeydown = ({ key }) => {
     if (key === "Escape") input.value = input.defaultValue;
     if (key === "Escape" || key === "Enter") byId("picture").focus();
   };
   const remove = () => changeSettings({ classes: settings.classes.filter((entry) => entry.number !== number) });
-  const cross = element("button.quiet.icon", { ariaLabel: `Remove ${name}`, title: "Remove this class", onclick: remove }, "×");
+  const cross = element(
+    "button.quiet.icon",
+    { ariaLabel: `Remove ${name}`, title: "Remove this class", onclick: remove },
+    "×",
+  );
   return Object.assign(element("li", {}, pick, input, element("span.small"), cross), { number });
 }
 
@@ -53,7 +78,9 @@ function render() {
   classes.forEach(({ number, name }, place) => {
     const [pick, input, share, cross] = byId("classes").children[place].children;
     const found = state.answer?.shares?.[number];
-    const isUnused = state.answer?.marked?.includes(number) === false && !state.sheet.marks.some((mark) => mark.do === "paint" && mark.label === number);
+    const isUnused =
+      state.answer?.marked?.includes(number) === false &&
+      !state.sheet.marks.some((mark) => mark.do === "paint" && mark.label === number);
     Object.assign(pick, { ariaPressed: number === state.label, ariaLabel: `Paint ${name}`, title: `Paint ${name}` });
     input.defaultValue = name;
     share.textContent = found === undefined ? "" : percent(found);

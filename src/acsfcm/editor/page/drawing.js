@@ -9,7 +9,9 @@ const scratch = new OffscreenCanvas(1, 1).getContext("2d");
 
 /** The region or class at a point, by the sharpest answer there. */
 export function labelAt(point) {
-  const found = [state.answer?.sharp, state.answer].map((answer) => answer?.planes.labels && valueAt(answer.planes.labels, point));
+  const found = [state.answer?.sharp, state.answer].map(
+    (answer) => answer?.planes.labels && valueAt(answer.planes.labels, point),
+  );
   return found[0] ?? found[1] ?? 0;
 }
 
@@ -23,7 +25,8 @@ function kept(answer, name, key, make) {
 /** Draw on a clear sheet, which is then laid over the picture as one. */
 function onSheet(context, opacity, draw) {
   const { width, height } = context.canvas;
-  if (scratch.canvas.width !== width || scratch.canvas.height !== height) Object.assign(scratch.canvas, { width, height });
+  if (scratch.canvas.width !== width || scratch.canvas.height !== height)
+    Object.assign(scratch.canvas, { width, height });
   scratch.reset();
   scratch.setTransform(context.getTransform());
   draw(scratch);
@@ -40,14 +43,20 @@ function drawPlane(sheet, viewer, name, pixelOf) {
     const plane = answer?.planes[name];
     if (!plane) continue;
     sheet.clearRect(...plane.box);
-    viewer.drawImage(sheet, kept(answer, name, [], () => planeImage(plane, pixelOf)), plane.box);
+    viewer.drawImage(
+      sheet,
+      kept(answer, name, [], () => planeImage(plane, pixelOf)),
+      plane.box,
+    );
   }
 }
 
 function chequer() {
   const side = Math.round(CHEQUER * devicePixelRatio);
   const tile = new OffscreenCanvas(2 * side, 2 * side).getContext("2d");
-  const [light, dark] = matchMedia("(prefers-color-scheme: dark)").matches ? ["#4a4e55", "#383b41"] : ["#ffffff", "#d9dbdf"];
+  const [light, dark] = matchMedia("(prefers-color-scheme: dark)").matches
+    ? ["#4a4e55", "#383b41"]
+    : ["#ffffff", "#d9dbdf"];
   tile.fillStyle = light;
   tile.fillRect(0, 0, 2 * side, 2 * side);
   tile.fillStyle = dark;
@@ -71,7 +80,8 @@ function drawLabels(context, viewer) {
   const raised = [isPointing && labelAt(pointer), picked && labelAt(picked)];
   const make = () => {
     const layer = overlayLayer(planes, answer.colours, mode === "regions", look === "overlay" ? 0.36 : 0);
-    for (const label of raised.filter(Boolean)) layer.fills[label] = pixel(answer.colours[label], look === "overlay" ? 0.6 : 0.3);
+    for (const label of raised.filter(Boolean))
+      layer.fills[label] = pixel(answer.colours[label], look === "overlay" ? 0.6 : 0.3);
     return layer;
   };
   kept(answer, "labels", [look, answer.sharp, ...raised], make).draw(context, viewer);
@@ -97,7 +107,10 @@ function drawStrokes(context, viewer) {
       pen.beginPath();
       pen.moveTo(points[0][0] - 0.01, points[0][1]); // a line of no length is not drawn
       for (const point of points) pen.lineTo(...point);
-      for (const [colour, rim] of [["#ffffff", 1.5 / viewer.scale], [markColour(label), 0]]) {
+      for (const [colour, rim] of [
+        ["#ffffff", 1.5 / viewer.scale],
+        [markColour(label), 0],
+      ]) {
         Object.assign(pen, { strokeStyle: colour, lineWidth: 2 * (radius + rim) });
         if (!rim || kind !== "erase") pen.stroke();
       }
@@ -107,7 +120,11 @@ function drawStrokes(context, viewer) {
 
 /** Stroke the present path so that it shows on any ground. */
 function outline(context) {
-  for (const [strokeStyle, lineWidth] of [["#0009", 3], ["#fff", 1.25]]) Object.assign(context, { strokeStyle, lineWidth }).stroke();
+  for (const [strokeStyle, lineWidth] of [
+    ["#0009", 3],
+    ["#fff", 1.25],
+  ])
+    Object.assign(context, { strokeStyle, lineWidth }).stroke();
 }
 
 /** What keeps its size at any zoom: points, the box, names and the brush. */
@@ -165,7 +182,8 @@ export function draw(context, viewer) {
   context.rect(0, 0, image.width, image.height);
   context.clip();
   const isTinted = answer?.planes.labels && (look === "overlay" || look === "unsure");
-  for (const { bitmap, box } of [image.photo, image.sharp].filter(Boolean)) viewer.drawImage(context, isTinted ? muted(bitmap) : bitmap, box);
+  for (const { bitmap, box } of [image.photo, image.sharp].filter(Boolean))
+    viewer.drawImage(context, isTinted ? muted(bitmap) : bitmap, box);
   if (answer && look !== "photo") {
     if (answer.planes.alpha) drawSubject(context, viewer);
     else if (answer.planes.unsure && look === "unsure") drawUnsure(context, viewer);

@@ -52,7 +52,12 @@ export async function openExport(wantedScope) {
   scope = wantedScope;
   if (dialog.dataset.shows !== state.mode) {
     const box = ({ name, help, isDefault }) =>
-      element("label.check", {}, element("input", { type: "checkbox", value: name, checked: isDefault }), element("span", {}, name, element("span.small", {}, help)));
+      element(
+        "label.check",
+        {},
+        element("input", { type: "checkbox", value: name, checked: isDefault }),
+        element("span", {}, name, element("span.small", {}, help)),
+      );
     byId("outputs").replaceChildren(...project.outputs[state.mode].map(box));
   }
   dialog.dataset.shows = state.mode;
@@ -64,7 +69,8 @@ export async function openExport(wantedScope) {
   form.elements.objects.replaceChildren(new Option("nothing", ""), ...options);
   byId("objects-row").hidden = !options.length;
   byId("scope").hidden = !project.isFolder;
-  byId("scope").lastElementChild.textContent = state.mode === "classes" ? `All ${project.images.length.toLocaleString()} images` : "Every image with marks";
+  byId("scope").lastElementChild.textContent =
+    state.mode === "classes" ? `All ${project.images.length.toLocaleString()} images` : "Every image with marks";
   byId("destination").textContent = `Writes to ${project.output}`;
   byId("export-log").hidden = true;
   byId("export-command").ariaBusy = true;
@@ -83,7 +89,8 @@ async function follow(start) {
     while (job.isRunning) {
       if (job.count > 1) Object.assign(byId("progress"), { max: job.count, value: job.done });
       else byId("progress").removeAttribute("value");
-      byId("progress-text").textContent = job.count > 1 ? `${job.title} ${job.done.toLocaleString()} of ${job.count.toLocaleString()}` : "";
+      byId("progress-text").textContent =
+        job.count > 1 ? `${job.title} ${job.done.toLocaleString()} of ${job.count.toLocaleString()}` : "";
       await new Promise((resolve) => setTimeout(resolve, MILLISECONDS_BETWEEN_LOOKS));
       job = await request("GET", "export");
     }

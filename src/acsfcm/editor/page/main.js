@@ -9,7 +9,20 @@ import { openExport, resumeExport, showCommands } from "./export.js";
 import { setUpPicker } from "./picker.js";
 import { Sheet } from "./saving.js";
 import { request } from "./server.js";
-import { MODES, aboutImage, changeMarks, changeSettings, lastMark, listedClasses, onUpdate, project, saver, settings, state, update } from "./state.js";
+import {
+  MODES,
+  aboutImage,
+  changeMarks,
+  changeSettings,
+  lastMark,
+  listedClasses,
+  onUpdate,
+  project,
+  saver,
+  settings,
+  state,
+  update,
+} from "./state.js";
 import { HINTS, click, grab } from "./tools.js";
 
 const TOOL_KEYS = { a: "select", b: "brush", o: "override", e: "eraser", m: "merge", n: "name", h: "move" };
@@ -51,7 +64,9 @@ async function open(index) {
   keepPlace();
   try {
     const image = await request("GET", aboutImage("image"), null, { signal });
-    const bitmap = await createImageBitmap(await request("GET", aboutImage("photo", { step: image.step }), null, { signal }));
+    const bitmap = await createImageBitmap(
+      await request("GET", aboutImage("photo", { step: image.step }), null, { signal }),
+    );
     signal.throwIfAborted();
     image.photo = { bitmap, width: bitmap.width, box: [0, 0, bitmap.width * image.step, bitmap.height * image.step] };
     viewer.open(image.width, image.height);
@@ -66,7 +81,16 @@ function setMode(mode) {
   const { tools, looks } = MODES[mode];
   byId("looks").replaceChildren(...Object.entries(looks).map(([value, title]) => element("button", { value }, title)));
   const sheet = state.image && sheetFor(state.image, mode);
-  update({ mode, sheet, tool: tools[0], look: Object.keys(looks)[0], label: 1, answer: null, picked: null, draft: null });
+  update({
+    mode,
+    sheet,
+    tool: tools[0],
+    look: Object.keys(looks)[0],
+    label: 1,
+    answer: null,
+    picked: null,
+    draft: null,
+  });
 }
 
 function chooseMode(mode) {
@@ -110,7 +134,9 @@ function render() {
   const name = project.images[index];
   document.title = `${name} · acsfcm`;
   byId("name").textContent = name;
-  byId("place").textContent = project.isFolder ? `${(index + 1).toLocaleString()} of ${project.images.length.toLocaleString()}` : "";
+  byId("place").textContent = project.isFolder
+    ? `${(index + 1).toLocaleString()} of ${project.images.length.toLocaleString()}`
+    : "";
   byId("previous").disabled = index === 0;
   byId("next").disabled = index === project.images.length - 1;
   byId("undo").disabled = !sheet?.canUndo;
@@ -119,17 +145,25 @@ function render() {
   byId("export").disabled = byId("apply").disabled = !sheet;
   for (const part of document.querySelectorAll("[data-mode]")) part.hidden = part.dataset.mode !== mode;
   for (const button of byId("tools").children) button.hidden = !MODES[mode].tools.includes(button.value);
-  for (const [id, value] of Object.entries({ modes: mode, tools: tool, looks: state.look, sides: state.label })) choose(byId(id), value);
+  for (const [id, value] of Object.entries({ modes: mode, tools: tool, looks: state.look, sides: state.label }))
+    choose(byId(id), value);
 
-  [byId("tool-name").textContent, byId("tool-hint").textContent] = HINTS[mode === "regions" && tool === "override" ? "extend" : tool];
+  [byId("tool-name").textContent, byId("tool-hint").textContent] =
+    HINTS[mode === "regions" && tool === "override" ? "extend" : tool];
   byId("size-row").hidden = !hasBrush();
   byId("size").value = state.brush;
   byId("deep").checked = settings.deep[mode];
   if (!state.detail) byId("detail").value = Math.log2(lastMark("detail")?.value ?? 1);
-  byId("region-count").textContent = answer?.count ? `${answer.count} ${answer.count === 1 ? "region" : "regions"}` : "";
+  byId("region-count").textContent = answer?.count
+    ? `${answer.count} ${answer.count === 1 ? "region" : "regions"}`
+    : "";
   byId("notes").textContent = [...(state.image?.notes ?? []), ...(answer?.notes ?? [])].join(" ");
   const message = problem ?? answer?.prompt ?? (state.picked && "Now click the region to join to it.");
-  Object.assign(byId("message"), { hidden: !message, textContent: message, className: problem ? "floating bad" : "floating" });
+  Object.assign(byId("message"), {
+    hidden: !message,
+    textContent: message,
+    className: problem ? "floating bad" : "floating",
+  });
 
   byId("busy").textContent = answer ? "Working…" : "Analysing the picture…";
   viewer.canvas.style.cursor = { move: "grab", merge: "pointer", name: "text" }[tool] ?? "crosshair";
@@ -142,12 +176,15 @@ function render() {
 function keyAction({ key, ctrlKey, metaKey, shiftKey, altKey }) {
   const letter = key.toLowerCase();
   if ((ctrlKey || metaKey) && !altKey) {
-    return { z: () => timeTravel(shiftKey ? "redo" : "undo"), y: () => timeTravel("redo"), s: () => openExport("one") }[letter];
+    return { z: () => timeTravel(shiftKey ? "redo" : "undo"), y: () => timeTravel("redo"), s: () => openExport("one") }[
+      letter
+    ];
   }
   if (state.draft || (altKey && key.startsWith("Arrow"))) return null;
   const labels = { subject: [1, 2], classes: listedClasses().map((entry) => entry.number), regions: [] }[state.mode];
   const looks = Object.keys(MODES[state.mode].looks);
-  const resize = (factor) => update({ brush: Math.min(Math.max(state.brush * factor, byId("size").min), byId("size").max) });
+  const resize = (factor) =>
+    update({ brush: Math.min(Math.max(state.brush * factor, byId("size").min), byId("size").max) });
   const refine = (steps) => {
     if (state.mode !== "regions") return;
     byId("detail").stepUp(steps);
@@ -180,7 +217,13 @@ addEventListener("keydown", (event) => {
 });
 // After a click on a control, the keys are for the picture again: Space would otherwise press it once more.
 addEventListener("click", (event) => {
-  if (event.detail && document.activeElement.matches("header button, main button, aside button, aside [type=range], aside [type=checkbox]")) viewer.canvas.focus();
+  if (
+    event.detail &&
+    document.activeElement.matches(
+      "header button, main button, aside button, aside [type=range], aside [type=checkbox]",
+    )
+  )
+    viewer.canvas.focus();
 });
 
 onChoice(byId("modes"), chooseMode);

@@ -20,10 +20,17 @@ export function setUpPicker(open) {
         open(index);
       };
       const parts = [element("span.clipped", {}, name), marked.has(name) && element("span.small", {}, "marked")];
-      return element("li", {}, element("button.quiet", { onclick, title: name, ariaCurrent: index === state.index }, parts));
+      return element(
+        "li",
+        {},
+        element("button.quiet", { onclick, title: name, ariaCurrent: index === state.index }, parts),
+      );
     });
     const others = found.length - rows.length;
-    if (others || !rows.length) rows.push(element("li.small", {}, others ? `Type to find the other ${others.toLocaleString()}.` : "No such image."));
+    if (others || !rows.length)
+      rows.push(
+        element("li.small", {}, others ? `Type to find the other ${others.toLocaleString()}.` : "No such image."),
+      );
     byId("images").replaceChildren(...rows);
     byId("images").querySelector("[aria-current=true]")?.scrollIntoView({ block: "center" });
   }

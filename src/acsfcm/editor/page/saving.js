@@ -52,7 +52,10 @@ export class Saver extends EventTarget {
     const next = () => [...this.#waiting].find(([path]) => !failed.has(path));
     for (let entry = next(); entry; entry = next()) {
       const [path, body] = entry;
-      const error = await request("PUT", path, body).then(() => null, (reason) => reason);
+      const error = await request("PUT", path, body).then(
+        () => null,
+        (reason) => reason,
+      );
       if (error) failed.set(path, error);
       // Marks that lost to another tab's can never be saved.
       if ((!error || error.status === CONFLICT) && this.#waiting.get(path) === body) {

@@ -63,7 +63,9 @@ export function changeMarks(marks) {
 
 export const addMarks = (...marks) => changeMarks([...state.sheet.marks, ...marks]);
 export const lastMark = (kind) => state.sheet?.marks.findLast((mark) => mark.do === kind);
-export const aboutImage = (path, more = {}) => `${path}?${new URLSearchParams({ image: project.images[state.index], ...more })}`;
+export const aboutImage = (path, more = {}) =>
+  `${path}?${new URLSearchParams({ image: project.images[state.index], ...more })}`;
 
 const SIDE_COLOURS = { 1: "#1fbf62", 2: "#f0434f" };
-export const markColour = (label) => (state.mode === "subject" ? SIDE_COLOURS : project.colours)[label] ?? state.answer?.colours?.[label] ?? "#ffffff";
+export const markColour = (label) =>
+  (state.mode === "subject" ? SIDE_COLOURS : project.colours)[label] ?? state.answer?.colours?.[label] ?? "#ffffff";

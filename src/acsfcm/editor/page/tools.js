@@ -7,7 +7,10 @@ import { addMarks, changeMarks, state, update } from "./state.js";
 const REACH_OF_POINT = 10; // on the screen
 
 export const HINTS = {
-  select: ["Select", "Click what belongs to the subject, right-click what does not, or drag a box around it. Click a point to remove it."],
+  select: [
+    "Select",
+    "Click what belongs to the subject, right-click what does not, or drag a box around it. Click a point to remove it.",
+  ],
   brush: ["Brush", "Paint a short stroke as an example. The rest of the picture follows."],
   override: ["Override", "Paint the result itself, exactly where it is wrong. Nothing else changes."],
   extend: ["Override", "Start inside a region and paint outwards to extend it. Nothing else changes."],
@@ -19,15 +22,20 @@ export const HINTS = {
 
 const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
 const rounded = (point) => point.map((part) => Math.round(10 * part) / 10);
-const labelFor = (event) => (state.mode === "subject" && (event.button === 2 || event.altKey) ? 3 - state.label : state.label);
+const labelFor = (event) =>
+  state.mode === "subject" && (event.button === 2 || event.altKey) ? 3 - state.label : state.label;
 
 function distanceToSegment(point, from, to) {
   const [dx, dy] = [to[0] - from[0], to[1] - from[1]];
-  const along = Math.min(Math.max(((point[0] - from[0]) * dx + (point[1] - from[1]) * dy) / (dx * dx + dy * dy || 1), 0), 1);
+  const along = Math.min(
+    Math.max(((point[0] - from[0]) * dx + (point[1] - from[1]) * dy) / (dx * dx + dy * dy || 1), 0),
+    1,
+  );
   return distance(point, [from[0] + along * dx, from[1] + along * dy]);
 }
 
-const covers = ({ points, radius }, point) => points.some((to, i) => distanceToSegment(point, points[i - 1] ?? to, to) <= radius + 1);
+const covers = ({ points, radius }, point) =>
+  points.some((to, i) => distanceToSegment(point, points[i - 1] ?? to, to) <= radius + 1);
 
 /** A drag that draws `draft` as its points are added. */
 function tracing(viewer, draft, end) {
@@ -43,16 +51,21 @@ function stroke(viewer, start, kind, label) {
   const radius = Math.max(Math.round((5 * state.brush) / viewer.scale) / 10, 0.5);
   const draft = { do: kind, label, radius, points: [rounded(start)] };
   // A stroke replaces the points under it that say otherwise.
-  const survives = (mark) => mark.do !== "point" || kind === "paint" || mark.label === label || !covers(draft, mark.point);
+  const survives = (mark) =>
+    mark.do !== "point" || kind === "paint" || mark.label === label || !covers(draft, mark.point);
   const end = () => {
-    if (draft.points.some((point) => viewer.contains(point))) changeMarks([...state.sheet.marks.filter(survives), draft]);
+    if (draft.points.some((point) => viewer.contains(point)))
+      changeMarks([...state.sheet.marks.filter(survives), draft]);
     else update({ draft: null });
   };
   return tracing(viewer, draft, end);
 }
 
 function select(viewer, start, event) {
-  const within = ([x, y]) => [Math.min(Math.max(Math.round(x), 0), viewer.width), Math.min(Math.max(Math.round(y), 0), viewer.height)];
+  const within = ([x, y]) => [
+    Math.min(Math.max(Math.round(x), 0), viewer.width),
+    Math.min(Math.max(Math.round(y), 0), viewer.height),
+  ];
   const { marks } = state.sheet;
   return {
     move(point, hasMoved) {
@@ -61,9 +74,15 @@ function select(viewer, start, event) {
     },
     end() {
       const box = state.draft;
-      const isUnderPointer = (mark) => mark.do === "point" && distance(mark.point.map((part) => part + 0.5), start) <= Math.max(REACH_OF_POINT / viewer.scale, 0.75);
+      const isUnderPointer = (mark) =>
+        mark.do === "point" &&
+        distance(
+          mark.point.map((part) => part + 0.5),
+          start,
+        ) <= Math.max(REACH_OF_POINT / viewer.scale, 0.75);
       const sides = box && [0, 1].map((axis) => Math.abs(box.points[0][axis] - box.points[1][axis]));
-      if (box && Math.min(...sides) * viewer.scale > REACH_OF_POINT) changeMarks([...marks.filter((mark) => mark.do !== "box"), box]);
+      if (box && Math.min(...sides) * viewer.scale > REACH_OF_POINT)
+        changeMarks([...marks.filter((mark) => mark.do !== "box"), box]);
       else if (marks.some(isUnderPointer)) changeMarks(marks.filter((mark) => !isUnderPointer(mark)));
       else if (viewer.contains(start)) addMarks({ do: "point", label: labelFor(event), point: start.map(Math.floor) });
       else update({ draft: null });

@@ -54,7 +54,9 @@ export class Viewer {
     canvas.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
     addEventListener("keyup", (event) => event.key === " " && this.#holdSpace(false));
     addEventListener("blur", () => this.#holdSpace(false));
-    new ResizeObserver(() => (this.#isFitted ? this.fit() : this.#place(this.scale, this.left, this.top))).observe(canvas);
+    new ResizeObserver(() => (this.#isFitted ? this.fit() : this.#place(this.scale, this.left, this.top))).observe(
+      canvas,
+    );
   }
 
   /** Begin on a picture. One of the same size keeps the place, so that a series can be compared. */
@@ -116,7 +118,9 @@ export class Viewer {
     this.#frame ||= requestAnimationFrame(() => {
       this.#frame = 0;
       const { canvas, scale } = this;
-      const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.round(side * devicePixelRatio));
+      const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) =>
+        Math.round(side * devicePixelRatio),
+      );
       if (!width || !height) return;
       if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
       const context = canvas.getContext("2d");
