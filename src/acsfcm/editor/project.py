@@ -135,8 +135,9 @@ class Project:
         if self.examples.exists():
             names = {0: "(unmarked)"} | self.class_names
             lines = [names.get(number, f"(unused {number})") for number in range(max(names) + 1)]
-            with replacing(self.examples / "class_names.txt") as partial_path:
-                partial_path.write_text("\n".join(lines) + "\n", encoding="utf-8", errors="replace")
+            text = "".join(f"{line}\n" for line in lines).encode(errors="replace")
+            manifest = OutputManifest(self.folder, "class names", "class names")
+            manifest.write({"examples/class_names.txt": lambda path: path.write_bytes(text)}, threads=1)
 
     @property
     def class_names(self) -> dict[int, str]:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +35,11 @@ class _Example:
     bank: FilterBank
     samples: dict[Hashable, MarkSample] = field(default_factory=dict)
 
+    def sample(self, picture: Picture, bank: FilterBank, settings: Settings) -> MarkSample:
+        sample = sample_marks(picture.analysis, _raster(picture, self.dabs), bank, settings, _UNMARKED)
+        self.samples[bank, settings.deep] = sample
+        return sample
+
 
 def _own_bank(picture: Picture) -> FilterBank:
     return picture.analysis.keep("filter bank", lambda: FilterBank.for_images([picture.image]))
@@ -48,75 +54,82 @@ def _numbers(sample: MarkSample) -> set[int]:
     return {number for number in np.unique(sample.numbers).tolist() if number > _UNMARKED}
 
 
+def _raster(picture: Picture, dabs: list[Dab]) -> NDArray[np.uint8]:
+    painted = picture.painters["classes"].paint(dabs)
+    return np.full(picture.image.shape, _UNMARKED, np.uint8) if painted is None else painted
+
+
+class _Fit(NamedTuple):
+    samples: list[MarkSample]
+    names: dict[int, str]
+    model: Model
+
+
 class Teaching:
     def __init__(self, project: Project, pictures: Pictures) -> None:
         self._project, self._pictures = project, pictures
         self._examples: dict[Found, _Example] = {}
         self._lock = threading.Lock()
-        self._exact: tuple[list[MarkSample], dict[int, str], Model] | None = None
-
-    def _marked(self, image: Found | None = None, marks: Marks | None = None) -> dict[Found, _Example]:
-        """The images with strokes, in the folder's order. `marks` are newer than those saved for `image`."""
-        saved = self._project.marked("classes")
-        dabs = {found: parsed.dabs for found, parsed in saved.items()}
-        if image and marks:
-            dabs[image] = marks.dabs
-        with self._lock:
-            kept = self._examples
-            self._examples = {
-                found: kept[found]
-                if found in kept and kept[found].dabs == dabs[found]
-                else _Example(dabs[found], _own_bank(self._open(found)))
-                for found in self._project.in_order(dabs)
-                if dabs[found]
-            }
-            return self._examples
+        self._last_exact: _Fit | None = None
 
     def _open(self, image: Found) -> Picture:
         return self._pictures.open(self._project.path_of(image), keep=False)
 
+    def _marked(self, settings: Settings, unsaved: dict[Found, Marks]) -> dict[Found, _Example]:
+        """The images with strokes, in the folder's order. The `unsaved` marks replace those on disk."""
+        marks = self._project.marked("classes") | unsaved
+        with self._lock:
+            examples = {}
+            for image in self._project.in_order(image for image in marks if marks[image].dabs):
+                example = self._examples.get(image)
+                if not example or example.dabs != marks[image].dabs:
+                    picture = self._open(image)
+                    example = _Example(marks[image].dabs, _own_bank(picture))
+                    if image not in unsaved:  # while it is decoded, for the bank that it most likely needs
+                        example.sample(picture, example.bank, settings)
+                examples[image] = example
+            self._examples = examples
+            return examples
+
     def _sample(self, image: Found, example: _Example, bank: FilterBank, settings: Settings) -> MarkSample:
-        if (key := (bank, settings.deep)) not in example.samples:
-            picture = self._open(image)
-            raster = _raster(picture, example.dabs)
-            example.samples[key] = sample_marks(picture.analysis, raster, bank, settings, _UNMARKED)
-        return example.samples[key]
+        return example.samples.get((bank, settings.deep)) or example.sample(self._open(image), bank, settings)
 
     def _known_model(self, samples: list[MarkSample]) -> Model | None:
-        known, names, model = self._exact or ([], {}, None)
-        return (
-            model
-            if list(map(id, known)) == list(map(id, samples)) and names == self._project.class_names
-            else None
-        )
+        last = self._last_exact
+        if (
+            last
+            and last.names == self._project.class_names
+            and [*map(id, last.samples)] == [*map(id, samples)]
+        ):
+            return last.model
+        return None
 
     def _exact_model(self, samples: list[MarkSample], settings: Settings) -> Model:
         if not (model := self._known_model(samples)):
             names = self._project.class_names
-            model = fit_examples([sample for sample in samples if _numbers(sample)], names, settings)
-            self._exact = samples, names, model
+            model = fit_examples(list(filter(_numbers, samples)), names, settings)
+            self._last_exact = _Fit(samples, names, model)
         return model
 
     def _rough_model(self, samples: list[MarkSample], settings: Settings) -> Model:
         """The last exact model's choice of features is taken over, where it was made among the same ones."""
-        known, _, model = self._exact or ([], {}, None)
-        is_alike = (
-            model and known[0].bank == samples[0].bank and bool(known[0].patches) == bool(settings.deep)
-        )
-        recipe = model.taught.recipe if is_alike and model and model.taught else None
-        return fit_examples(
-            [sample for sample in samples if _numbers(sample)], {}, settings, quick=True, recipe=recipe
-        )
+        last, recipe = self._last_exact, None
+        if last and last.model.taught and last.samples[0].bank == samples[0].bank:
+            recipe = (
+                last.model.taught.recipe if bool(last.samples[0].patches) == bool(settings.deep) else None
+            )
+        return fit_examples(list(filter(_numbers, samples)), {}, settings, quick=True, recipe=recipe)
 
     def saved_model(self) -> Model:
         """What `batch --examples` learns from the saved marks."""
         settings = Settings(**self._project.options_for("classes", self._project.settings["deep"]["classes"]))
-        marked = self._marked()
+        marked = self._marked(settings, {})
         bank = _leading([example.bank for example in marked.values()])
         return self._exact_model([self._sample(*entry, bank, settings) for entry in marked.items()], settings)
 
     def answer(self, image: Found, picture: Picture, question: Question) -> Answer:
-        settings, marked = Settings(**question.options), self._marked(image, question.marks)
+        settings = Settings(**question.options)
+        marked = self._marked(settings, {image: question.marks})
         bank = _leading([example.bank for example in marked.values()] or [_own_bank(picture)])
         preview = Preview.of(picture.analysis, bank, settings)
 
@@ -152,8 +165,3 @@ class Teaching:
         answer = class_answer(outcome, largest if question.unsure else None, ids, whole, is_thinned=True)
         notes = exact.taught.notes if exact and exact.taught else ()
         return replace(answer, facts=answer.facts | {"isRough": not exact, "marked": ids, "notes": notes})
-
-
-def _raster(picture: Picture, dabs: list[Dab]) -> NDArray[np.uint8]:
-    painted = picture.painters["classes"].paint(dabs)
-    return np.full(picture.image.shape, _UNMARKED, np.uint8) if painted is None else painted
