@@ -103,14 +103,14 @@ def test_the_subject_follows_clicks_a_box_and_brushes(browser, photo, out):
         settle(page)
         drag(page, IN_BALL)
         drag(page, IN_BRICK, button="right")
-        drag(page, (60, 40), (280, 160))
+        drag(page, (60, 40), (180, 160))
         settle(page)
         page.click("#looks [value=cutout]")
         ball, brick = on_screen(page, SIZE, IN_BALL, IN_BRICK)
         assert is_near(colour_at(page, ball), BALL)
         assert np.ptp(colour_at(page, brick)) < 10  # the chequered ground is grey
         page.keyboard.press("b")
-        drag(page, (240, 80), (240, 120))  # which replaces the point under it
+        drag(page, (240, 80), (240, 120))  # which replaces the point under it, and widens the box
         page.keyboard.type("o2")
         drag(page, (100, 80), (140, 80))
         settle(page)

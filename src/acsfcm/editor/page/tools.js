@@ -4,6 +4,7 @@ import { byId } from "web/elements.js";
 import { labelAt } from "./drawing.js";
 import { addMarks, changeMarks, state, update } from "./state.js";
 
+const SUBJECT = 1;
 const REACH_OF_POINT = 10; // on the screen
 
 export const HINTS = {
@@ -37,6 +38,23 @@ function distanceToSegment(point, from, to) {
 const covers = ({ points, radius }, point) =>
   points.some((to, i) => distanceToSegment(point, points[i - 1] ?? to, to) <= radius + 1);
 
+const inPicture = (point) =>
+  [state.image.width, state.image.height].map((side, axis) => Math.min(Math.max(Math.round(point[axis]), 0), side));
+
+/** The marks with their box, if any, grown to hold all that is marked as the subject. */
+function withRoomyBox(marks) {
+  const box = marks.find((mark) => mark.do === "box");
+  if (!box) return marks;
+  const corners = marks
+    .filter((mark) => mark.label === SUBJECT && mark.do !== "paint")
+    .flatMap(({ point, points = [point], radius = 0 }) =>
+      points.flatMap((centre) => [-1, 1].map((way) => centre.map((part) => part + way * (radius + 3)))),
+    )
+    .concat(box.points);
+  const corner = (pick) => inPicture([0, 1].map((axis) => pick(...corners.map((point) => point[axis]))));
+  return marks.map((mark) => (mark === box ? { do: "box", points: [corner(Math.min), corner(Math.max)] } : mark));
+}
+
 /** A drag that draws `draft` as its points are added. */
 function tracing(viewer, draft, end) {
   update({ draft });
@@ -55,36 +73,37 @@ function stroke(viewer, start, kind, label) {
     mark.do !== "point" || kind === "paint" || mark.label === label || !covers(draft, mark.point);
   const end = () => {
     if (draft.points.some((point) => viewer.contains(point)))
-      changeMarks([...state.sheet.marks.filter(survives), draft]);
+      changeMarks(withRoomyBox([...state.sheet.marks.filter(survives), draft]));
     else update({ draft: null });
   };
   return tracing(viewer, draft, end);
 }
 
 function select(viewer, start, event) {
-  const within = ([x, y]) => [
-    Math.min(Math.max(Math.round(x), 0), viewer.width),
-    Math.min(Math.max(Math.round(y), 0), viewer.height),
-  ];
   const { marks } = state.sheet;
+  const addBox = (box) => {
+    const [from, to] = box.points;
+    const isInside = (point) => point.every((part, axis) => (part - from[axis]) * (part - to[axis]) < 0);
+    // The box replaces the last one, and the points that put the subject elsewhere.
+    const survives = (mark) =>
+      mark.do === "point" ? mark.label !== SUBJECT || isInside(mark.point) : mark.do !== "box";
+    changeMarks(withRoomyBox([...marks.filter(survives), box]));
+  };
+  const isUnderPointer = ({ do: kind, point }) =>
+    kind === "point" &&
+    distance([point[0] + 0.5, point[1] + 0.5], start) <= Math.max(REACH_OF_POINT / viewer.scale, 0.75);
+  const isLarge = ({ points: [from, to] }) =>
+    [0, 1].every((axis) => Math.abs(to[axis] - from[axis]) * viewer.scale > REACH_OF_POINT);
   return {
     move(point, hasMoved) {
-      if (hasMoved) state.draft = { do: "box", points: [within(start), within(point)] };
+      if (hasMoved) state.draft = { do: "box", points: [inPicture(start), inPicture(point)] };
       viewer.redraw();
     },
     end() {
-      const box = state.draft;
-      const isUnderPointer = (mark) =>
-        mark.do === "point" &&
-        distance(
-          mark.point.map((part) => part + 0.5),
-          start,
-        ) <= Math.max(REACH_OF_POINT / viewer.scale, 0.75);
-      const sides = box && [0, 1].map((axis) => Math.abs(box.points[0][axis] - box.points[1][axis]));
-      if (box && Math.min(...sides) * viewer.scale > REACH_OF_POINT)
-        changeMarks([...marks.filter((mark) => mark.do !== "box"), box]);
+      const point = { do: "point", label: labelFor(event), point: start.map(Math.floor) };
+      if (state.draft && isLarge(state.draft)) addBox(state.draft);
       else if (marks.some(isUnderPointer)) changeMarks(marks.filter((mark) => !isUnderPointer(mark)));
-      else if (viewer.contains(start)) addMarks({ do: "point", label: labelFor(event), point: start.map(Math.floor) });
+      else if (viewer.contains(start)) changeMarks(withRoomyBox([...marks, point]));
       else update({ draft: null });
     },
     cancel: () => update({ draft: null }),
