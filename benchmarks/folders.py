@@ -119,6 +119,18 @@ def scaling(bench, count):
     print(f"Two cores are {seconds[2] / seconds[1]:.2f}× one (target ≥ 1.7×).\n")
 
 
+def rerunning(bench, count):
+    """Every image is done again, into a folder that is full of numbered outputs."""
+    Image.open(bench.photos[0]).resize((32, 24)).save(tiny := bench.scratch / "tiny.jpg")
+    rows = []
+    for images in (count, 10 * count):
+        command = ["-m", "acsfcm", "batch", bench.folder(images, [tiny]), "-o", bench.fresh()]
+        command += ["-k", "auto", "--save", "binary"]
+        run_python(*command)
+        rows.append([images, f"{timed(run_python, *command, '--seed', '1')[0]:.2f}"])
+    print_table(["Tiny images, -k auto --save binary", "Seconds to run again"], rows)
+
+
 def large_photos(bench, megapixels, jobs=16):
     import psutil
 
@@ -174,6 +186,7 @@ def main():
         bench = Bench(photos, Path(scratch))
         against_peers(bench, options.photos, options.slow_photos, options.rounds)
         scaling(bench, options.photos)
+        rerunning(bench, options.photos)
         large_photos(bench, options.megapixels)
         cluster_overhead(bench, 3 * options.photos)
 

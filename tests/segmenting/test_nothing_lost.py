@@ -213,3 +213,15 @@ def test_a_folder_written_by_the_first_release_is_still_ours():
     invoke("batch study/field -k 1 -o study/results --save binary")
     assert not Path("study/results/a_class-2.png").exists()
     assert Path("study/results/model.json").exists()
+
+
+@pytest.mark.parametrize("question", ["-r 5", "--subject --no-deep"])
+def test_nor_do_the_outputs_and_report_of_regions_or_a_subject(question):
+    found = []
+    for seed in (1, 2):
+        with_alpha(np.random.default_rng(seed).integers(0, 256, PICTURE.shape))
+        invoke(f"batch in -o out{seed} {question} --save overlay,cutouts,memberships,panel,svg,labelme,yolo")
+        files = (path for path in Path(f"out{seed}").rglob("*.*") if ".acsfcm" not in path.parts)
+        found.append({path.name: path.read_bytes() for path in files})
+    assert len(found[0]) > 12
+    assert found[0] == found[1]

@@ -145,6 +145,13 @@ def _outlines(name: str, help: str, *files: File, streaming: Streaming = Streami
 
 _TABLE = (
     Output(
+        "cutout",
+        "The subject, with soft edges, on a transparent ground.",
+        (File("{stem}_cutout{suffix}", "cutout:subject_cutout", ("background", "crop")),),
+        kinds=("subject",),
+        is_default=True,
+    ),
+    Output(
         "mask",
         "Each pixel's label.",
         (File("{stem}_mask{suffix}", "rasters:mask"),),
@@ -163,13 +170,6 @@ _TABLE = (
         "The settings, and each label's size and colour.",
         (File("{stem}_summary.json", "summary:write_summary", ("summary",)),),
         Streaming.OVERVIEW,
-        is_default=True,
-    ),
-    Output(
-        "cutout",
-        "The subject, with soft edges, on a transparent ground.",
-        (File("{stem}_cutout{suffix}", "cutout:subject_cutout", ("background", "crop")),),
-        kinds=("subject",),
         is_default=True,
     ),
     Output(

@@ -1,1 +1,0 @@
-from acsfcm.io.palette import hex_code, label_colours  # noqa: F401  TEMPORARY
