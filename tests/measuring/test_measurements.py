@@ -87,6 +87,11 @@ def test_areas_in_degrees_are_true_and_add_up_over_tiles(north, step):
     )
 
 
+def test_a_global_grid_with_pixels_on_the_poles_has_the_earths_area():
+    scale = placed("EPSG:4326", (0.25, 0, -0.125, 0, -0.25, 90.125), (721, 1440))
+    assert scale.sizes(np.ones((721, 1440), int), 1)[1] == pytest.approx(zone_area(-90, 90, 360), rel=1e-4)
+
+
 def test_a_projected_grid_has_its_stated_size_unless_the_projection_distorts():
     assert placed("EPSG:32633", (30, 0, 400_000, 0, -30, 5e6), (99, 99)).pixel_size == 900
     feet = placed("EPSG:2263", (2, 0, 1e6, 0, -2, 2e5), (99, 99))

@@ -12,6 +12,7 @@ import pytest
 import rasterio.features
 import rasterio.warp
 import shapely
+import tifffile
 import yaml
 from artwork import INKS, logo
 from click.testing import CliRunner
@@ -157,6 +158,8 @@ def test_labelme_itself_opens_the_file(name):
         ("EPSG:4326", (0.001, 0, 10, 0, 0.001, 60)),  # upside down
         ("EPSG:32760", (1000, 0, 700_000, 0, -1000, 8.2e6)),  # across the antimeridian
         ("EPSG:4326", (0.1, 0, 160, 0, -0.1, 10)),  # and in longitudes past 180
+        ("EPSG:4326", (0.9, 0, -180, 0, -0.6, 90)),
+        ("EPSG:3031", (1000, 0, -200_300, 0, -1000, 150_300)),  # around the pole
     ],
 )
 def test_geojson_of_a_map_follows_rfc_7946(crs, transform):
@@ -222,7 +225,5 @@ def test_a_folder_has_one_coco_file_that_resumes():
 
 
 def test_a_stack_is_refused():
-    np.save("a.npy", np.random.default_rng(0).random((6, 20, 20)))
-    assert "single pictures" in run(
-        "segment", "a.npy", "-k", 2, "--channel-axis", "none", "--save", "svg", status=2
-    )
+    tifffile.imwrite("a.tif", np.random.default_rng(0).random((6, 20, 20)))
+    assert "single pictures" in run("segment", "a.tif", "-k", 2, "--save", "svg", status=2)

@@ -1,9 +1,10 @@
 """Find, count and measure the separate objects of one class."""
 
 import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from acsfcm.measure.scale import Scale, pixel_scale, scale_of
 from acsfcm.measure.splitting import Scene, Splitter
 from acsfcm.threads import spans
 
+T = TypeVar("T")
 MinSize = int | Literal["auto"] | None
 
 BLOCK_SIDE = {2: 1024, 3: 128}
@@ -93,10 +95,11 @@ def relative_steps(scale: Scale) -> tuple[float, ...]:
     return tuple(step / min(scale.steps) for step in scale.steps)
 
 
-def representative(amounts: list[int]) -> list[int]:
-    """Which few of some blocks to measure, given how much of the class each has."""
-    shares = (np.arange(_SAMPLED_BLOCKS) + 0.5) / _SAMPLED_BLOCKS
-    return np.unique(np.searchsorted(np.cumsum(amounts), shares * sum(amounts))).tolist()
+def sample_blocks(blocks: Sequence[T], scene_of: Callable[[T], Scene], class_pixels: int) -> list[Scene]:
+    """A few scattered blocks that have their share of the class; the same ones, streamed or in memory."""
+    scenes = (scene_of(blocks[index]) for index in np.random.default_rng(0).permutation(len(blocks)))
+    rich = (scene for scene in scenes if np.count_nonzero(scene.inside) >= class_pixels / len(blocks) / 2)
+    return list(itertools.islice(rich, _SAMPLED_BLOCKS))
 
 
 def least_size(splitter: Splitter, min_size: MinSize) -> int:
@@ -117,7 +120,7 @@ def _sample(scenes: list[Scene]) -> list[Scene]:
     shape = scenes[0].labels.shape
     windows = list(itertools.product(*(spans(length, BLOCK_SIDE[len(shape)]) for length in shape)))
     blocks = [scene.block(window) for scene in scenes for window in windows]
-    return [blocks[index] for index in representative([int(block.inside.sum()) for block in blocks])]
+    return sample_blocks(blocks, lambda block: block, sum(np.count_nonzero(scene.inside) for scene in scenes))
 
 
 def find_objects(

@@ -100,8 +100,11 @@ def map_coordinates_of(place: Georeference, columns: Any, rows: Any) -> NDArray[
         return np.array(transformer.xy(rows, columns, offset="ul"))
 
 
-def _ground(place: Georeference, shape: tuple[int, ...]) -> NDArray[np.float64] | None:
-    """Pixels' heights, widths and areas on the WGS 84 ellipsoid; None for a system off the earth."""
+def _ground(place: Georeference, shape: tuple[int, ...], pole: float) -> NDArray[np.float64] | None:
+    """Pixels' heights, widths and areas on the WGS 84 ellipsoid; None for a system off the earth.
+
+    A grid in degrees may reach half a pixel past its `pole`.
+    """
     from rasterio._err import CPLE_BaseError  # rasterio.errors has no name for what PROJ raises
     from rasterio.warp import transform
 
@@ -111,7 +114,7 @@ def _ground(place: Georeference, shape: tuple[int, ...]) -> NDArray[np.float64] 
 
     def in_space(down: float, across: float) -> NDArray[np.float64]:
         x, y = map_coordinates_of(place, columns.ravel() + across, rows.ravel() + down)
-        return np.array(transform(place.crs, _GEOCENTRIC, x, y, np.zeros(len(x)))).T
+        return np.array(transform(place.crs, _GEOCENTRIC, x, y.clip(-pole, pole), np.zeros(len(x)))).T
 
     try:
         down = 2 * (in_space(0.25, 0) - in_space(-0.25, 0))
@@ -129,7 +132,7 @@ def _map_scale(place: Georeference, shape: tuple[int, ...]) -> Scale | None:
     if place.transform and crs.is_projected:
         (a, b), (d, e) = np.reshape(place.transform, (2, 3))[:, :2] * crs.linear_units_factor[1]
         nominal = Scale((math.hypot(b, e), math.hypot(a, d)), "m", float(abs(a * e - b * d)))
-    ground = _ground(place, shape)
+    ground = _ground(place, shape, math.pi / 2 / crs.units_factor[1] if crs.is_geographic else math.inf)
     if ground is None or (nominal and np.allclose(ground[2], nominal.pixel_size, _TOLERATED_DISTORTION, 0)):
         return nominal
     height, width, area = ground[:, ground.shape[1] // 2, ground.shape[2] // 2].tolist()

@@ -120,7 +120,8 @@ def _unexplained(pixels: NDArray[np.uint8], valid: NDArray[np.bool_], inks: Inks
     low, high = np.where(is_member, inks.colours, 255).min(axis=1), (is_member * inks.colours).max(axis=1)
     values = pixels[is_open]
     is_between = (np.abs(values - values.clip(low[group], high[group])) <= inks.tolerance).all(axis=1)
-    return values[~is_between | (np.bitwise_count(nearby) < 2)]
+    is_fringe = spread(~valid, 2)[is_open] & (nearby > 0)  # of a ground that was made transparent
+    return values[~is_fringe & ~(is_between & (np.bitwise_count(nearby) > 1))]
 
 
 def _inks_within(pixels: NDArray[np.uint8], valid: NDArray[np.bool_], tolerance: float) -> Inks | None:

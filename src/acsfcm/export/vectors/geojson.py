@@ -1,64 +1,31 @@
 """GeoJSON: by RFC 7946 for a georeferenced image, and otherwise in pixels, as QuPath reads it."""
 
 import json
-import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from acsfcm.errors import AcsfcmError
 from acsfcm.export.objects import cells
+from acsfcm.export.vectors.longitudes import has_longitudes, in_degrees
 from acsfcm.export.vectors.shapes import Shapes
 from acsfcm.image import Georeference
 from acsfcm.io.palette import label_colours
 from acsfcm.measure.columns import Table
-from acsfcm.measure.scale import map_coordinates_of, scale_of
+from acsfcm.measure.scale import scale_of
 from acsfcm.methods.result import Segmentation
 
 Features = tuple[NDArray[Any], list[dict[str, Any]]]
 """Geometries in pixels, and the properties of each."""
 
-_LONGEST_EDGE = 64  # pixels; an edge that is straight in the image is curved in degrees
-_FINEST = 1e-4  # pixels
-
-
-def _on_earth(geometries: NDArray[Any], place: Georeference) -> NDArray[Any]:
-    """In longitude and latitude on WGS 84, cut at the antimeridian."""
-    from rasterio._err import CPLE_BaseError  # rasterio.errors has no name for what PROJ raises
-    from rasterio.warp import transform, transform_geom
-
-    def in_degrees(points: NDArray[np.float64]) -> NDArray[np.float64]:
-        return np.transpose(transform(place.crs, "EPSG:4326", *map_coordinates_of(place, *points.T)))
-
-    geometries = shapely.segmentize(geometries, _LONGEST_EDGE)
-    try:
-        pixel = np.hypot(*np.diff(in_degrees(np.array([[0.0, 0], [1, 1]])), axis=0)[0])
-        decimals = -math.floor(math.log10(pixel * _FINEST))
-        placed = shapely.transform(geometries, lambda points: in_degrees(points).round(decimals))
-        west, _, east, _ = shapely.bounds(placed).T
-        for index in np.flatnonzero((east - west > 180) | (east > 180) | (west < -180)):
-            mapped = shapely.transform(
-                geometries[index], lambda points: map_coordinates_of(place, *points.T).T
-            )
-            placed[index] = shapely.geometry.shape(
-                transform_geom(place.crs, "EPSG:4326", mapped, precision=decimals)
-            )
-    except (CPLE_BaseError, OverflowError) as error:
-        raise AcsfcmError(
-            "GeoJSON is in longitude and latitude, which this image's coordinates do not give."
-        ) from error
-    return placed
-
 
 def write_features(batches: Iterable[Features], place: Georeference | None, path: Path) -> None:
     def lines() -> Iterator[str]:
         for geometries, properties in batches:
-            if place and place.crs and len(geometries):
-                geometries = _on_earth(geometries, place)
+            if len(geometries) and has_longitudes(place):
+                geometries = in_degrees(geometries, place)
             for geometry, own in zip(
                 shapely.to_geojson(shapely.orient_polygons(geometries)), properties, strict=True
             ):

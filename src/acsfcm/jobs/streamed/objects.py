@@ -16,7 +16,7 @@ from acsfcm.io.write import Raster, encode_tile, tiled_options
 from acsfcm.jobs.streamed.grid import blocks, shape_of, shifted
 from acsfcm.jobs.streamed.scan import Scan
 from acsfcm.measure.columns import Table, object_columns
-from acsfcm.measure.objects import BLOCK_SIDE, Count, number_type, relative_steps, representative
+from acsfcm.measure.objects import BLOCK_SIDE, Count, number_type, relative_steps, sample_blocks
 from acsfcm.measure.scale import pixel_scale, scale_of
 from acsfcm.measure.splitting import Scene, Splitter
 from acsfcm.measure.tiled import TiledObjects
@@ -110,16 +110,9 @@ def find_streamed_objects(
             page.picture.pixels, page.labels, label, certainty, relative_steps(scale or pixel_scale(2))
         )
 
-    def block_with_class(window: Window) -> tuple[int, ...]:
-        places = np.argwhere(segment(window).pages[0].labels == label)
-        place = places[len(places) // 2] if len(places) else (0, 0)
-        return tuple(int(span.start + at) // _SIDE * _SIDE for span, at in zip(window, place, strict=True))
-
-    windows, first = scan.grid.windows(), (slice(0, _SIDE), slice(0, _SIDE))
-    corners = sorted({block_with_class(windows[index]) for index in representative(list(amounts))})
-    splitter = Splitter.measured(
-        [scene_of(_widened(shifted(first, *at), 0, shape)) for at in corners], by_contrast
-    )
+    sample = sample_blocks(blocks(shape, (_SIDE, _SIDE)), scene_of, sum(amounts))
+    splitter = Splitter.measured(sample, by_contrast)
+    del sample
     tiled = TiledObjects(splitter, scan.settings.min_size, scale, spool)
     halo = min(math.ceil(_HALO_RADII * splitter.radius) + 16, _WIDEST_HALO)
 
