@@ -142,7 +142,7 @@ def _inks_within(pixels: NDArray[np.uint8], valid: NDArray[np.bool_], tolerance:
 
 
 def find_inks(picture: Image) -> Inks | None:
-    """Dark to light; None unless the picture is flat artwork. A few rows are enough to rule out most photos."""
+    """Dark to light; None unless the picture is flat artwork. A few rows rule out most photos."""
     pixels = picture.pixels
     if picture.is_stack or pixels.dtype != np.uint8 or not (picture.is_color or picture.bands == 1):
         return None
