@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from skimage import morphology
 
 from acsfcm import evaluate
-from acsfcm.evaluation.correspondence import Outline, paired_pixels
+from acsfcm.evaluation.correspondence import paired_pixels
 from acsfcm.evaluation.thinning import thin
 
 
@@ -22,8 +22,8 @@ def test_as_many_pixels_are_paired_as_can_be(seed):
     rng = np.random.default_rng(seed)
     density = np.linspace(0.02, rng.uniform(0.1, 0.5), 40)
     predicted, truth = rng.random((30, 40)) < density, rng.random((30, 40)) < density[::-1]
-    radius = rng.uniform(0.5, 10)
-    paired = paired_pixels(Outline(predicted, radius), Outline(truth, radius))
+    radius = rng.uniform(0.5, 20)
+    paired = paired_pixels(predicted, truth, radius)
     near = cdist(np.argwhere(predicted), np.argwhere(truth)) <= radius
     most = (maximum_bipartite_matching(csr_array(near)) >= 0).sum()
     assert paired.sum() == most == (maximum_bipartite_matching(csr_array(near[paired])) >= 0).sum()

@@ -43,9 +43,10 @@ class Truth:
         """`labels` are ([pages,] height, width). `image` gives their place, on the earth or in a scanner."""
         pages = labels.reshape(-1, *labels.shape[-2:])
         grid = Grid.of(image) if image else Grid(pages.shape)
-        predicted = Mask(pages, frozenset({0}), name, grid, Provenance.of_summary(summary).names)
+        provenance = Provenance.of_summary(summary)
+        predicted = Mask(pages, frozenset({0}), name, grid, provenance.names)
         try:
-            comparison = self.scorer.compare(name, predicted, [self.source], {})
+            comparison = self.scorer.compare(name, predicted, [self.source], provenance.ids)
             record = comparison.record()
         except AcsfcmError as error:
             return Scored({"score_error": str(error).replace(str(self.source), self.source.name)})

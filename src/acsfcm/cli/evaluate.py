@@ -107,6 +107,8 @@ def evaluate(
         print_evaluation(evaluation)
     if written:
         warn(printable(f"Wrote {len(written)} files to {output}."))
+    if outputs and outputs.remaining_note:
+        warn(printable(outputs.remaining_note))
     if evaluation.problems:
         warn("\n  ".join(["Not scored:", *map(printable, evaluation.problems)]))
         raise SystemExit(1)

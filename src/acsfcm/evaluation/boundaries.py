@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.evaluation.correspondence import Outline, paired_pixels
+from acsfcm.evaluation.correspondence import paired_pixels
 from acsfcm.evaluation.overlap import Labels
 from acsfcm.evaluation.thinning import thin
 
@@ -30,21 +30,21 @@ class _Tracer:
     """
 
     def __init__(self, void: NDArray[np.bool_]) -> None:
-        self._radius = TOLERANCE * math.hypot(*void.shape)
+        self.radius = TOLERANCE * math.hypot(*void.shape)
         self._nearest = None
         if void.any():
             from scipy.ndimage import distance_transform_edt
 
             self._nearest = distance_transform_edt(void, return_distances=False, return_indices=True)
 
-    def __call__(self, labels: Labels) -> Outline:
+    def __call__(self, labels: Labels) -> NDArray[np.bool_]:
         if self._nearest is None:
-            return Outline(boundary(labels), self._radius)
+            return boundary(labels)
         marked = boundary(labels[tuple(self._nearest)])
         rows, columns = np.nonzero(marked)
         depth = np.hypot(*(self._nearest[:, rows, columns] - [rows, columns]))
-        marked[rows, columns] = depth <= max(self._radius, _VOID_BAND)
-        return Outline(marked, self._radius)
+        marked[rows, columns] = depth <= max(self.radius, _VOID_BAND)
+        return marked
 
 
 def boundary_counts(predicted: Labels, truths: Sequence[Labels], void: NDArray[np.bool_]) -> list[int]:
@@ -53,11 +53,11 @@ def boundary_counts(predicted: Labels, truths: Sequence[Labels], void: NDArray[n
     for page in np.flatnonzero(~void.all(axis=(1, 2))):
         trace = _Tracer(void[page])
         outline = trace(predicted[page])
-        right = np.zeros(len(outline), bool)
+        right = np.zeros(np.count_nonzero(outline), bool)
         for truth in truths:
             true_outline = trace(truth[page])
-            paired = paired_pixels(outline, true_outline)
+            paired = paired_pixels(outline, true_outline, trace.radius)
             right |= paired
-            counts[2:] += [int(paired.sum()), len(true_outline)]
-        counts[:2] += [int(right.sum()), len(outline)]
+            counts[2:] += [int(paired.sum()), np.count_nonzero(true_outline)]
+        counts[:2] += [int(right.sum()), len(right)]
     return counts.tolist()

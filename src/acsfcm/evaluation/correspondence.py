@@ -1,8 +1,11 @@
 """Pair the pixels of two boundaries one to one: as many pairs as there can be, short ones first.
 
 Closest pairs are taken greedily, then push-relabel moves them along until no more can be made.
-Neighbours are read off a running count of the pixels, so no list of edges is ever stored.
+Neighbours are read off a running count of the pixels, so no list of edges is ever stored. Under a
+wide tolerance the moving is first done between cells of pixels, which share their neighbours.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,33 +14,27 @@ from acsfcm.jit import I32x1, I64x1, I64x2, kernel
 
 _FREE = -1
 _UNREACHABLE = 2**30
-_GREEDY_STEPS = 150  # further out, reading the rows of a disc beats trying each step
+_GREEDY_STEPS = 64  # further out, reading the rows of a disc beats trying each step
+_CELLS_A_RADIUS = 3.7  # so that a cell's neighbours reach two cells away
 
 
-class Outline:
-    """A boundary's pixels, as flat positions in a frame with room for a disc around each."""
+class _Points(NamedTuple):
+    positions: I64x1
+    """Flat and ascending, in a frame with room for a disc around each."""
+    before: I32x1
+    """before[p] points come before position p, so a run of positions is a run of points."""
+    mates: I32x1
 
-    def __init__(self, marked: NDArray[np.bool_], radius: float) -> None:
-        framed = np.pad(marked, int(radius) + 1)
-        self.radius = radius
-        self.width = framed.shape[1]
-        self.points = np.flatnonzero(framed)
-        # before[p] points come before position p, so a run of positions is a run of points.
-        gaps = np.diff(self.points, prepend=-1, append=framed.size)
-        self.before = np.repeat(np.arange(len(gaps), dtype=np.int32), gaps)
 
-    def __len__(self) -> int:
-        return len(self.points)
+def _points(positions: I64x1, size: int, mates: I32x1) -> _Points:
+    gaps = np.diff(positions, prepend=-1, append=size)
+    return _Points(positions, np.repeat(np.arange(len(gaps), dtype=np.int32), gaps), mates)
 
-    def disc(self) -> tuple[I64x1, I64x2]:
-        """The steps within the radius, shortest first; and per row its dy, first step and end."""
-        reach = int(self.radius)
-        down, across = np.mgrid[-reach : reach + 1, -reach : reach + 1].astype(np.int64)
-        squared = down**2 + across**2
-        inside = squared <= self.radius**2
-        steps = (down * self.width + across)[inside][np.argsort(squared[inside], kind="stable")]
-        dy, half = down[:, 0], inside.sum(axis=1) // 2
-        return steps, np.column_stack([dy, dy * self.width - half, dy * self.width + half + 1])
+
+def _rows(inside: NDArray[np.bool_], width: int) -> I64x2:
+    """For each row of a disc: its dy, its first step, and the step past its last."""
+    dy, half = np.arange(len(inside)) - len(inside) // 2, inside.sum(axis=1) // 2
+    return np.column_stack([dy, dy * width - half, dy * width + half + 1])[inside.any(axis=1)]
 
 
 @kernel
@@ -63,18 +60,25 @@ def _measure_depths(
     points: I64x1, true_before: I32x1, rows: I64x2, true_mates: I32x1, depths: I32x1, queue: I32x1, count: int
 ) -> None:
     """How many pairs must move to free each predicted pixel; `queue` starts with the free ones."""
-    head = 0
+    head, is_seen = 0, np.zeros(len(true_before), np.bool_)
+    seen_until = np.zeros_like(true_mates)  # lets a later row jump over the true pixels that are done
     while head < count and count < len(queue):
         point = queue[head]
         head += 1
         position = points[point]
+        if is_seen[position]:
+            continue
+        is_seen[position] = True
         for row in range(len(rows)):
-            for true in range(true_before[position + rows[row, 1]], true_before[position + rows[row, 2]]):
-                mate = true_mates[true]
-                if mate != _FREE and depths[mate] == _UNREACHABLE:
-                    depths[mate] = depths[point] + 1
-                    queue[count] = mate
+            true, end = true_before[position + rows[row, 1]], true_before[position + rows[row, 2]]
+            while true < end:
+                following = max(seen_until[true], true + 1)
+                if seen_until[true] == 0 and true_mates[true] != _FREE:
+                    depths[true_mates[true]] = depths[point] + 1
+                    queue[count] = true_mates[true]
                     count += 1
+                seen_until[true] = max(following, end)
+                true = following
 
 
 @kernel
@@ -121,38 +125,61 @@ def _push(
     return count
 
 
-def paired_pixels(predicted: Outline, truth: Outline) -> NDArray[np.bool_]:
-    """Which predicted pixels have a true pixel of their own within the radius."""
-    steps, rows = predicted.disc()
-    mates, true_mates = (np.full(len(side), _FREE, np.int32) for side in (predicted, truth))
-    sides = sorted([(predicted, mates), (truth, true_mates)], key=lambda side: len(side[0]))
-    (few, few_mates), (many, many_mates) = sides
-    _pair_closest(
-        few.points,
-        many.before,
-        steps[:_GREEDY_STEPS],
-        few_mates,
-        many_mates,
-        np.arange(len(few), dtype=np.int32),
-    )
+def _augment(predicted: _Points, truth: _Points, rows: I64x2, budget: int) -> None:
+    """Move pairs along until no more can be made, with `budget` pushes between measurements.
 
+    The best budget pushes for about as long as measuring takes, so that neither dominates.
+    """
+    mates, true_mates = predicted.mates, truth.mates
     waiting = np.flatnonzero(true_mates == _FREE).astype(np.int32)
     queue = np.empty_like(mates)
     while len(waiting) and len(free := np.flatnonzero(mates == _FREE)):
-        depths = np.where(mates == _FREE, 0, _UNREACHABLE).astype(np.int32)
+        depths = np.where(mates == _FREE, np.int32(0), np.int32(_UNREACHABLE))
         queue[: len(free)] = free
-        _measure_depths(predicted.points, truth.before, rows, true_mates, depths, queue, len(free))
-        # This budget pushes for about as long as measuring took, so that neither dominates.
-        left = _push(
-            truth.points,
-            predicted.points,
-            predicted.before,
-            rows,
-            true_mates,
-            mates,
-            depths,
-            waiting,
-            len(mates) // 4 + 1,
-        )
-        waiting = waiting[:left]
-    return mates != _FREE
+        _measure_depths(predicted.positions, truth.before, rows, true_mates, depths, queue, len(free))
+        sides = truth.positions, predicted.positions, predicted.before
+        waiting = waiting[: _push(*sides, rows, true_mates, mates, depths, waiting, budget)]
+
+
+def _augment_by_cells(
+    predicted: _Points, truth: _Points, shape: tuple[int, ...], radius: float, side: int
+) -> None:
+    """Two cells are neighbours if all their pixels are, so every pair that this makes is a true one."""
+    reach = int(radius) // side
+    height, width = (length // side + 1 for length in shape)
+    farthest = (np.abs(np.arange(-reach, reach + 1)) + 1) * side - 1
+    rows = _rows(np.hypot(farthest[:, None], farthest) <= radius, width)
+    cells = [
+        p.positions // shape[1] // side * width + p.positions % shape[1] // side for p in (predicted, truth)
+    ]
+    # Each order ends with _FREE, which as an index picks that end again.
+    orders = [np.append(np.argsort(each, kind="stable"), _FREE).astype(np.int32) for each in cells]
+    coarse = []
+    for fine, cell, order, other in zip((predicted, truth), cells, orders, orders[::-1], strict=True):
+        places = np.full(len(other), _FREE, np.int32)
+        places[other[:-1]] = np.arange(len(other) - 1)
+        coarse.append(_points(cell[order[:-1]], height * width, places[fine.mates[order[:-1]]]))
+    _augment(coarse[0], coarse[1], rows, len(predicted.mates) // 32 + 1)
+    for fine, moved, order, other in zip((predicted, truth), coarse, orders, orders[::-1], strict=True):
+        fine.mates[order[:-1]] = other[moved.mates]
+
+
+def paired_pixels(predicted: NDArray[np.bool_], truth: NDArray[np.bool_], radius: float) -> NDArray[np.bool_]:
+    """Which of the predicted pixels, in reading order, have a true pixel of their own within the radius."""
+    reach = int(radius)
+    framed = [np.pad(marked, reach + 1) for marked in (predicted, truth)]
+    shape, sides = framed[0].shape, []
+    for positions in map(np.flatnonzero, framed):
+        sides.append(_points(positions, framed[0].size, np.full(len(positions), _FREE, np.int32)))
+    down, across = np.mgrid[-reach : reach + 1, -reach : reach + 1].astype(np.int64)
+    squared = down**2 + across**2
+    inside = squared <= radius**2
+    steps = (down * shape[1] + across)[inside][np.argsort(squared[inside], kind="stable")][:_GREEDY_STEPS]
+
+    few, many = sorted(sides, key=lambda side: len(side.mates))
+    free = np.arange(len(few.mates), dtype=np.int32)
+    _pair_closest(few.positions, many.before, steps, few.mates, many.mates, free)
+    if (side := int(radius / _CELLS_A_RADIUS)) > 1:
+        _augment_by_cells(sides[0], sides[1], shape, radius, side)
+    _augment(sides[0], sides[1], _rows(inside, shape[1]), len(sides[0].mates) // 4 + 1)
+    return sides[0].mates != _FREE

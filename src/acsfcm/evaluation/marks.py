@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from acsfcm.errors import AcsfcmError
 from acsfcm.evaluation.annotations.class_list import class_list_for
 from acsfcm.evaluation.grid import Grid, check_same_grid
-from acsfcm.evaluation.masks.colors import FIRST_COLOR, NO_DATA, color_name
+from acsfcm.evaluation.masks.colors import FIRST_COLOR, NO_DATA
 from acsfcm.evaluation.masks.encoding import Encoding
 from acsfcm.evaluation.masks.sources import MaskSource, is_path
 from acsfcm.evaluation.masks.stored import relabel
@@ -33,7 +33,7 @@ class Marks:
     labels: list[NDArray[np.int32]]
     """One for each image, and of its shape: class numbers, or `UNMARKED`."""
     names: dict[int, str | None]
-    """For every class that is marked, in the order of their numbers."""
+    """For every class that is marked, in the order of their numbers. An unlisted colour is its own name."""
     notes: tuple[str, ...]
     """How the marks were read, in sentences."""
     filler: int | None
@@ -100,11 +100,7 @@ def read_marks(marks: Sequence[Any], images: Sequence[Image], unmarked: int | st
         is_declared |= NO_DATA in values or not values.isdisjoint(mask.void - encoding.void)
         marked |= values - mask.void
         masks.append(mask)
-    numbers, notes = _numbered(marked), encoding.notes
-    if renumbered := [
-        f"{number} {color_name(label)}" for label, number in numbers.items() if label != number
-    ]:
-        notes += (f"Numbered as {some_of(renumbered, 12)}.",)
+    numbers = _numbered(marked)
     return Marks(
         [
             relabel(mask.labels, numbers | dict.fromkeys(mask.void, UNMARKED))
@@ -112,7 +108,10 @@ def read_marks(marks: Sequence[Any], images: Sequence[Image], unmarked: int | st
             .reshape(image.shape)
             for mask, image in zip(masks, images, strict=True)
         ],
-        {number: encoding.names.get(label) for label, number in numbers.items()},
-        notes,
+        {
+            number: encoding.name_of(label) if label >= FIRST_COLOR else encoding.names.get(label)
+            for label, number in numbers.items()
+        },
+        encoding.notes,
         encoding.background if encoding.background in marked and not is_declared else None,
     )

@@ -55,8 +55,13 @@ class Outputs:
 
     def __init__(self, job: Job, folder: Path, source: Path, overwrite: bool = False) -> None:
         self._job = job
-        self._files = OutputManifest(folder, "/evaluation", source, overwrite)
+        read = {each.path for pair in job.pairs for each in (pair.predicted, *pair.truths) if each.path}
+        self._files = OutputManifest(folder, "/evaluation", source, overwrite, inputs=read)
         self._files.check([*_TABLES, *_picture_names(job.pairs)])
+
+    @property
+    def remaining_note(self) -> str | None:
+        return self._files.remaining_note()
 
     def write(self, evaluation: Evaluation) -> list[Path]:
         job = self._job

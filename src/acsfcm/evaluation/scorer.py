@@ -7,6 +7,7 @@ from pathlib import Path
 from acsfcm.errors import AcsfcmError
 from acsfcm.evaluation.annotations.class_list import ClassList, class_list_for
 from acsfcm.evaluation.classes import NO_CLASS, class_sums, match_labels, without
+from acsfcm.evaluation.masks.colors import FIRST_COLOR, TRANSPARENT
 from acsfcm.evaluation.masks.encoding import WHITES, Encoding, Mask
 from acsfcm.evaluation.masks.sources import MaskSource
 from acsfcm.evaluation.masks.stored import BACKGROUND
@@ -52,22 +53,23 @@ class Scorer:
     def white_as_class(self, predicted: Encoding) -> dict[int, int]:
         """Unmatched, black is the background and white the one other class. 1 may be a class number."""
         two = self._two_classes
-        if not two or not predicted.white:
+        if self.options.match != "none" or not two or not predicted.white:
             return {}
         return {0: two[0], predicted.white: two[1]} if predicted.white != 1 or two[1] in WHITES else {}
 
     def _matched_by_name(self, predicted: Mask) -> dict[int, int]:
-        numbers = {name.casefold(): number for number, name in self.encoding.names.items()}
+        encoding, is_unmatched = self.encoding, self.options.match == "none"
+        colors = [label for label in encoding.found if FIRST_COLOR <= label < TRANSPARENT]
+        numbers = {encoding.name_of(label).casefold(): label for label in [*encoding.names, *colors]}
         named = {label: numbers.get(name.casefold()) for label, name in predicted.names.items()}
         backgrounds = {label for label, name in predicted.names.items() if name == BACKGROUND}
         is_subject = set(predicted.names.values()) == {_SUBJECT, BACKGROUND}
-        is_unmatched = self.options.match == "none" and not numbers
         is_one_class = len(named) == 2 and len(backgrounds) == 1
-        if (two := self._two_classes) and is_one_class and (is_subject or is_unmatched):
+        if (two := self._two_classes) and is_one_class and (is_subject or (is_unmatched and not numbers)):
             return {label: two[0] if label in backgrounds else two[1] for label in named}
-        if self.options.match == "none" and numbers:
+        if is_unmatched and numbers:
             return {label: NO_CLASS if match is None else match for label, match in named.items()}
-        if self.options.match == "none":
+        if is_unmatched:
             return dict.fromkeys(backgrounds, 0)
         shared = {label: match for label, match in named.items() if match is not None}
         # Every annotation has a background, so that name alone does not show that the classes are the same.
@@ -76,10 +78,11 @@ class Scorer:
     def compare(
         self, name: str, predicted: Mask, truths: Sequence[MaskSource], numbers: Mapping[int, int]
     ) -> Comparison:
-        """`numbers` has the class number of each label that is not that number itself, for `--match none`."""
+        """`numbers` has the class number that each label stands for, such as the examples' own."""
         people = [mask for source in truths for mask in self.encoding.read(source, predicted.grid)]
-        by_name = self._matched_by_name(predicted) or (numbers if self.options.match == "none" else {})
-        return Comparison(name, predicted, people, by_name, self.options)
+        are_true = set(numbers.values()) == self.encoding.found - self.encoding.void and not predicted.names
+        known = dict(numbers) if are_true or self.options.match == "none" else {}
+        return Comparison(name, predicted, people, known | self._matched_by_name(predicted), self.options)
 
     def shared_matches(self, records: Sequence[Record]) -> dict[int, int]:
         """One matching for the whole set."""

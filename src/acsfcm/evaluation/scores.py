@@ -226,7 +226,7 @@ class Evaluation(Scores):
         sentences = ["Labels were compared as they are, with no matching." if match == "none" else matching]
         if named := {match for part in self._parts for _, match in part.named if match != NO_CLASS}:
             listed = some_of([self._encoding.name_of(match) for match in sorted(named)], 12)
-            by_name = f"These classes were matched by name: {listed}."
+            by_name = f"Matched by their own name or number, not by overlap: {listed}."
             is_all = all(
                 dict(part.named).keys() >= {m[0] for m in part.classes.matches} for part in self._parts
             )

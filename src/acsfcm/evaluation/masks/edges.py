@@ -60,13 +60,17 @@ def _nearest_classes(stored: Stored, classes: list[int]) -> Labels | None:
     for index in range(len(classes)):
         # A blend of two classes can look like a third, which then fills no area nearby.
         area = binary_erosion((apart[:, index] <= _RINGING)[value_at], np.ones((1, 2, 2)))
-        is_near = maximum_filter(area, (1, 9, 9))
+        is_near = maximum_filter(area, (1, 11, 11))
         cost = costs[value_at, index] + np.where(is_near, 0, np.float32(1e6))
         best[cost < lowest] = index
         np.minimum(lowest, cost, out=lowest)
         classes_near += is_near
     unexplained = (apart.min(axis=1) > 2 * _RINGING)[value_at] & (classes_near < 2)
-    return narrowed(np.array(classes))[best] if unexplained.sum() < 16 else None
+    return (
+        narrowed(np.array(classes))[best]
+        if unexplained.sum() < 16 + 0.01 * np.sum(classes_near > 1)
+        else None
+    )
 
 
 def _cut(stored: Stored, inside: Any, note: str, low: int = 0, high: int = 255) -> Stored:

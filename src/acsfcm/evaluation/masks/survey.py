@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import count
+from pathlib import Path
 
 from acsfcm.errors import UsageError
 from acsfcm.evaluation.annotations.class_list import ClassList
@@ -102,11 +103,11 @@ def _described(encoding: Encoding, files: list[File], listed: ClassList) -> Iter
     if void:
         yield f"Void: {some_of(list(map(encoding.name_of, sorted(void))), 12)}."
     if listed.path:
-        yield f"Class list: {listed.path}."
+        yield f"Class list: {listed.path.name}."
     if encoding.by_color:
         yield "The palettes are ordered differently, and were read by colour."
     for note in dict.fromkeys(note for file in files for note in file.stored.notes):
-        yield f"{some_of([file.name for file in files if note in file.stored.notes], 1)}: {note}."
+        yield f"{some_of([Path(file.name).name for file in files if note in file.stored.notes], 2)}: {note}."
 
 
 def survey(sources: Iterable[MaskSource], start: Encoding, listed: ClassList, is_truth: bool) -> Encoding:
