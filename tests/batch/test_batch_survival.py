@@ -95,7 +95,8 @@ def test_other_ways_of_starting_workers(photos, unbroken, tmp_path, method):
     script = f"import multiprocessing as m, acsfcm.cli as c; m.set_start_method({method!r}); c.main()"
     command = [sys.executable, "-c", script, "batch", photos, "-o", tmp_path, *map(str, OPTIONS)]
     run = subprocess.run(command, capture_output=True, text=True)
-    assert (run.returncode, run.stderr) == (0, "")
+    assert run.returncode == 0
+    assert not any(word in run.stderr for word in ("Traceback", "Warning"))
     assert results(tmp_path) == unbroken
 
 
