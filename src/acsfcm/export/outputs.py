@@ -292,7 +292,6 @@ _TABLE = (
 )
 OUTPUTS = {output.name: output for output in _TABLE}
 [MASK] = OUTPUTS["mask"].files
-[OVERLAY] = OUTPUTS["overlay"].files
 [FLAT] = OUTPUTS["flat"].files
 [MEMBERSHIPS] = OUTPUTS["memberships"].files
 [OBJECT_NUMBERS, OBJECT_TABLE] = OUTPUTS["objects"].files
