@@ -22,7 +22,7 @@ from acsfcm.methods.subject.walks import factorise
 WEIGHTS = Path(clustering.__file__).parent / "weights"
 FOLDS = 3
 PRIOR_STEPS, PRIOR_BATCH = 1500, 512
-STEPS, BATCH, SESSIONS = 4000, 6, 120
+STEPS, BATCH, SESSIONS = 3500, 6, 120
 MOST_CLICKS = 4
 
 
@@ -133,12 +133,15 @@ class Session:
         target = case.main if is_main else case.others[rng.integers(len(case.others))]
         labels, way = (
             no_labels(case),
-            rng.choice(["box", "strokes", "click", "none"], p=[0.25, 0.1, 0.4, 0.25]),
+            rng.choice(["box", "strokes", "click", "none"], p=[0.3, 0.08, 0.4, 0.22]),
         )
         if not target.mask.any():
             return cls.given(case, target, labels, None, 0)
         if way == "box":
-            labels = boxed(case, target, rng.uniform(0, 0.25, 4) * (rng.random() < 0.35))
+            # People draw boxes that are tight, or loose, or that cut off some of the main subject.
+            least, most = rng.choice([(0, 0), (0, 0.25), (-0.25 * bool(is_main), 0.1)], p=[0.5, 0.25, 0.25])
+            labels = boxed(case, target, rng.uniform(least, most, 4))
+            target = replace(target, shares=target.shares * ~labels.background)
         elif way == "strokes":
             labels = scribbled(case, target, rng)
         if not labels.subject.any() and (way == "click" or not (is_main or way == "box")):

@@ -9,6 +9,7 @@ from acsfcm.matting.marks import BACKGROUND, FOREGROUND, Marks, mark_pyramid
 from acsfcm.matting.matte import as_bytes
 from acsfcm.matting.pyramid import Pyramid, at_level, level_for
 from acsfcm.matting.starts import matte_from_mask, matte_from_trimap
+from acsfcm.matting.voting import voted
 
 
 def levins_alpha(rgb, guess, unknown, epsilon):
@@ -40,7 +41,7 @@ def test_the_solver_agrees_with_the_papers_equations(seed):
 def test_a_trimap_gives_back_the_hairs_and_keeps_its_known_pixels():
     truth, trimap = furry((300, 401), 200, 150, 70, 30), trimap_around((300, 401), 200, 150, 62, 108)
     marks = ((trimap == 255) * FOREGROUND + (trimap == 0) * BACKGROUND).astype(np.uint8)
-    alpha = matte_from_trimap(Pyramid(composite(truth)), Marks(mark_pyramid(marks, np.bitwise_and))).alpha()
+    alpha = matte_from_trimap(Pyramid(composite(truth)), Marks(mark_pyramid(marks))).alpha()
     assert np.abs(alpha / 255 - truth).sum() < 0.5 * np.abs((truth > 0.5) - truth).sum()
     assert (alpha[trimap != 128] == trimap[trimap != 128]).all()
 
@@ -77,13 +78,12 @@ def test_windows_and_threads_change_no_pixel_and_previews_agree():
         assert np.abs(preview.astype(int) - Pyramid(whole)[level]).mean() < 1
 
 
-@pytest.mark.parametrize("pool", [np.bitwise_or, np.bitwise_and])
-@pytest.mark.parametrize("shape", [(1, 1), (5, 8), (6, 7)])
-def test_marks_are_pooled_over_each_cell(pool, shape):
+@pytest.mark.parametrize("shape", [(1, 1), (5, 8), (6, 7), (261, 4)])
+def test_marks_are_pooled_over_each_cell(shape):
     marks = np.random.default_rng(0).integers(0, 3, shape, np.uint8)
-    halved = mark_pyramid(marks, pool)[1]
+    halved = mark_pyramid(marks)[1]
     for y, x in np.ndindex(halved.shape):
-        assert halved[y, x] == pool.reduce(marks[2 * y : 2 * y + 2, 2 * x : 2 * x + 2].ravel())
+        assert halved[y, x] == np.bitwise_or.reduce(marks[2 * y : 2 * y + 2, 2 * x : 2 * x + 2].ravel())
 
 
 def test_unmixing_leaves_the_foregrounds_colour_and_touches_nothing_else():
@@ -107,3 +107,14 @@ def test_soft_labels_share_out_each_pixel_and_keep_its_label():
     np.testing.assert_allclose(shares.sum(axis=0), labels > 0, atol=1e-6)
     assert (present[shares.argmax(axis=0)] == labels)[5:].all()
     assert np.abs(shares[2] - truth).sum() < 0.5 * np.abs((truth > 0.5) - truth).sum()
+
+
+def test_the_vote_wins_back_a_fingertip_and_leaves_closed_pixels():
+    truth = disc((90, 120), 50, 45, 25) > 0.5
+    truth[43:48, 50:100] = True
+    mask, is_open = truth.copy(), np.ones(truth.shape, bool)
+    mask[:, 90:] = False
+    rgb = composite(truth.astype(np.float32))
+    assert (voted(rgb, mask, is_open) == truth).all()
+    is_open[:, 94] = False
+    assert not voted(rgb, mask, is_open)[:, 94:].any()

@@ -183,3 +183,9 @@ def test_walks_agree_with_scikit_images_random_walker():
     found = walk(ends, np.ones(len(ends)), 1e9 * (seeds.ravel() > 0), [1e9 * (seeds.ravel() == 1)])
     expected = random_walker(numbers.astype(float), seeds, beta=0, mode="bf", return_full_prob=True)[0]
     np.testing.assert_allclose(found[:, 0], expected.ravel(), atol=1e-6)
+
+
+def test_a_box_that_cuts_off_part_of_the_subject_keeps_the_rest():
+    analysis = acsfcm.analyze(samples.astronaut(), deep=True)
+    whole, boxed = (analysis.segment(subject=True, box=box).labels == 1 for box in (None, (70, 5, 330, 440)))
+    assert iou(boxed[5:440, 70:330], whole[5:440, 70:330]) > 0.85

@@ -90,9 +90,10 @@ def subject_cutout(
 ) -> Raster:
     """On a `background` of (red, green, blue) bytes, it has no alpha."""
     (pixels,) = label_cutout(result, _SUBJECT).pages
+    origin = (0, 0)
     if crop and (window := bounds(pixels[..., 3])):
-        pixels = pixels[window]
-    return Raster([pixels if background is None else _over(pixels, background)], is_color=True)
+        pixels, origin = pixels[window], (window[0].start, window[1].start)
+    return Raster([pixels if background is None else _over(pixels, background)], is_color=True, origin=origin)
 
 
 def subject_alpha(result: Segmentation) -> Raster:

@@ -8,24 +8,28 @@ from numpy.typing import NDArray
 
 from acsfcm.image import Window
 from acsfcm.matting.pyramid import Pyramid, at_level, overlap, shape_of, within
+from acsfcm.threads import spans
 
 UNKNOWN, FOREGROUND, BACKGROUND = 0, 1, 2
 """Bits, so that a coarse cell can hold both."""
+_STRIP = 64
 
 
-def mark_pyramid(marks: NDArray[np.uint8], pool: np.ufunc) -> Pyramid:
-    """With `np.bitwise_or`, a thin stroke shows at every level; with `np.bitwise_and`, a thin gap does."""
+def _halved(marks: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    height, width = marks.shape
+    out = np.zeros(((height + 1) // 2, (width + 1) // 2), np.uint8)
+    for rows in spans(len(out), _STRIP):
+        strip = marks[2 * rows.start : 2 * rows.stop]
+        if strip.max():  # strokes leave most strips empty
+            even = np.pad(strip, [(0, len(strip) % 2), (0, width % 2)]) if (len(strip) | width) % 2 else strip
+            pairs = np.ascontiguousarray(even[::2] | even[1::2]).view(np.uint16)  # quicker than striding
+            out[rows] = pairs | pairs >> 8
+    return out
 
-    def halve(level: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        rows = level[::2].copy()
-        paired = rows[: len(level) // 2]
-        pool(paired, level[1::2], out=paired)
-        if rows.shape[1] % 2:
-            rows = np.hstack([rows, rows[:, -1:]])
-        pairs = rows.view(np.uint16)  # several times as fast as reading every other byte
-        return pool(pairs, pairs >> 8).astype(np.uint8)
 
-    return Pyramid(marks, halve)
+def mark_pyramid(marks: NDArray[np.uint8]) -> Pyramid:
+    """A cell has the marks of all its pixels, so a thin stroke shows at every level."""
+    return Pyramid(marks, _halved)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from acsfcm.image import Window
 from acsfcm.matting.closed_form import Plane, solve_alpha
-from acsfcm.matting.marks import Marks
+from acsfcm.matting.marks import UNKNOWN, Marks
 from acsfcm.matting.pyramid import Pyramid, at_full_size, at_level, overlap, shape_of, widened, within
 from acsfcm.matting.tuning import Tuning
 from acsfcm.matting.upsampling import enlarged, near_outline, upsample_alpha
@@ -44,7 +44,9 @@ class Matte:
         """From a window of the level above to the window `fine` of `level`, which it must cover."""
         covered = overlap(at_full_size(coarse, 1), at_level(self.extent, level))
         kept, tuning = within(fine, covered), self._tuning
-        unknown = enlarged(near_outline(alpha), 2, shape_of(covered))[kept]
+        # A marked cell may hold unmarked pixels, which are only now decided.
+        unknown = near_outline(alpha) | (self._marks.at(level + 1, coarse) != UNKNOWN)
+        unknown = enlarged(unknown, 2, shape_of(covered))[kept]
         pictures = self.pyramid[level + 1][coarse], self.pyramid[level][covered]
         alpha = upsample_alpha(alpha, *pictures, 2, tuning.line_epsilon)[kept]
         unknown &= self._marks.impose(alpha, level, fine)

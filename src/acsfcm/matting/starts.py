@@ -1,9 +1,10 @@
 """The two things that a matte can start from: a full trimap, or a coarse mask."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from acsfcm.image import Window
-from acsfcm.matting.closed_form import Plane, solve_alpha
+from acsfcm.matting.closed_form import solve_alpha
 from acsfcm.matting.marks import Marks
 from acsfcm.matting.matte import Matte
 from acsfcm.matting.pyramid import Pyramid, at_level, level_for, shape_of
@@ -14,7 +15,7 @@ _TRIMAP_AREA = 80_000  # small enough for alpha to cross the widest band in the 
 _TRIMAP_ITERATIONS = 80
 _MASK_ITERATIONS = 20
 # From the outline outwards: each ring's width, and how strongly it is drawn to the mask.
-_RINGS = ((1, 0.02), (2, 0.1), (3, 0.5))
+_RINGS = ((1, 0.07), (2, 0.15), (3, 0.6))
 MASK_MARGIN = 1 + sum(width for width, _ in _RINGS)
 """How far, in cells, alpha can reach beyond the mask."""
 
@@ -29,7 +30,9 @@ def matte_from_trimap(pyramid: Pyramid, marks: Marks) -> Matte:
     return Matte(pyramid, marks, WITH_TRIMAP, level, cells, WITH_TRIMAP.snapped(base))
 
 
-def matte_from_mask(pyramid: Pyramid, marks: Marks, level: int, cells: Window, mask: Plane) -> Matte:
+def matte_from_mask(
+    pyramid: Pyramid, marks: Marks, level: int, cells: Window, mask: NDArray[np.bool_]
+) -> Matte:
     """Decide a band along the outline of `mask`, which covers these cells of a level, pixel by pixel."""
     guess = mask.astype(np.float32)
     is_open = marks.impose(guess, level, cells)

@@ -24,4 +24,4 @@ class Tuning(NamedTuple):
 
 
 WITH_TRIMAP = Tuning(epsilon=0.01, line_epsilon=1, pull=0, iterations=12, snap=0.025)
-WITH_MASK = Tuning(epsilon=10, line_epsilon=30, pull=0.1, iterations=8, snap=0.04)
+WITH_MASK = Tuning(epsilon=25, line_epsilon=50, pull=0.1, iterations=8, snap=0.05)

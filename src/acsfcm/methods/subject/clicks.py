@@ -4,6 +4,7 @@ A click that the mask already obeys changes nothing. One in the body of a superp
 clustering spreads that. One on a sliver along the outline moves only the pixels like it nearby.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from acsfcm.matting.marks import FOREGROUND, Marks
 from acsfcm.matting.pyramid import overlap, shape_of, widened
 from acsfcm.matting.upsampling import dilated
+from acsfcm.matting.voting import voted
 from acsfcm.methods.subject.clustering import Labels, State, cluster
 from acsfcm.methods.subject.nodes import squared_distances
 from acsfcm.methods.subject.perceptrons import fitted_perceptrons
@@ -38,7 +40,8 @@ class Click(NamedTuple):
 class Look(NamedTuple):
     view: View
     memberships: Values
-    mask: Mask
+    chosen: Mask
+    """The nodes that are subject."""
 
 
 def _clicks_on(view: View, marks: Marks) -> list[Click]:
@@ -145,6 +148,16 @@ def follow_hints(view: View, marks: Marks, deep: bool) -> Look:
     chosen = state.memberships > 0.5
     if not state.labels.subject.any() and _outline_strength(view, chosen) < _LEAST_OUTLINE:
         chosen[:] = False
-    mask = view.painted(chosen)
-    _mend_locally(view, mask, clicks)
-    return Look(view, state.memberships, mask)
+    return Look(view, state.memberships, chosen)
+
+
+def mask_of(look: Look, marks: Marks) -> Mask:
+    """The subject among the view's cells, whose outline need no longer be that of any superpixel."""
+    view = look.view
+    mask = view.painted(look.chosen)
+    is_open = replace(marks, points=()).impose(mask, view.level, view.cells) & (
+        view.node_map < len(view.nodes)
+    )
+    mask = voted(view.rgb, mask, is_open)
+    _mend_locally(view, mask, _clicks_on(view, marks))
+    return mask

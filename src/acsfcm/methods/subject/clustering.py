@@ -86,10 +86,13 @@ def hint_evidence(nodes: Nodes, prior: Values, labels: Labels, earlier: State | 
         if earlier is None
         else [sides[0] & ~earlier.labels.subject, sides[1] & ~earlier.labels.background]
     )
+    # A click deep inside the earlier mask asks for a larger change than one near its outline.
+    beliefs = [chance, neighbours_mean(nodes.ends, nodes.links, before), before]
+    for _ in range(3):
+        beliefs.append(neighbours_mean(nodes.ends, nodes.lengths, beliefs[-1]))
     for side, new in zip(sides, fresh, strict=True):
         overall = [side.any(), np.log1p(min(side.sum(), 10)), new.any()]
-        overall += [values[new].mean() if new.any() else 0.5 for values in (chance, before)]
-        overall += [neighbours_mean(nodes.ends, nodes.links, before)[new].mean() if new.any() else 0.5]
+        overall += [values[new].mean() if new.any() else 0.5 for values in beliefs]
         columns += [value * everywhere for value in overall]
         for space in nodes.spaces.values():
             distances = squared_distances(space, space[side])

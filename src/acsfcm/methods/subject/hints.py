@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.features.display import to_screen
-from acsfcm.features.levels import BYTES, Levels
+from acsfcm.features.levels import Levels
 from acsfcm.image import Image, Window
 from acsfcm.io.read import read_image
 from acsfcm.matting.marks import BACKGROUND, FOREGROUND, UNKNOWN, Marks, mark_pyramid
@@ -47,8 +47,6 @@ def _trimap_shades(trimap: Any, name: str, max_megapixels: float) -> NDArray[np.
     if pixels.dtype != np.uint8 or image.white not in (None, 255):
         white = image.white or next((top for top in (1, 255) if np.nanmax(pixels) <= top), 65535)
         pixels = to_screen(pixels, Levels(0, white))[..., : image.bands]
-    elif image.is_color:
-        pixels = to_screen(pixels, BYTES)
     shades = pixels[..., image.bands // 2]
     is_seen = image.valid if image.alpha is None else image.alpha >= 128
     if image.is_color:
@@ -124,9 +122,8 @@ def checked_hints(image: Image, settings: Settings) -> Hints:
         trimap = _read_trimap(settings, image.shape)
         if box and np.count_nonzero(trimap & FOREGROUND) > np.count_nonzero(trimap[box] & FOREGROUND):
             raise AcsfcmError("The trimap contradicts the box: it has white outside it.")
-        painted = mark_pyramid(trimap, np.bitwise_or)
-        if is_full := _is_band(painted):
-            painted = mark_pyramid(trimap, np.bitwise_and)
+        painted = mark_pyramid(trimap)
+        is_full = _is_band(painted)
     inside, outside = (
         [_pixel(point, side, image, Marks(painted, box=box)) for point in points or ()]
         for points, side in ((settings.points, FOREGROUND), (settings.exclude, BACKGROUND))

@@ -6,9 +6,9 @@ from acsfcm.analysis import Analysis
 from acsfcm.image import Window
 from acsfcm.matting.marks import Marks
 from acsfcm.matting.matte import Matte
-from acsfcm.matting.pyramid import at_full_size, bounds, overlap, shape_of
+from acsfcm.matting.pyramid import at_full_size, at_level, bounds, overlap, shape_of
 from acsfcm.matting.starts import matte_from_mask, matte_from_trimap
-from acsfcm.methods.subject.clicks import Look, follow_hints
+from acsfcm.methods.subject.clicks import Look, follow_hints, mask_of
 from acsfcm.methods.subject.hints import Hints
 from acsfcm.methods.subject.view import closer_view, whole_view
 
@@ -19,17 +19,18 @@ _LEAST_WINDOW = 48  # pixels
 _PERHAPS = 0.3  # the membership from which a node is kept in the window
 
 
-def _likely_window(first: Look, marks: Marks) -> Window | None:
+def _likely_window(look: Look, marks: Marks) -> Window | None:
     """The full-size window that holds all that may be the subject."""
-    if marks.box:
-        return marks.box
-    if not first.mask.any():
+    view = look.view
+    likely = view.painted(look.memberships > _PERHAPS) | marks.any_foreground(view.level, view.cells)
+    cells = bounds(likely) if look.chosen.any() else None
+    if cells is None:
         return None
-    view = first.view
-    likely = (
-        view.painted(first.memberships > _PERHAPS) | first.mask | marks.any_foreground(view.level, view.cells)
+    rows, columns = (
+        slice(own.start + part.start, own.start + part.stop)
+        for own, part in zip(view.cells, cells, strict=True)
     )
-    return (cells := bounds(likely)) and at_full_size(cells, view.level)
+    return at_full_size((rows, columns), view.level)
 
 
 def _framed(subject: Window, whole: Window) -> Window:
@@ -43,15 +44,43 @@ def _framed(subject: Window, whole: Window) -> Window:
     return overlap((axes[0], axes[1]), whole)
 
 
+def _is_cut_off(look: Look, whole: Window) -> bool:
+    """Whether the subject runs into a side of the view that is not the picture's."""
+    mask = look.view.painted(look.chosen)
+    limits = at_level(whole, look.view.level)
+    return any(
+        (own.start > limit.start and lines[0].any()) or (own.stop < limit.stop and lines[-1].any())
+        for own, limit, lines in zip(look.view.cells, limits, (mask, mask.T), strict=True)
+    )
+
+
+def _closer_look(analysis: Analysis, marks: Marks, deep: bool, subject: Window) -> Look | None:
+    """None if the subject is too large to gain by it, or is not found again."""
+    whole, valid = analysis.pyramid.whole, analysis.image.valid
+    window = _framed(subject, whole)
+    if math.prod(shape_of(window)) >= _SMALL * math.prod(shape_of(whole)):
+        return None
+    if valid is not None and not valid[window].any():
+        return None
+    look = follow_hints(closer_view(analysis, deep, window), marks, deep)
+    return look if look.chosen.any() else None
+
+
+def _best_look(analysis: Analysis, marks: Marks, deep: bool) -> Look:
+    if marks.box:
+        closer = _closer_look(analysis, marks, deep, marks.box)
+        return closer or follow_hints(whole_view(analysis, deep), marks, deep)
+    first = follow_hints(whole_view(analysis, deep), marks, deep)
+    likely = _likely_window(first, marks)
+    closer = _closer_look(analysis, marks, deep, likely) if likely else None
+    if closer and _is_cut_off(closer, analysis.pyramid.whole):
+        closer = _closer_look(analysis, marks, deep, at_full_size(closer.view.cells, closer.view.level))
+    return closer or first
+
+
 def find_matte(analysis: Analysis, hints: Hints, deep: bool) -> Matte:
-    pyramid, marks = analysis.pyramid, hints.marks
     if hints.is_full_trimap:
-        return matte_from_trimap(pyramid, marks)
-    look = follow_hints(whole_view(analysis, deep), marks, deep)
-    if likely := _likely_window(look, marks):
-        window = _framed(likely, pyramid.whole)
-        is_seen = analysis.image.valid is None or analysis.image.valid[window].any()
-        if is_seen and math.prod(shape_of(window)) < _SMALL * math.prod(shape_of(pyramid.whole)):
-            closer = follow_hints(closer_view(analysis, deep, window), marks, deep)
-            look = closer if closer.mask.any() else look
-    return matte_from_mask(pyramid, marks, look.view.level, look.view.cells, look.mask)
+        return matte_from_trimap(analysis.pyramid, hints.marks)
+    look = _best_look(analysis, hints.marks, deep)
+    view = look.view
+    return matte_from_mask(analysis.pyramid, hints.marks, view.level, view.cells, mask_of(look, hints.marks))

@@ -95,7 +95,7 @@ def valid_cells(analysis: Analysis, level: int) -> NDArray[np.bool_] | None:
     """The cells of a level that hold a pixel that is not left out."""
     if (valid := analysis.image.valid) is None:
         return None
-    pyramid = analysis.keep("valid pyramid", lambda: mark_pyramid(valid.view(np.uint8), np.bitwise_or))
+    pyramid = analysis.keep("valid pyramid", lambda: mark_pyramid(valid.view(np.uint8)))
     return pyramid[level].view(bool)
 
 
