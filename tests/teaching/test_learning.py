@@ -137,7 +137,7 @@ def test_scores_are_on_marks_left_out_and_name_the_confused_pair():
     *_, scores, confused = acsfcm.learn(images, marks).taught.notes
     ious = [float(part.split()[-1].rstrip(".")) for part in scores.split(": ")[1].split(", ")]
     assert min(ious[:2]) > 0.9 and max(ious[2:]) < 0.6
-    assert "class 2 and class 3" in confused
+    assert "label 3 (marked 2) and label 4 (marked 3)" in confused
 
 
 def test_plant_cover_holds_from_bare_soil_to_a_closed_canopy():
@@ -213,13 +213,23 @@ def test_zero_in_a_mask_of_thin_things_is_a_class(sigma):
         (lambda truth: [np.ma.masked_all_like(truth)], "at least two classes"),
         (lambda truth: [truth[:100]], "160"),
         (lambda truth: [truth, truth], "marks for each image"),
-        (lambda truth: [np.arange(truth.size).reshape(truth.shape) // 60], "same number"),
+        (lambda truth: [np.arange(truth.size).reshape(truth.shape) % 300], "same number"),
     ],
 )
 def test_unusable_marks_name_the_remedy(marks_of, remedy):
     image, truth = scene()
     with pytest.raises(acsfcm.AcsfcmError, match=remedy):
         acsfcm.learn([image], marks_of(truth))
+
+
+def test_numbered_objects_are_one_class():
+    rows, columns = np.indices((100, 100))
+    objects = (1 + rows // 20 * 5 + columns // 20) * ((rows % 20 > 10) & (columns % 20 > 10))
+    image = noisy(np.where(objects, 200, 50), 10)
+    result = acsfcm.segment(image, examples=objects)
+    assert result.model.names == {1: "background", 2: "object"}
+    assert share_right(result, objects > 0) > 0.99
+    assert acsfcm.learn([image], [objects], unmarked="none").count == 26
 
 
 def test_deep_scores_join_the_features_and_outlines_stay_exact(tmp_path):

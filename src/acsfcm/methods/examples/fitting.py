@@ -81,18 +81,20 @@ def fit_examples(
     """
     marks, rng = TrainingSet.of(samples), np.random.default_rng(settings.seed)
     check_classes(marks.ids, names)
+    ids = dict(enumerate(marks.ids, start=1))
     notes: tuple[str, ...] = ()
     if not quick:
         validation = CrossValidation(marks, settings.seed)
         recipe = validation.best_recipe()
-        notes = validation.report(recipe, [names.get(number) or f"class {number}" for number in marks.ids])
+        titles = [names.get(number) or f"label {label} (marked {number})" for label, number in ids.items()]
+        notes = validation.report(recipe, titles)
     recipe = recipe or first_guess(marks.bank)
     marks, bank = marks.with_scores(), replace(marks.bank, octaves=recipe.octaves)
     if not quick:
         marks = spread_strokes(marks, rng)
     found = marks.fit(recipe, TRIAL_STEPS if quick else FULL_STEPS, not quick, rng)
     projection = Projection(*map(_short, astuple(found.projection)))
-    centres, ids = _short(found.centres), dict(enumerate(marks.ids, start=1))
+    centres = _short(found.centres)
 
     points, labels = marks.points(recipe, marks.draw(_JUDGED_POINTS, rng)), tuple((found.owners + 1).tolist())
     taught = Teaching(ids, projection, _appearances(points, bank, rng), recipe, 0.0, notes)

@@ -7,13 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from acsfcm.analysis import Analysis
 from acsfcm.errors import AcsfcmError, UsageError
-from acsfcm.evaluation.marks import find_marks, read_marks
+from acsfcm.evaluation.marks import Marks, find_marks, read_marks
 from acsfcm.features.filter_bank import FilterBank
 from acsfcm.methods.classes import Fitted
-from acsfcm.methods.examples.filler import may_be_strokes
 from acsfcm.methods.examples.fitting import check_classes, fit_examples
+from acsfcm.methods.examples.mark_kinds import LEAST_OBJECTS, are_numbered_objects, may_be_strokes
 from acsfcm.methods.examples.sampling import PIXELS_OF_A_CLASS, sample_marks
 from acsfcm.settings import Settings
 
@@ -34,6 +36,16 @@ def _within_limit(analyses: Iterable[Analysis], settings: Settings) -> list[Anal
     return kept
 
 
+def _objects_as_one_class(marks: Marks) -> Marks:
+    """Unchanged unless each object has a number of its own."""
+    is_many = marks.filler == 0 and len(marks.names) > LEAST_OBJECTS and not any(marks.names.values())
+    if not (is_many and are_numbered_objects(marks.labels)):
+        return marks
+    note = "Each number is one object, so all are one class; --unmarked none keeps them as classes."
+    labels = [np.minimum(part, 1) for part in marks.labels]
+    return Marks(labels, {0: "background", 1: "object"}, (*marks.notes, note), marks.filler)
+
+
 def learn_classes(analyses: Iterable[Analysis], examples: Sequence[Any], settings: Settings) -> Fitted:
     """`examples` holds each image's marks, in any form that `read_marks` takes."""
     analyses = _within_limit(analyses, settings)
@@ -41,6 +53,7 @@ def learn_classes(analyses: Iterable[Analysis], examples: Sequence[Any], setting
     marks, bank = read_marks(examples, images, settings.unmarked), FilterBank.for_images(images)
     if settings.deep:
         bank = replace(bank, dimensions=2)  # the pretrained model sees one page at a time
+    marks = _objects_as_one_class(marks)
     check_classes(list(marks.names), marks.names)
     if marks.filler is not None and may_be_strokes(images, marks.labels, marks.filler, bank):
         raise AcsfcmError(

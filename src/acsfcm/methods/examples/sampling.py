@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.analysis import Analysis
+from acsfcm.evaluation.marks import UNMARKED
 from acsfcm.features.axis_order import AxisOrder
 from acsfcm.features.filter_bank import Block, FilterBank
 from acsfcm.features.frame import voxel_steps
@@ -18,7 +19,6 @@ from acsfcm.methods.shading import evened
 from acsfcm.settings import Settings
 from acsfcm.threads import map_threads
 
-UNMARKED = -1
 PIXELS_OF_A_CLASS = 2500  # pixels drawn from one image
 _STROKES_BELOW = 0.25  # where less than this share is marked, unmarked pixels are drawn too
 _PARTS_APART = 10

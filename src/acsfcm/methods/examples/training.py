@@ -17,7 +17,8 @@ from acsfcm.methods.teaching import Recipe, assign_by_class
 
 _BALANCE = 0.3  # 0 keeps the classes' own shares, and 1 makes them equal
 _TAIL = 0.01  # of each feature's values lie outside the range that it is held to
-_CONTRAST_JITTER, _TEXTURE_JITTER = 0.15, 0.3
+_CONTRAST_JITTER, _MOST_CONTRAST_JITTER = 4, 0.15  # times the recipe's jitter; as a share of the contrast
+_TEXTURE_JITTER = 0.3  # of a feature's spread
 _CENTRES, _DEEP_CENTRES = 4, 2  # of a class; deep scores leave a class less to vary in
 FULL_STEPS, TRIAL_STEPS = 192, 64
 _POINTS_PER_STEP = 48
@@ -124,7 +125,10 @@ def _jitter(points: Planes, bank: FilterBank, amount: float, rng: np.random.Gene
     # Red, green and blue are in one unit. Other bands need not be.
     spread = np.sqrt(variances.mean() if bank.color == "rgb" else variances)
     middle = colours.mean(axis=1, keepdims=True)
-    gain = np.exp(_CONTRAST_JITTER * rng.standard_normal(points.shape[1], np.float32))
+    gain = np.exp(
+        min(_CONTRAST_JITTER * amount, _MOST_CONTRAST_JITTER)
+        * rng.standard_normal(points.shape[1], np.float32)
+    )
     shift = amount * spread * rng.standard_normal(colours.shape, np.float32) + middle * (1 - gain)
     points[is_colour] = points[is_colour] * gain + shift[bands[is_colour]]
     textures = points[~is_colour]

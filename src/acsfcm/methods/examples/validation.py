@@ -14,9 +14,9 @@ Confusion = NDArray[np.float64]
 """Marked pixels, by the class marked (rows) and the class found (columns)."""
 
 _FOLDS = 3
-_STRONG, _MILD = 0.2, 0.04
+_STRONG, _MILD, _LEAST = 0.2, 0.04, 0.005  # jitters
 _FEW_OCTAVES = 2
-_NEARLY_PERFECT = 0.92  # mean IoU
+_GOOD, _NEARLY_PERFECT = 0.85, 0.92  # mean IoU
 _SLIGHT_GAIN, _CLEAR_GAIN, _LARGE_GAIN = 0.005, 0.02, 0.15
 
 
@@ -78,7 +78,12 @@ class CrossValidation:
         suffices = self.score(plain) > _NEARLY_PERFECT
         suffices |= bool(self._marks.patches)  # deep scores bring their own surroundings
         lead = self.score(plain) - self.score(wide)
-        return plain if lead > (-_SLIGHT_GAIN if suffices else _LARGE_GAIN) else wide
+        best = plain if lead > (-_SLIGHT_GAIN if suffices else _LARGE_GAIN) else wide
+        # Classes that differ only a little in value, as tissues do in MRI, cannot bear any jitter.
+        # A photo's colours always vary with the light, so there the evidence must be stronger.
+        exact = plain._replace(jitter=_LEAST)
+        margin = _LARGE_GAIN if self._marks.bank.color == "rgb" else _CLEAR_GAIN
+        return exact if self.score(exact) > max(self.score(best) + margin, _GOOD) else best
 
     def report(self, recipe: Recipe, names: Sequence[str]) -> tuple[str, ...]:
         """Sentences on how well each class is recognised, and on the pair most often confused."""

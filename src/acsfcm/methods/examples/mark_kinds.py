@@ -1,7 +1,4 @@
-"""Tell strokes on a blank sheet from a whole mask with a large background.
-
-A mask's outlines lie where the picture changes. A stroke's outline crosses even ground.
-"""
+"""Tell, where the files do not say, whether marks are strokes, masks of classes, or masks of objects."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +15,7 @@ _STEPS = np.array([-1, 2, 5])  # from an outline: just inside it, just outside, 
 _MOST_CROSSINGS, _LEAST_CROSSINGS = 2000, 12
 _LEAST_CROSSING_SHARE = 0.2  # of the longest outline; a class that barely touches the blank says little
 _EDGE_RATIO, _EDGE_SHIFT = 1.6, 0.5
+LEAST_OBJECTS, _MOST_PIECES = 12, 1.2  # in one image; pieces for each number
 
 
 def _crossings(
@@ -49,7 +47,10 @@ def _follows_edges(colours: NDArray[np.float32]) -> bool:
 def may_be_strokes(
     images: Sequence[Image], marks: Sequence[NDArray[Any]], filler: int, bank: FilterBank
 ) -> bool:
-    """Whether `filler` may mean "not marked" rather than a class."""
+    """Whether `filler` may mean "not marked" rather than a class.
+
+    A mask's outlines lie where the picture changes. A stroke's outline crosses even ground.
+    """
     if sum(np.count_nonzero(part == filler) for part in marks) <= _LEAST_BLANK * sum(
         part.size for part in marks
     ):
@@ -59,3 +60,14 @@ def may_be_strokes(
     classes, counts = np.unique(numbers[numbers >= 0], return_counts=True)
     judged = classes[counts >= max(_LEAST_CROSSINGS, _LEAST_CROSSING_SHARE * counts.max(initial=0))]
     return not all(_follows_edges(colours[..., numbers == number]) for number in judged)
+
+
+def are_numbered_objects(marks: Sequence[NDArray[Any]]) -> bool:
+    """Whether each number above 0 is one piece of its image, as in a mask of many separate nuclei."""
+    objects = [part.clip(0) for part in marks]
+    counts = [np.count_nonzero(np.unique(part)) for part in objects]
+    if max(counts) < LEAST_OBJECTS:
+        return False
+    from skimage.measure import label
+
+    return sum(label(part, return_num=True)[1] for part in objects) <= _MOST_PIECES * sum(counts)
