@@ -154,6 +154,19 @@ def test_plant_cover_holds_from_bare_soil_to_a_closed_canopy():
         assert result.summary()["uncertainty"] > 0.15
 
 
+def test_grey_saved_as_rgb_gives_what_grey_does():
+    truth = shapes()
+    grey = noisy(60 + 40 * truth, 25)
+    first, second = (acsfcm.segment(image, examples=truth) for image in (grey, np.dstack([grey] * 3)))
+    assert np.array_equal(first.labels, second.labels)
+
+
+def test_an_image_without_a_single_mark_does_no_harm(model):
+    image, truth = scene()
+    with_blank = acsfcm.learn([image, image[::-1]], [strokes(truth), np.ma.masked_all_like(truth)])
+    assert np.array_equal(with_blank.centers, model.centers)
+
+
 def test_threads_change_nothing():
     image, truth = scene(height=500, width=600)
     first, second = (acsfcm.learn([image], [strokes(truth, 40)], threads=count) for count in (1, 3))

@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,6 +97,10 @@ def _steps(picture: Image, octave: int) -> list[int]:
     return [round(2**octave / step) for step in voxel_steps(picture)]
 
 
+def _has_colour(image: Image) -> bool:
+    return any((part != part[..., :1]).any() for part in (image.pixels[..., ::16, ::16, :], image.pixels))
+
+
 @dataclass(frozen=True)
 class FilterBank(FeatureExtractor):
     """The features of a bank with fewer `octaves` are the first of those of a bank with more."""
@@ -106,7 +111,8 @@ class FilterBank(FeatureExtractor):
     def for_images(cls, images: Sequence[Image]) -> "FilterBank":
         """The fullest bank that suits these images. A colour picture leads, if there is one."""
         lead = next((image for image in images if image.is_color), images[0])
-        color = "rgb" if lead.is_color else "bands"
+        # Grey pictures that were saved as RGB give what grey files would.
+        color = "bands" if not lead.is_color else "rgb" if any(map(_has_colour, images)) else "gray"
         alike = [image for image in images if full_scale(image) == full_scale(lead)]
         parts = (part for image in alike for part in image.volumes)
         ordered = (AxisOrder.of(part).standard(part) if part.is_stack else part for part in parts)
@@ -163,7 +169,8 @@ class FilterBank(FeatureExtractor):
         """(features, pixels) for a window of a picture or of a volume."""
         wide = tuple(slice(max(axis.start - self.halo, 0), axis.stop + self.halo) for axis in window)
         within = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(window, wide, strict=True))
-        inside, values, count = (..., *within), picture.pixels[wide], self.colour_count
+        inside: tuple[Any, ...] = (..., *within)
+        values, count = picture.pixels[wide], self.colour_count
         shape = values.shape[:-1]
         valid = (
             np.ones(shape, np.float32) if picture.valid is None else picture.valid[wide].astype(np.float32)

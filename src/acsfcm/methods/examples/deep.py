@@ -14,11 +14,13 @@ from acsfcm.analysis import Analysis
 from acsfcm.engine.fcm import Assignment
 from acsfcm.features.backbone import model_name
 from acsfcm.features.deep import DeepBasis
+from acsfcm.features.frame import Frame
 from acsfcm.features.levels import Planes
 from acsfcm.features.sampling import scattered
 from acsfcm.image import Image, Window
 from acsfcm.methods.labelling import Labeller, Memberships
 from acsfcm.methods.model import Model
+from acsfcm.methods.pixel_labeller import PixelLabeller
 
 _PATCHES = 2000  # more than regions need, since a thin class must fill most of a patch to be seen
 _MOST_PATCHES = 16_000  # that the read-out is fitted to
@@ -112,34 +114,21 @@ def fit_readout(
     return DeepBasis(pages[0].model, mean.astype(np.float64).round(6), axes.astype(np.float64).round(5), 1.0)
 
 
-@dataclass(frozen=True)
-class DeepLabeller:
+@dataclass(frozen=True, kw_only=True)
+class DeepLabeller(PixelLabeller):
     """Gives each pixel the class of its own features and of the scores of the patches around it."""
 
-    model: Model
-    picture: Image
     scores: Planes
     """(classes, rows, columns)."""
-    evened: Image | None = None
 
     @classmethod
     def of(cls, page: Analysis, model: Model, evened: Image | None = None) -> "DeepLabeller":
         assert model.deep
-        if page.image.valid is not None and not page.image.valid.any():
-            return cls(model, page.image, np.zeros((len(model.deep.axes), 1, 1), np.float32))
-        scores = _score_grid(model.deep, patch_vectors(page.using(model.deep.model)))
-        return cls(model, page.image, scores, evened)
-
-    @property
-    def count(self) -> int:
-        return self.model.count
-
-    @property
-    def m(self) -> float:
-        return self.model.m
-
-    def windows(self, memberships: Memberships) -> list[Window]:
-        return self.model.extractor.windows(self.picture, len(self.model.labels))
+        if page.image.valid is None or page.image.valid.any():
+            scores = _score_grid(model.deep, patch_vectors(page.using(model.deep.model)))
+        else:
+            scores = np.zeros((len(model.deep.axes), 1, 1), np.float32)
+        return cls(model, page.image, Frame.whole(page.image), evened, scores=scores)
 
     def scores_in(self, window: Window) -> Planes:
         """(classes, pixels), interpolated between the patches' centres."""

@@ -1,5 +1,6 @@
 """From the pixels drawn from marks to a model."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, replace
 
@@ -22,7 +23,7 @@ from acsfcm.settings import Settings
 MAX_TAUGHT_CLASSES = 255
 _APPEARANCES = 12
 _CLOSE_OCTAVES = 2
-_TEXTURE_WEIGHT = 0.5
+_TEXTURE_WEIGHT = 0.5  # against colour, in judging what is strange
 _LEAST_SPREAD = 0.002  # of the range of values; a drawing's features may not vary at all
 _USUAL_SHARE, _STRANGE_BEYOND = 0.9, 1.2  # strangeness starts at this multiple of that quantile of distances
 _LEAST_USUAL_DISTANCE = 1.0
@@ -63,7 +64,7 @@ def _appearances(points: Planes, bank: FilterBank, rng: np.random.Generator) -> 
     scales = np.where(is_colour, 1, _TEXTURE_WEIGHT) / np.sqrt(variances + _LEAST_SPREAD**2)
     sample = Sample.of(points * scales[:, None])
     centres = spread_starts(sample, _APPEARANCES, 1, rng)[0]
-    usual = np.quantile(assign(sample.points, centres, costs=True).costs, _USUAL_SHARE) ** 0.5
+    usual = math.sqrt(np.quantile(assign(sample.points, centres, costs=True).costs, _USUAL_SHARE))
     unit = _STRANGE_BEYOND * max(usual, _LEAST_USUAL_DISTANCE)
     return Appearances(tuple(features), _short(scales / unit), _short(centres / scales))
 

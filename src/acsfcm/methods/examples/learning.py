@@ -85,36 +85,34 @@ def learn_from(
     if not images:
         raise UsageError("learn needs at least one image.")
     if isinstance(examples, str | os.PathLike):
-        found = find_marks(_names_of(images), Path(examples))
-        images, examples = (
-            [images[index] for index in sorted(found)],
-            [found[index] for index in sorted(found)],
-        )
+        found = _marks_by_name(images, Path(examples))
+        images, examples = [images[index] for index in found], list(found.values())
     examples = list(examples) if isinstance(examples, list | tuple | Iterator) else [examples]
     if len(images) != len(examples):
         raise UsageError(f"learn needs marks for each image, and has {len(examples)} for {len(images)}.")
     return learn_classes(map(analysis_of, images), examples, settings)
 
 
-def _names_of(images: list[Any]) -> list[str]:
-    """Paths below the folder that all share."""
-    if not all(isinstance(image, str | os.PathLike) for image in images):
-        if len(images) > 1:
-            raise UsageError(
-                "Arrays have no names to pair marks by: give the marks as a list, in the same order."
-            )
-        return ["image"]
-    paths = [Path(image).absolute() for image in images]
-    folder = os.path.commonpath([path.parent for path in paths])
-    return [path.relative_to(folder).as_posix() for path in paths]
+def _marks_by_name(images: list[Any], marks: Path) -> dict[int, Any]:
+    """By position in `images`, in order."""
+    if all(isinstance(image, str | os.PathLike) for image in images):
+        paths = [Path(image).absolute() for image in images]
+        folder = Path(os.path.commonpath([path.parent for path in paths]))
+        names = [path.relative_to(folder).as_posix() for path in paths]
+        return dict(sorted(find_marks(names, marks, folder).items()))
+    if len(images) > 1:
+        raise UsageError(
+            "Arrays have no names to pair marks by: give the marks as a list, in the same order."
+        )
+    return find_marks(["image"], marks)
 
 
 def learn_for_image(analysis: Analysis, settings: Settings) -> Fitted:
     """From the image's own marks, which `settings.examples` gives."""
-    examples, path = settings.examples, analysis.image.path
+    examples = settings.examples
     if isinstance(examples, str | os.PathLike):
         try:
-            (examples,) = find_marks([path.name if path else "image"], Path(examples)).values()
+            (examples,) = _marks_by_name([analysis.image.path], Path(examples)).values()
         except AcsfcmError as error:
             if not Path(examples).is_dir():
                 raise

@@ -71,7 +71,8 @@ def draw_marks(
     if 0 < len(marked) < _STROKES_BELOW * (marks.size if valid is None else np.count_nonzero(valid)):
         corners = np.array([[(axis.start, axis.stop) for axis in block] for block in blocks])
         low, high = corners[rng.integers(len(blocks), size=most)].T
-        near = np.unique(np.ravel_multi_index(tuple(rng.integers(low, high)), marks.shape))
+        places = np.asarray(rng.integers(low, high))
+        near = np.unique(np.ravel_multi_index(tuple(places), marks.shape))
         chosen.append(near[(marks.ravel()[near] == unmarked) & (valid is None or valid.ravel()[near])])
         weights.append(np.zeros(len(chosen[-1])))
     order = np.argsort(flat := np.concatenate(chosen))

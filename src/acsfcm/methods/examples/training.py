@@ -100,7 +100,7 @@ class TrainingSet:
         )
 
     def memberships(self, prototypes: Prototypes, recipe: Recipe, chosen: NDArray[np.intp]) -> Planes:
-        """(classes, count). A class that the fit had no pixel of, past the last that it had, has no row."""
+        """(classes, count), up to the last class that the fit had pixels of."""
         places = prototypes.projection.places(self.points(recipe, chosen))
         return assign_by_class(places, prototypes.centres, (prototypes.owners + 1).tolist(), M)[1]
 
@@ -111,10 +111,8 @@ def _limits(points: Planes, classes: NDArray[np.intp]) -> tuple[NDArray[np.float
     skipped = int(_TAIL * ordered.shape[1])
     members = (np.unique(classes) == classes[:, None]).astype(np.float32)
     means = points @ members / members.sum(axis=0)
-    low, high = (
-        np.minimum(ordered[:, skipped], means.min(axis=1)),
-        np.maximum(ordered[:, -1 - skipped], means.max(axis=1)),
-    )
+    low = np.minimum(ordered[:, skipped], means.min(axis=1))
+    high = np.maximum(ordered[:, -1 - skipped], means.max(axis=1))
     return low.astype(np.float64), high.astype(np.float64)
 
 
@@ -125,10 +123,8 @@ def _jitter(points: Planes, bank: FilterBank, amount: float, rng: np.random.Gene
     # Red, green and blue are in one unit. Other bands need not be.
     spread = np.sqrt(variances.mean() if bank.color == "rgb" else variances)
     middle = colours.mean(axis=1, keepdims=True)
-    gain = np.exp(
-        min(_CONTRAST_JITTER * amount, _MOST_CONTRAST_JITTER)
-        * rng.standard_normal(points.shape[1], np.float32)
-    )
+    contrast = min(_CONTRAST_JITTER * amount, _MOST_CONTRAST_JITTER)
+    gain = np.exp(contrast * rng.standard_normal(points.shape[1], np.float32))
     shift = amount * spread * rng.standard_normal(colours.shape, np.float32) + middle * (1 - gain)
     points[is_colour] = points[is_colour] * gain + shift[bands[is_colour]]
     textures = points[~is_colour]
