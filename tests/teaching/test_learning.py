@@ -7,6 +7,7 @@ from scenes import COLOURS, SAMPLES, fcm_formula, noisy, photo, shapes
 from scipy.ndimage import gaussian_filter
 from sklearn.metrics import roc_auc_score
 from teaching_scenes import scene, share_right, strokes
+from threadpoolctl import threadpool_limits
 
 import acsfcm
 from acsfcm.analysis import Analysis
@@ -169,8 +170,11 @@ def test_an_image_without_a_single_mark_does_no_harm(model):
 
 def test_threads_change_nothing():
     image, truth = scene(height=500, width=600)
-    first, second = (acsfcm.learn([image], [strokes(truth, 40)], threads=count) for count in (1, 3))
-    assert first.to_json() == second.to_json()
+    models = []
+    for count in (1, 3):
+        with threadpool_limits(count):
+            models.append(acsfcm.learn([image], [strokes(truth, 40)], threads=count).to_json())
+    assert models[0] == models[1]
 
 
 def test_left_out_pixels_are_not_learned_from():

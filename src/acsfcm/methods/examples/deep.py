@@ -89,8 +89,6 @@ def fit_readout(
     pages: Sequence[MarkedPatches], classes: NDArray[np.intp], weights: NDArray[np.float64], count: int
 ) -> DeepBasis:
     """Ridge regression of the share of each class among a patch's marks. Pixels of weight 0 are left out."""
-    from scipy.linalg import solve
-
     vectors, shares = [], []
     starts = np.cumsum([0, *(page.places.shape[1] for page in pages)])
     for page, own in zip(pages, map(slice, starts, starts[1:]), strict=True):
@@ -109,7 +107,7 @@ def fit_readout(
     points = (points - mean) * roots
     gram = points.T @ points
     gram[np.diag_indices_from(gram)] += _RIDGE
-    axes = solve(gram, points.T @ (targets * roots), assume_a="pos").T
+    axes = np.linalg.solve(gram, points.T @ (targets * roots)).T
     # Rounded, so that the saved model is short and is exactly what was used.
     return DeepBasis(pages[0].model, mean.astype(np.float64).round(6), axes.astype(np.float64).round(5), 1.0)
 

@@ -11,6 +11,7 @@ from acsfcm.engine.seeding import spread_starts
 from acsfcm.errors import AcsfcmError
 from acsfcm.features.filter_bank import FilterBank
 from acsfcm.features.levels import Planes
+from acsfcm.methods.examples.blas import one_blas_thread
 from acsfcm.methods.examples.prototypes import M
 from acsfcm.methods.examples.sampling import MarkSample
 from acsfcm.methods.examples.spreading import spread_strokes
@@ -69,6 +70,7 @@ def _appearances(points: Planes, bank: FilterBank, rng: np.random.Generator) -> 
     return Appearances(tuple(features), _short(scales / unit), _short(centres / scales))
 
 
+@one_blas_thread()
 def fit_examples(
     samples: Sequence[MarkSample],
     names: Mapping[int, str | None],

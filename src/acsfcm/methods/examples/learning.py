@@ -50,6 +50,12 @@ def learn_classes(analyses: Iterable[Analysis], examples: Sequence[Any], setting
     """`examples` holds each image's marks, in any form that `read_marks` takes."""
     analyses = _within_limit(analyses, settings)
     images = [analysis.image for analysis in analyses]
+    if len(bands := {image.bands for image in images}) > 1 and not all(
+        image.is_color or image.bands == 1 for image in images
+    ):
+        raise AcsfcmError(
+            f"The images with marks have {min(bands)} and {max(bands)} bands: teach each kind apart."
+        )
     marks, bank = read_marks(examples, images, settings.unmarked), FilterBank.for_images(images)
     if settings.deep:
         bank = replace(bank, dimensions=2)  # the pretrained model sees one page at a time
@@ -97,6 +103,8 @@ def _marks_by_name(images: list[Any], marks: Path) -> dict[int, Any]:
     """By position in `images`, in order."""
     if all(isinstance(image, str | os.PathLike) for image in images):
         paths = [Path(image).absolute() for image in images]
+        if paths[0].is_dir():
+            raise UsageError(f"{images[0]} is a folder: give a list of the images in it.")
         folder = Path(os.path.commonpath([path.parent for path in paths]))
         names = [path.relative_to(folder).as_posix() for path in paths]
         return dict(sorted(find_marks(names, marks, folder).items()))
