@@ -149,3 +149,65 @@ def test_bad_labelme_names_the_cause(tmp_path, document, message):
 def test_annotations_equal_their_tools_own_export(data, mask, annotations, options):
     scores = evaluate(data / "masks" / mask, data / "masks" / annotations, **options)
     assert scores.accuracy > 0.9999  # Pillow's polygon edges have moved by a few pixels between releases
+
+
+BOX = [10, 5, 30, 5, 30, 15, 10, 15]
+IN_BOX = np.pad(np.ones((10, 20), np.uint8), [(5, 33), (10, 34)])
+
+
+@pytest.mark.parametrize("polygon", [[BOX], BOX, np.reshape(BOX, (4, 2)).tolist()])
+@pytest.mark.parametrize("empty", [[], [[]], [[1, 1, 2, 2]], None])
+def test_polygons_are_read_in_any_nesting_and_an_empty_one_is_named(tmp_path, polygon, empty):
+    shapes = [{"category_id": 1, "segmentation": each} for each in (polygon, empty)]
+    scores = evaluate(IN_BOX, save_json(tmp_path / "a.json", coco(shapes, CATEGORIES)), match="none")
+    assert headline(scores) == PERFECT
+    assert "a shape has no area" in scores.reading["truth"][-1]
+
+
+def test_a_crowd_is_void_for_objects_only(tmp_path):
+    crowd = np.indices(IN_BOX.shape)[0] >= 12
+    shapes = [
+        {"category_id": 1, "segmentation": [BOX]},
+        {"category_id": 1, "segmentation": rle(crowd), "iscrowd": 1},
+    ]
+    path, predicted = save_json(tmp_path / "a.json", coco(shapes, CATEGORIES)), IN_BOX.copy()
+    predicted[11:30, 40:50] = 2
+    assert evaluate(predicted, path, instances=True).object_f1 == 1
+    assert evaluate(predicted, path).ignored == 0
+
+
+@pytest.mark.parametrize(
+    ("categories", "labels"),
+    [({0: "cat"}, [0, 1]), ({0: "unused", 1: "cat"}, [0, 1]), ({0: "cat", 1: "Background"}, [0, 255])],
+)
+def test_categories_may_start_at_zero(tmp_path, categories, labels):
+    number = next(number for number, name in categories.items() if name == "cat")
+    path = save_json(tmp_path / "a.json", coco([{"category_id": number, "segmentation": [BOX]}], categories))
+    assert evaluate(np.array(labels)[IN_BOX], path, match="none").mean_iou == 1
+
+
+@pytest.mark.parametrize(
+    ("listed", "labels"), [("__ignore__\n_background_\ndog\ncat\n", [0, 2]), ("cat\ndog\nbackground", [2, 0])]
+)
+def test_a_class_list_numbers_the_names(tmp_path, listed, labels):
+    (tmp_path / "labels.txt").write_text(listed)
+    path = save_json(tmp_path / "a.json", labelme(("cat", "rectangle", [[10, 5], [29, 14]]), size=(48, 64)))
+    assert evaluate(np.array(labels)[IN_BOX], path, match="none").mean_iou == 1
+
+
+def test_geojson_is_painted_on_the_earth(tmp_path):
+    import rasterio.warp
+
+    transform = rasterio.Affine(10, 0, 500_000, 0, -10, 4e6)
+    with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 64, 48, 1, "EPSG:32633", transform, "uint8") as file:
+        file.write(IN_BOX, 1)
+    ring = [transform * tuple(point) for point in np.reshape(BOX + BOX[:2], (5, 2))]
+    shape = rasterio.warp.transform_geom(
+        "EPSG:32633", "EPSG:4326", {"type": "Polygon", "coordinates": [ring]}
+    )
+    feature = {"type": "Feature", "geometry": shape, "properties": {"class": "field"}}
+    path = save_json(tmp_path / "a.geojson", {"type": "FeatureCollection", "features": [feature]})
+    assert [(each.name, each.iou) for each in evaluate(tmp_path / "a.tif", path).classes] == [
+        ("background", 1),
+        ("field", 1),
+    ]

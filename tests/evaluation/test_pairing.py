@@ -35,6 +35,8 @@ def test_names_that_pair(predicted, truths):
         (["a_mask.png"], ["a_gt.png", "a_label.png"], True),
         (["1.png"], ["x/1.png", "y/1.png"], True),
         (["train/1.png"], ["val/1.png"], False),
+        (["01_test.png"], ["01_training.png"], False),
+        (["20240101-a.png"], ["20240102-a.png"], False),
         (["1_11.png"], ["11_1.png"], False),
     ],
 )
@@ -80,3 +82,24 @@ def test_nothing_drops_out_silently(tmp_path):
     scores = evaluate(tmp_path / "p", tmp_path / "t", strict=False)
     assert (len(scores.images), len(scores.problems)) == (1, 3)
     assert evaluate(tmp_path / "p" / "a.png", tmp_path / "t").problems == []
+
+
+@pytest.mark.parametrize(
+    ("predicted", "truth", "others"),
+    [
+        ("01_test_mask.png", "1st_manual/01_manual1.gif", ["mask/01_test_mask.gif"]),
+        ("21_training_mask.png", "21_manual1.gif", []),
+        (
+            "ulm/ulm_1_leftImg8bit_mask.png",
+            "ulm/ulm_1_gtFine_labelIds.png",
+            ["ulm/ulm_1_gtFine_color.png", "ulm/ulm_1_gtFine_instanceIds.png"],
+        ),
+        ("my dog_mask.png", "8f3a1b2c-my_dog.png", []),
+    ],
+)
+def test_public_sets_pair_as_shipped(tmp_path, predicted, truth, others):
+    for name in f"p/{predicted}", f"t/{truth}":
+        save(tmp_path / name, blobs(0))
+    for name in others:
+        save(tmp_path / "t" / name, blobs(1))
+    assert evaluate(tmp_path / "p", tmp_path / "t").mean_iou == 1

@@ -148,3 +148,19 @@ def test_bad_input_names_the_cause(truth, options, message):
 def test_wrong_usage(options):
     with pytest.raises(UsageError):
         evaluate(blobs(0), blobs(0), **options)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_sparse_assignment_equals_the_dense_one(seed, monkeypatch):
+    predicted, truth = blobs(seed, 200, smoothness=2), blobs(seed + 50, 150, smoothness=2)
+    dense = evaluate(predicted, truth, as_stored=True).accuracy
+    monkeypatch.setattr(classes, "_MOST_DENSE_CELLS", 0)
+    assert evaluate(predicted, truth, as_stored=True).accuracy == pytest.approx(dense)
+
+
+def test_objects_are_found_at_half_overlap():
+    truth = np.array([[1, 1, 1, 1, 0, 2, 2, 2, 2, 0, 3, 3, 3, 3, 0, 0]])
+    predicted = np.array([[5, 5, 6, 6, 0, 7, 7, 7, 7, 7, 0, 0, 0, 8, 0, 9]])
+    scores = evaluate(predicted, truth, instances=True)
+    assert (scores.object_f1, scores.count_error) == (2 * 2 / (3 + 5), 2 / 3)
+    assert evaluate(predicted, truth).object_f1 is None

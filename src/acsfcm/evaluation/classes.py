@@ -23,7 +23,7 @@ class ClassSums:
     dice: float
     accuracy: float
     confusion: Cells
-    matches: list[list[int]]
+    matches: list[Any]
     """[predicted label, class] for each label that was matched."""
 
 

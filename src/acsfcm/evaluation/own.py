@@ -126,7 +126,7 @@ def with_own_labels(stored: Stored) -> Stored:
     apart = distances(shown, color_labels(label_colours(_MOST_COLOURS)))
     is_ours = apart.min(axis=1) <= (_JPEG_DRIFT if stored.lossy else 0)
     # A few strokes in other colours do not make it another program's mask.
-    if counts[is_ours & (shown > 0)].sum() <= counts[~is_ours].sum():
+    if counts[is_ours & (apart.argmin(axis=1) > 0)].sum() <= counts[~is_ours].sum():
         return stored
     labels = np.where(is_ours, apart.argmin(axis=1), shown)
     layer = relabel(stored.layers[0], dict(zip(values.tolist(), labels.tolist(), strict=True)))

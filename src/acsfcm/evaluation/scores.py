@@ -187,7 +187,7 @@ class ImageScores(Scores):
     @property
     def matches(self) -> dict[int, int]:
         """The true class that each predicted label was taken for."""
-        return {label: match for label, match in self._parts[0].classes.matches}  # noqa: C416
+        return dict(self._parts[0].classes.matches)
 
     def to_json(self) -> dict[str, Any]:
         matches = {str(label): match for label, match in self.matches.items()}
@@ -224,13 +224,12 @@ class Evaluation(Scores):
         over = "people, then images" if any(part.people > 1 for part in self._parts) else "images"
         combining = f"Pooled over the set: {', '.join(pooled)}. Means over {over}: {', '.join(means)}."
         sentences = ["Labels were compared as they are, with no matching." if match == "none" else matching]
-        if named := {match for part in self._parts for _, match in part.named if match != NO_CLASS}:
-            listed = some_of([self._encoding.name_of(match) for match in sorted(named)], 12)
+        named = {true for part in self._parts for _, true in part.named if true != NO_CLASS}
+        if named and (match != "none" or self._encoding.names):
+            listed = some_of([self._encoding.name_of(true) for true in sorted(named)], 12)
             by_name = f"Matched by their own name or number, not by overlap: {listed}."
-            is_all = all(
-                dict(part.named).keys() >= {m[0] for m in part.classes.matches} for part in self._parts
-            )
-            sentences = [by_name] if is_all else [by_name, *sentences]
+            by_overlap = (dict(p.classes.matches).keys() - dict(p.named).keys() for p in self._parts)
+            sentences = [by_name, *sentences] if any(by_overlap) else [by_name]
         if sum(part.people for part in self._parts) > 1:
             sentences.append(combining)
         return sentences

@@ -21,7 +21,8 @@ def _flat_greys(stored: Stored) -> list[int]:
     values, counts = stored.histogram
     beside = np.pad(counts, 1, "reflect")
     stands_out = (counts > 5 * np.minimum(beside[:-2], beside[2:])) | (values == 0)
-    flat = values[stands_out & (counts >= 16) & ~find_blends(stored)].tolist()
+    blends = find_blends(stored)
+    flat = values[stands_out & ~blends & (counts >= max(16, 0.02 * counts[blends].sum()))].tolist()
     levels = sorted({255 if level >= 255 - _RINGING else level for level in flat})
     if (np.diff(levels) <= _RINGING).any():
         return []
@@ -65,12 +66,12 @@ def _nearest_classes(stored: Stored, classes: list[int]) -> Labels | None:
         best[cost < lowest] = index
         np.minimum(lowest, cost, out=lowest)
         classes_near += is_near
-    unexplained = (apart.min(axis=1) > 2 * _RINGING)[value_at] & (classes_near < 2)
-    return (
-        narrowed(np.array(classes))[best]
-        if unexplained.sum() < 16 + 0.01 * np.sum(classes_near > 1)
-        else None
-    )
+    errors, is_inner = apart.min(axis=1)[value_at], classes_near < 2
+    allowed = 16 + stored.lossy * 0.01 * np.sum(~is_inner)
+    # A photo's areas are shaded, where those of a mask are one colour with a little noise.
+    is_shaded = np.bincount(best[is_inner], errors[is_inner] - _RINGING / 4, 1).max() > 0
+    is_explained = np.sum(errors[is_inner] > 2 * _RINGING) < allowed and not is_shaded
+    return narrowed(np.array(classes))[best] if is_explained else None
 
 
 def _cut(stored: Stored, inside: Any, note: str, low: int = 0, high: int = 255) -> Stored:
@@ -96,12 +97,12 @@ def _sharpened(stored: Stored, options: Options) -> Stored | None:
     classes = _flat_colors(stored) if stored.colored else _flat_greys(stored)
     is_flat = (
         len(classes) > 1
-        and counts[distances(values, classes).min(axis=1) <= _RINGING].sum() > labels.size / 3
+        and counts[distances(values, classes).min(axis=1) <= _RINGING].sum() > labels.size / 2
     )
     if is_flat and len(classes) == 2 and not stored.colored:
         low, high = classes
-        middle = np.histogram((values - float(low)) / (high - low), 8, (0.25, 0.75), weights=counts)[0]
-        hides_third_class = stored.lossy and middle.max() > 24 + 4 * np.median(middle)
+        middle = np.histogram((values - float(low)) / (high - low), 8, (0.15, 0.85), weights=counts)[0]
+        hides_third_class = stored.lossy and middle[1:-1].max() > 24 + middle[[0, -1]].max()
         if options.threshold is not None or not hides_third_class:
             note = f"soft or JPEG edges, cut at {options.cut:g}"
             return _cut(stored, labels > low + options.cut * (high - low), note, low, high)
