@@ -201,7 +201,7 @@ def test_geojson_is_painted_on_the_earth(tmp_path):
     transform = rasterio.Affine(10, 0, 500_000, 0, -10, 4e6)
     with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 64, 48, 1, "EPSG:32633", transform, "uint8") as file:
         file.write(IN_BOX, 1)
-    ring = [transform * tuple(point) for point in np.reshape(BOX + BOX[:2], (5, 2))]
+    ring = [(500_000 + 10 * x, 4e6 - 10 * y) for x, y in np.reshape(BOX + BOX[:2], (5, 2))]
     shape = rasterio.warp.transform_geom(
         "EPSG:32633", "EPSG:4326", {"type": "Polygon", "coordinates": [ring]}
     )

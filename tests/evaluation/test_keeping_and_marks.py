@@ -14,7 +14,7 @@ from acsfcm.io.tiled import TiledTiff
 
 DISC = cell() > 0
 WHITE = DISC * np.uint8(255)
-PHOTO = np.random.default_rng(0).integers(0, 20, (*DISC.shape, 3), np.uint8) * DISC[..., None]
+PHOTO = np.random.default_rng(0).integers(0, 60, (*DISC.shape, 3), np.uint8) * DISC[..., None]
 TIFFS = {
     "numbers": (cell(), {}),
     "booleans": (DISC, {}),

@@ -96,7 +96,7 @@ def test_instances_scores_the_objects(run, tmp_path):
     save(tmp_path / "dots.png", (objects > 0) * np.uint8(200))
     run("segment dots.png --objects 2 -o out")
     for predicted in "out", acsfcm.segment("dots.png", objects=2):
-        scores = evaluate(predicted, objects, instances=True, name=None)
+        scores = evaluate(predicted, save(tmp_path / "dots_gt.png", objects), instances=True)
         assert (scores.object_f1, scores.count_error, scores.predicted_objects) == (1, 0, 6)
 
 

@@ -69,7 +69,7 @@ def _nearest_classes(stored: Stored, classes: list[int]) -> Labels | None:
     errors, is_inner = apart.min(axis=1)[value_at], classes_near < 2
     allowed = 16 + stored.lossy * 0.01 * np.sum(~is_inner)
     # A photo's areas are shaded, where those of a mask are one colour with a little noise.
-    is_shaded = np.bincount(best[is_inner], errors[is_inner] - _RINGING / 4, 1).max() > 0
+    is_shaded = np.bincount(best[is_inner], errors[is_inner] - _RINGING / 2, 1).max() > 0
     is_explained = np.sum(errors[is_inner] > 2 * _RINGING) < allowed and not is_shaded
     return narrowed(np.array(classes))[best] if is_explained else None
 
