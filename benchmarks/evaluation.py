@@ -1,9 +1,10 @@
-"""Time the scores beside other libraries, and measure their memory on a large pair.
+"""Time the scores beside other libraries, measure their memory on a large pair, and their growth.
 
-Usage: python benchmarks/evaluation.py DATA [--photos N] [--rounds N] [--megapixels N]
+Usage: python benchmarks/evaluation.py DATA [--photos N] [--rounds N] [--megapixels N] [--growth]
 """
 
 import argparse
+import json
 import tempfile
 import time
 from pathlib import Path
@@ -42,7 +43,7 @@ def bsds_cases(data, count):
 def cells(seed, megapixels, labels):
     """A 4:3 mask of the areas nearest to random points."""
     height = round((megapixels * 1e6 * 3 / 4) ** 0.5)
-    seeds = np.zeros((height, height * 4 // 3), np.uint16)
+    seeds = np.zeros((height, height * 4 // 3), np.min_scalar_type(labels))
     seeds.flat[np.random.default_rng(seed).choice(seeds.size, labels, replace=False)] = np.arange(labels) + 1
     return seeds[tuple(distance_transform_edt(seeds == 0, return_distances=False, return_indices=True))]
 
@@ -91,13 +92,46 @@ def large_pair(megapixels):
             yield name, f"{seconds:.1f}", f"{peak_megabytes('-c', SCORE_FILES + scores, *paths):.0f}"
 
 
+def squares(count, shape):
+    """A COCO document of small polygons."""
+    corners = np.random.default_rng(0).uniform(0, 1, (count, 1, 2)) * shape[::-1]
+    polygons = (corners + np.array([[0, 0], [20, 0], [20, 20], [0, 20]])).reshape(count, 1, 8).tolist()
+    return {
+        "images": [{"id": 1, "file_name": "a.jpg", "height": shape[0], "width": shape[1]}],
+        "categories": [{"id": 1, "name": "cell"}],
+        "annotations": [{"image_id": 1, "category_id": 1, "segmentation": each} for each in polygons],
+    }
+
+
+def growth(megapixels, folder):
+    """Three kinds of work, on a quarter of the picture and on all of it."""
+    for share in 0.25, 1:
+        size = megapixels * share
+        many, large, polygons = (round(count * size / 12) for count in (156_000, LARGE_LABELS, 1000))
+        matched, traced = ([cells(seed, size, labels) for seed in range(2)] for labels in (many, large))
+        coco = Path(folder, "coco.json")
+        coco.write_text(json.dumps(squares(polygons, matched[0].shape)))
+        work = {
+            f"Matching {many:,} labels": lambda pair=matched: evaluate(*pair).accuracy,
+            f"Boundaries of {large:,} labels": lambda pair=traced: evaluate(*pair).boundary_f,
+            f"{polygons:,} COCO polygons": lambda a=traced[0], b=coco: evaluate(a, b, instances=True).pri,
+        }
+        for name, seconds in side_by_side(work, rounds=1).items():
+            yield name, f"{size:g}", f"{seconds:.2f}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--photos", type=int, default=10)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--megapixels", type=float, default=12)
+    parser.add_argument("--growth", action="store_true", help="time only the growth with many labels")
     arguments = parser.parse_args()
+    if arguments.growth:
+        with tempfile.TemporaryDirectory() as folder:
+            print_table(["Work", "Megapixels", "Seconds"], growth(arguments.megapixels, folder))
+        return
     cases, rounds = list(bsds_cases(arguments.data, arguments.photos)), arguments.rounds
 
     pairs = {

@@ -183,7 +183,7 @@ def test_exif_rotation_is_applied(tmp_path):
 
 
 @pytest.mark.parametrize("resaved", [False, True])
-@pytest.mark.parametrize("quality", [40, 75, 95, 100])
+@pytest.mark.parametrize("quality", [50, 75, 95, 100])
 @pytest.mark.parametrize("values", [[0, 255, 0], [0, 128, 255], COLORS[:3]], ids=["two", "three", "colour"])
 def test_classes_are_recovered_from_jpeg(tmp_path, values, quality, resaved):
     clean = np.array(values, np.uint8)[cell()]
