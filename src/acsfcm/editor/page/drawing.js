@@ -3,6 +3,7 @@
 import { muted, overlayLayer, pixel, planeImage, valueAt } from "web/planes.js";
 import { lastMark, markColour, state } from "./state.js";
 
+const BOX_COLOUR = "#2563d4";
 const CHEQUER = 10;
 const SHOWN_OF_BACKGROUND = 0.3;
 const scratch = new OffscreenCanvas(1, 1).getContext("2d");
@@ -119,12 +120,9 @@ function drawStrokes(context, viewer) {
 }
 
 /** Stroke the present path so that it shows on any ground. */
-function outline(context) {
-  for (const [strokeStyle, lineWidth] of [
-    ["#0009", 3],
-    ["#fff", 1.25],
-  ])
-    Object.assign(context, { strokeStyle, lineWidth }).stroke();
+function outline(context, colour = "#fff", rim = "#0009") {
+  Object.assign(context, { strokeStyle: rim, lineWidth: 3.5 }).stroke();
+  Object.assign(context, { strokeStyle: colour, lineWidth: 1.5 }).stroke();
 }
 
 /** What keeps its size at any zoom: points, the box, names and the brush. */
@@ -142,7 +140,7 @@ function drawHandles(context, viewer) {
   if (box && (areMarksShown || box === draft)) {
     const [[left, top], [right, bottom]] = box.points.map(onScreen);
     path(() => context.rect(left, top, right - left, bottom - top));
-    outline(context);
+    outline(context, BOX_COLOUR, "#fff");
   }
   for (const { point, label } of sheet.marks.filter((mark) => areMarksShown && mark.do === "point")) {
     const [x, y] = onScreen(point.map((part) => part + 0.5));

@@ -1,0 +1,30 @@
+"""Take the README's picture of the editor. Run it from the repository's root, with Playwright and Chromium."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+PHOTO, TARGET = Path("sample_images/astronaut.png"), Path("outputs/gallery/editor.jpg")
+CLICKS = [(400, 480, "left"), (720, 560, "right"), (680, 220, "right")]  # on the page
+
+with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver:
+    shutil.copy(PHOTO, folder)
+    command = [sys.executable, "-m", "acsfcm", "edit", PHOTO.name, "--no-browser", "--port", "0"]
+    with (
+        driver.chromium.launch(executable_path=shutil.which("chromium")) as browser,
+        subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server,
+    ):
+        try:
+            page = browser.new_page(viewport={"width": 1180, "height": 700}, device_scale_factor=1.5)
+            page.goto(server.stdout.readline().strip())
+            for x, y, button in CLICKS:
+                page.wait_for_selector("#picture[aria-busy=false]", timeout=300_000)
+                page.mouse.click(x, y, button=button)
+            page.wait_for_timeout(2000)
+            page.screenshot(path=TARGET, quality=88)
+        finally:
+            server.terminate()
