@@ -1,4 +1,4 @@
-"""Take the README's picture of the editor. Run it from the repository's root, with Playwright and Chromium."""
+"""Take the README's picture of the editor, with Playwright and Chromium. Run it from the repository."""
 
 import shutil
 import subprocess
@@ -9,7 +9,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 PHOTO, TARGET = Path("sample_images/astronaut.png"), Path("outputs/gallery/editor.jpg")
-CLICKS = [(400, 480, "left"), (720, 560, "right"), (680, 220, "right")]  # on the page
+CLICKS = [(400, 480, "left"), (440, 115, "left"), (720, 560, "right")]  # on the page
 
 with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver:
     shutil.copy(PHOTO, folder)

@@ -1,18 +1,24 @@
 """The editor's server: whom it lets in, what it serves, and what it keeps."""
 
+import base64
 import io
 import os
+import shlex
 import signal
+import time
+import zlib
 
 import httpx
 import numpy as np
 import pytest
+import rasterio
 from click.testing import CliRunner
-from editing import SIZE, draw_scene, editor, read
+from editing import IN_BALL, IN_GRASS, IN_SKY, SIZE, draw_scene, editor, read
 from PIL import Image
 
 from acsfcm.cli import cli
 from acsfcm.editor.project import Project
+from acsfcm.editor.session import Call, Session
 from acsfcm.errors import AcsfcmError
 
 STROKE = {"do": "stroke", "label": 2, "radius": 3, "points": [[10, 10], [50, 10]]}
@@ -105,6 +111,65 @@ def test_marks_that_were_changed_in_another_program_stay(client, root):
     for marks in ([STROKE, STROKE], []):
         assert "has been edited" in save(client, "b.png", marks, 2).text
         assert (read(examples) == 1).all()
+
+
+def turned_jpeg(path, pixels):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(pixels)).save(path := path.with_suffix(".jpg"), exif=exif)
+    return path
+
+
+def sixteen_bit_geotiff(path, pixels):
+    place = {"crs": "EPSG:32633", "transform": rasterio.Affine(2, 0, 500_000, 0, -2, 4_000_000)}
+    height, width, _ = pixels.shape
+    with rasterio.open(
+        path := path.with_suffix(".tif"), "w", "GTiff", width, height, 3, dtype="uint16", **place
+    ) as file:
+        file.write(np.moveaxis(pixels, 2, 0).astype(np.uint16) * 16)
+    return path
+
+
+@pytest.mark.parametrize("write", [turned_jpeg, sixteen_bit_geotiff])
+@pytest.mark.parametrize("mode", ["subject", "classes"])
+def test_a_close_view_of_a_large_picture_is_what_the_command_gives(tmp_path, mode, write):
+    scale = 6
+    photo = write(tmp_path / "-photo", read(draw_scene(tmp_path / "scene.png", scale)))
+    session = Session(Project(photo, tmp_path / "out", {"deep": False}))
+    [image] = session.project.images.values()
+    marks = [
+        {"do": kind, "label": label, "radius": 20, "points": (scale * np.array(points)).tolist()}
+        for kind, label, points in (
+            ("stroke", 1, [IN_BALL]),
+            ("stroke", 2, [IN_SKY, IN_GRASS]),
+            ("paint", 2, [(100, 70)]),
+        )
+    ]
+    view = {"left": 301, "top": 250, "right": 900, "bottom": 700, "step": 1}
+    body = {"marks": marks, "writer": "one", "base": 0, "revision": 1, "deep": False}
+    session.save_marks(Call(image, mode, {}, body))
+    session.answer(Call(image, mode, {}, body))
+    [plane] = session.answer(Call(image, mode, {}, body | {"exact": True, "view": view}))["planes"].values()
+    shown = np.frombuffer(zlib.decompress(base64.b64decode(plane["data"])), np.uint8).reshape(450, 599)
+
+    output = "alpha" if mode == "subject" else "mask"
+    [command] = session.commands(Call(image, mode, {}, {"save": [output]}))
+    result = CliRunner().invoke(cli, shlex.split(command)[1:], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    [written] = (tmp_path / "out").glob(f"*_{output}.*")
+    assert len(np.unique(shown)) > 1
+    assert (read(written)[250:700, 301:900] == shown).all()
+
+
+def test_an_export_can_be_stopped(client, root):
+    assert client.post("export/regions", params={"image": "c.png"}, json={}).json()["isRunning"]
+    assert "still running" in client.post("export/regions", json={}).text
+    client.delete("export")
+    while (job := client.get("export").json())["isRunning"]:
+        time.sleep(0.05)
+    assert job["hasFailed"]
+    assert job["log"][-1].startswith("Stopped")
+    assert not (root / "out/c_mask.png").exists()
 
 
 def test_a_folder_of_ten_thousand_opens_without_reading_an_image(tmp_path):

@@ -33,7 +33,6 @@ def _run(commands: list[list[str]]) -> int:
             progress.warn(f"Error: {error.format_message()}")
             worst = 1
         except click.Abort:
-            progress.warn("Stopped.")
             return 1
         except SystemExit as ended:
             worst = max(worst, bool(ended.code))

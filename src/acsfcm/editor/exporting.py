@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from collections import deque
+from contextlib import suppress
 from typing import Any
 
 PROGRESS = "\x1e"  # starts a line of progress; `printable` keeps it out of every other line
@@ -16,6 +17,7 @@ _LINES_KEPT = 200
 class Export:
     def __init__(self, commands: list[list[str]]) -> None:
         self._progress = {"title": "", "done": 0, "count": 0}
+        self._is_stopped = False
         self._log: deque[str] = deque(maxlen=_LINES_KEPT)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-u", "-m", "acsfcm.cli.edit_export"],
@@ -32,7 +34,7 @@ class Export:
     def _follow(self, commands: list[list[str]]) -> None:
         with self._process as process:
             assert process.stdin and process.stdout
-            with process.stdin:
+            with suppress(BrokenPipeError), process.stdin:  # it may have been stopped already
                 json.dump(commands, process.stdin)
             for line in process.stdout:
                 if line.startswith(PROGRESS):
@@ -46,9 +48,12 @@ class Export:
 
     def stop(self) -> None:
         """As Ctrl-C does, so that the same command goes on later."""
+        self._is_stopped = self.is_running
         self._process.send_signal(signal.SIGTERM if os.name == "nt" else signal.SIGINT)
 
     def to_json(self) -> dict[str, Any]:
         if self.is_running:
             return self._progress | {"isRunning": True}
-        return {"isRunning": False, "hasFailed": self._process.returncode != 0, "log": list(self._log)}
+        has_failed = self._process.returncode != 0
+        log = ["Stopped. Export again to go on."] if self._is_stopped and has_failed else list(self._log)
+        return {"isRunning": False, "hasFailed": has_failed, "log": log}

@@ -6,7 +6,10 @@ import { lastMark, markColour, state } from "./state.js";
 const BOX_COLOUR = "#2563d4";
 const CHEQUER = 10;
 const SHOWN_OF_BACKGROUND = 0.3;
+export const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 const scratch = new OffscreenCanvas(1, 1).getContext("2d");
+const result = new OffscreenCanvas(1, 1).getContext("2d");
+let resultShows = [];
 
 /** The region or class at a point, by the sharpest answer there. */
 export function labelAt(point) {
@@ -16,26 +19,27 @@ export function labelAt(point) {
   return found[0] ?? found[1] ?? 0;
 }
 
-/** Keeps the last thing that was made with an answer, since it is drawn on every move of the pointer. */
-function kept(answer, name, key, make) {
-  answer.made ??= {};
-  if (!answer.made[name]?.key.every((part, i) => part === key[i])) answer.made[name] = { key, value: make() };
-  return answer.made[name].value;
+/** Clear a sheet, and give it the size and the transform of `context`. */
+function like(context, sheet) {
+  const { width, height } = context.canvas;
+  if (sheet.canvas.width !== width || sheet.canvas.height !== height) Object.assign(sheet.canvas, { width, height });
+  sheet.reset();
+  sheet.setTransform(context.getTransform());
+  return sheet;
+}
+
+function layOver(context, sheet, opacity = 1) {
+  context.save();
+  context.resetTransform();
+  context.globalAlpha = opacity;
+  context.drawImage(sheet.canvas, 0, 0);
+  context.restore();
 }
 
 /** Draw on a clear sheet, which is then laid over the picture as one. */
 function onSheet(context, opacity, draw) {
-  const { width, height } = context.canvas;
-  if (scratch.canvas.width !== width || scratch.canvas.height !== height)
-    Object.assign(scratch.canvas, { width, height });
-  scratch.reset();
-  scratch.setTransform(context.getTransform());
-  draw(scratch);
-  context.save();
-  context.resetTransform();
-  context.globalAlpha = opacity;
-  context.drawImage(scratch.canvas, 0, 0);
-  context.restore();
+  draw(like(context, scratch));
+  layOver(context, scratch, opacity);
 }
 
 /** A plane of bytes, from the sharp answer where there is one. */
@@ -44,20 +48,14 @@ function drawPlane(sheet, viewer, name, pixelOf) {
     const plane = answer?.planes[name];
     if (!plane) continue;
     sheet.clearRect(...plane.box);
-    viewer.drawImage(
-      sheet,
-      kept(answer, name, [], () => planeImage(plane, pixelOf)),
-      plane.box,
-    );
+    viewer.drawImage(sheet, (plane.image ??= planeImage(plane, pixelOf)), plane.box);
   }
 }
 
 function chequer() {
   const side = Math.round(CHEQUER * devicePixelRatio);
   const tile = new OffscreenCanvas(2 * side, 2 * side).getContext("2d");
-  const [light, dark] = matchMedia("(prefers-color-scheme: dark)").matches
-    ? ["#4a4e55", "#383b41"]
-    : ["#ffffff", "#d9dbdf"];
+  const [light, dark] = darkScheme.matches ? ["#4a4e55", "#383b41"] : ["#ffffff", "#d9dbdf"];
   tile.fillStyle = light;
   tile.fillRect(0, 0, 2 * side, 2 * side);
   tile.fillStyle = dark;
@@ -74,18 +72,13 @@ function drawSubject(context, viewer) {
   });
 }
 
-function drawLabels(context, viewer) {
-  const { answer, look, mode, pointer, picked, tool } = state;
+function drawLabels(context, viewer, raised) {
+  const { answer, look, mode } = state;
   const planes = [answer.planes.labels, answer.sharp?.planes.labels].filter(Boolean);
-  const isPointing = pointer && (tool === "merge" || tool === "name");
-  const raised = [isPointing && labelAt(pointer), picked && labelAt(picked)];
-  const make = () => {
-    const layer = overlayLayer(planes, answer.colours, mode === "regions", look === "overlay" ? 0.36 : 0);
-    for (const label of raised.filter(Boolean))
-      layer.fills[label] = pixel(answer.colours[label], look === "overlay" ? 0.6 : 0.3);
-    return layer;
-  };
-  kept(answer, "labels", [look, answer.sharp, ...raised], make).draw(context, viewer);
+  const opacity = look === "overlay" ? 0.36 : 0;
+  const layer = overlayLayer(planes, answer.colours, mode === "regions", opacity);
+  for (const label of raised.filter(Boolean)) layer.fills[label] = pixel(answer.colours[label], opacity + 0.25);
+  layer.draw(context, viewer);
 }
 
 function drawUnsure(context, viewer) {
@@ -173,20 +166,42 @@ function drawHandles(context, viewer) {
 
 export const hasBrush = () => ["brush", "override", "eraser"].includes(state.tool);
 
-export function draw(context, viewer) {
+function drawResult(context, viewer, raised) {
   const { image, answer, look } = state;
-  if (!image) return;
-  context.save();
-  context.rect(0, 0, image.width, image.height);
-  context.clip();
   const isTinted = answer?.planes.labels && (look === "overlay" || look === "unsure");
-  for (const { bitmap, box } of [image.photo, image.sharp].filter(Boolean))
+  for (const { bitmap, box } of [image.photo, image.sharp].filter(Boolean)) {
     viewer.drawImage(context, isTinted ? muted(bitmap) : bitmap, box);
-  if (answer && look !== "photo") {
-    if (answer.planes.alpha) drawSubject(context, viewer);
-    else if (answer.planes.unsure && look === "unsure") drawUnsure(context, viewer);
-    else if (answer.planes.labels) drawLabels(context, viewer);
   }
+  if (!answer || look === "photo") return;
+  if (answer.planes.alpha) drawSubject(context, viewer);
+  else if (answer.planes.unsure && look === "unsure") drawUnsure(context, viewer);
+  else if (answer.planes.labels) drawLabels(context, viewer, raised);
+}
+
+/** To whole pixels of the screen, since the photo would show through a partly covered one. */
+function clipToPicture(context, { width, height }) {
+  const transform = context.getTransform();
+  const [left, top] = [transform.e, transform.f].map(Math.ceil);
+  const { x, y } = transform.transformPoint({ x: width, y: height });
+  context.resetTransform();
+  context.rect(left, top, Math.floor(x) - left, Math.floor(y) - top);
+  context.clip();
+  context.setTransform(transform);
+}
+
+export function draw(context, viewer) {
+  const { image, answer, look, pointer, picked, tool } = state;
+  if (!image) return;
+  const raised = [pointer && (tool === "merge" || tool === "name") && labelAt(pointer), picked && labelAt(picked)];
+  // The result is drawn anew only when it or the view changes, not for each move of the brush.
+  const place = `${context.getTransform()} ${context.canvas.width} ${context.canvas.height}`;
+  const shows = [image, image.sharp, answer, answer?.sharp, look, place, darkScheme.matches, ...raised];
+  if (shows.some((part, i) => part !== resultShows[i])) drawResult(like(context, result), viewer, raised);
+  resultShows = shows;
+
+  context.save();
+  clipToPicture(context, image);
+  layOver(context, result);
   if (look !== "cutout" || state.draft) drawStrokes(context, viewer);
   context.restore();
   drawHandles(context, viewer);

@@ -4,7 +4,7 @@ import { byId, choose, element, onChoice } from "web/elements.js";
 import { Viewer, isTyping } from "web/viewer.js";
 import { isAnswered, sharpenSoon } from "./answers.js";
 import "./classes.js";
-import { draw, hasBrush } from "./drawing.js";
+import { darkScheme, draw, hasBrush } from "./drawing.js";
 import { openExport, resumeExport, showCommands } from "./export.js";
 import { setUpPicker } from "./picker.js";
 import { Sheet } from "./saving.js";
@@ -249,7 +249,7 @@ byId("copy").onclick = async ({ target }) => {
 };
 for (const id of ["previous", "next", "apply"]) byId(id).hidden = !project.isFolder;
 byId("choose").disabled = !project.isFolder;
-matchMedia("(prefers-color-scheme: dark)").onchange = () => viewer.redraw();
+darkScheme.onchange = () => viewer.redraw();
 saver.addEventListener("change", () => {
   refreshCommand();
   renderSaving();
