@@ -14,7 +14,7 @@ let isRunning = false;
 export async function showCommands(place, wishes) {
   const mine = (place.asking = request("POST", aboutImage(`commands/${state.mode}`), wishes).then(
     (commands) => commands.join("\n"),
-    (error) => error.message,
+    () => "", // the reason shows with the result, or on export
   ));
   place.ariaBusy = true;
   const text = await mine;
@@ -84,6 +84,7 @@ async function follow(start) {
   const log = byId("export-log");
   isRunning = log.hidden = true;
   render();
+  dialog.scrollTop = dialog.scrollHeight;
   try {
     let job = await start();
     while (job.isRunning) {
@@ -99,8 +100,8 @@ async function follow(start) {
     Object.assign(log, { textContent: error.message, className: "bad" });
   }
   isRunning = log.hidden = false;
-  log.scrollTop = log.scrollHeight;
   render();
+  for (const part of [log, dialog]) part.scrollTop = part.scrollHeight;
   byId("export-close").focus();
 }
 

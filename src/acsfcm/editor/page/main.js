@@ -160,7 +160,7 @@ function render() {
   byId("notes").textContent = [...(state.image?.notes ?? []), ...(answer?.notes ?? [])].join(" ");
   const message = problem ?? answer?.prompt ?? (state.picked && "Now click the region to join to it.");
   Object.assign(byId("message"), {
-    hidden: !message,
+    hidden: !message || message === saver.failure,
     textContent: message,
     className: problem ? "floating bad" : "floating",
   });
