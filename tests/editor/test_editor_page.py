@@ -25,6 +25,7 @@ from editing import (
 )
 from PIL import Image
 
+import acsfcm
 from acsfcm.cli import cli
 
 MARKUP = "<img src=x onerror=alert(1)> '$x' #?%&"
@@ -162,12 +163,17 @@ def test_classes_are_taught_across_a_folder_and_applied_to_all(browser, tmp_path
         page.keyboard.press("u")
         settle(page)
         unsure = shown_plane(page, "unsure")
-        assert at(unsure, IN_BRICK) > at(unsure, IN_BALL) >= at(unsure, IN_SKY) == 0
 
         page.click("#export")
         page.click("#export-run")
         page.wait_for_selector("#export-log")
         assert same_partition(read(out / "b_mask.png"), shown)
+        marks = out / "marks/photos"
+        result = acsfcm.segment(
+            folder / "b.png", model=marks / "model.json", corrections=marks / "corrections/classes/b.json"
+        )
+        assert unsure.any()
+        assert np.abs(unsure - 255 * (1 - result.memberships().max(axis=-1))).max() < 1
         page.keyboard.press("Escape")
         page.click("#apply")
         assert "acsfcm batch" in page.text_content("#export-command[aria-busy=false]")

@@ -184,7 +184,7 @@ def test_a_folder_of_ten_thousand_opens_without_reading_an_image(tmp_path):
 def test_marks_move_with_their_images_but_are_not_shared_with_namesakes(tmp_path):
     may, june = (draw_scene(tmp_path / month / "field/a.png").parent for month in ("may", "june"))
     project = Project(may, tmp_path / "out", {})
-    project.save_settings(project.settings | {"classes": [{"number": 1, "name": "wheat"}]})
+    project.save_settings({"classes": [{"number": 1, "name": "wheat"}]})
     with pytest.raises(AcsfcmError, match="holds the marks of"):
         Project(june, tmp_path / "out", {})
     may.parent.rename(tmp_path / "moved")

@@ -98,9 +98,8 @@ class Project:
         # Given classes are numbered in their own way, so overrides of taught ones would mean something else.
         self.folder = output / MARKS / (f"{name}-given" if self.has_given_classes else name)
         self.examples = self.folder / "examples"
-        self.id = hashlib.sha256(os.fsencode(f"{real_path(source)} {real_path(self.folder)}")).hexdigest()[
-            :16
-        ]
+        places = f"{real_path(source)} {real_path(self.folder)}"
+        self.id = hashlib.sha256(os.fsencode(places)).hexdigest()
         self.settings = self._load_settings()
         if options.get("deep") is not None:
             self.settings["deep"] = dict.fromkeys(MODES, options["deep"])
@@ -117,8 +116,9 @@ class Project:
             "classes": [{"number": number, "name": f"Class {number}"} for number in (1, 2)],
         } | stored
 
-    def save_settings(self, settings: dict[str, Any]) -> None:
+    def save_settings(self, changes: dict[str, Any]) -> None:
         """Raises KeyError, TypeError or ValueError for what the page would not send."""
+        settings = self.settings | changes
         names = {int(entry["number"]): " ".join(str(entry["name"]).split()) for entry in settings["classes"]}
         if settings["mode"] not in MODES or not 1 <= min(names) <= max(names) <= MOST_CLASSES:
             raise ValueError("there is no such mode or class")
@@ -204,27 +204,24 @@ class Project:
     ) -> None:
         """Write the sheet together with the files that the command line takes. `raster` holds its strokes."""
         marks = Marks.parse(mode, sheet.marks)
-        corrections = marks.corrections
-        text = corrections_json(corrections, shape, mode == "classes" and not self.has_given_classes).encode()
-        files: dict[Path, Writer | None] = {
-            self._sheet_path(image, mode): partial(_write_json, vars(sheet)),
-            self.corrections_path(image, mode): (lambda path: path.write_bytes(text))
-            if corrections
-            else None,
-        }
-        if mode != "regions":
-            files[self.strokes_path(image, mode)] = (
-                None if raster is None else partial(_write_strokes, raster, mode)
-            )
-        named = {path.relative_to(self.folder).as_posix(): writer for path, writer in files.items()}
-        unused = [name for name, writer in named.items() if writer is None]
+        sheet_name, strokes_name, corrections_name = (
+            path_of(image, mode).relative_to(self.folder).as_posix()
+            for path_of in (self._sheet_path, self.strokes_path, self.corrections_path)
+        )
+        writers: dict[str, Writer] = {sheet_name: partial(_write_json, vars(sheet))}
+        if raster is not None:
+            writers[strokes_name] = partial(_write_strokes, raster, mode)
+        if marks.corrections:
+            is_taught = mode == "classes" and not self.has_given_classes
+            text = corrections_json(marks.corrections, shape, uses_example_ids=is_taught)
+            writers[corrections_name] = lambda path: path.write_text(text, encoding="utf-8")
+        derived = [corrections_name] if mode == "regions" else [corrections_name, strokes_name]
+        unused = [name for name in derived if name not in writers]
         manifest = OutputManifest(self.folder, f"{mode}/{image.name}", image.name)
         with reporting_write_errors(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
         manifest.check(unused)
-        manifest.write(
-            {name: writer for name, writer in named.items() if writer}, threads=1, leftovers=unused
-        )
+        manifest.write(writers, threads=1, leftovers=unused)
         with self._lock:
             if mode in self._marks:
                 self._marks[mode][image] = marks

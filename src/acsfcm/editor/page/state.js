@@ -49,7 +49,9 @@ export function update(changes = {}) {
 }
 
 export function changeSettings(changes) {
-  saver.save("settings", { ...Object.assign(settings, changes) });
+  Object.assign(settings, changes);
+  // Only what changed is sent, so that another tab's class names survive a change of mode here.
+  saver.save(`settings?changed=${Object.keys(changes)}`, changes);
   update();
 }
 
