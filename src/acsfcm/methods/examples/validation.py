@@ -14,9 +14,10 @@ Confusion = NDArray[np.float64]
 """Marked pixels, by the class marked (rows) and the class found (columns)."""
 
 _FOLDS = 3
-_STRONG, _MILD, _LEAST = 0.2, 0.04, 0.005  # jitters
+_STRONG, _MODERATE, _MILD, _LEAST = 0.2, 0.1, 0.04, 0.005  # jitters
 _FEW_OCTAVES = 2
 _GOOD, _NEARLY_PERFECT = 0.85, 0.92  # mean IoU
+_HIGH_COST = 0.05  # of strong jitter
 _SLIGHT_GAIN, _CLEAR_GAIN, _LARGE_GAIN = 0.005, 0.02, 0.15
 
 
@@ -73,7 +74,8 @@ class CrossValidation:
         """Other images will differ more than the few examples do, so the safer recipe wins a near tie."""
         plain, octaves = first_guess(self._marks.bank), self._marks.bank.octaves
         sharp, robust = Recipe(octaves, _MILD), Recipe(octaves, _STRONG)
-        wide = sharp if self.score(sharp) > self.score(robust) + _CLEAR_GAIN else robust
+        cost = self.score(sharp) - self.score(robust)
+        wide = robust if cost <= 0 else sharp if cost > _HIGH_COST else Recipe(octaves, _MODERATE)
         # Where colour tells a pixel's class, its surroundings can only mislead, as in a closed canopy.
         suffices = self.score(plain) > _NEARLY_PERFECT
         suffices |= bool(self._marks.patches)  # deep scores bring their own surroundings
