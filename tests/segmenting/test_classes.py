@@ -3,7 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from scenes import COLOURS, accuracy, fcm_formula, noisy, photo, shapes
+from PIL import Image
+from scenes import COLOURS, ROOT, accuracy, fcm_formula, noisy, photo, shapes
 from skimage.color import rgb2gray, rgb2hsv, rgb2lab
 
 import acsfcm
@@ -257,3 +258,22 @@ def test_auto_is_useful_on_photos_and_shows_its_evidence():
         assert 3 <= summary["count"] <= 10
         assert str(summary["count"]) in summary["count_evidence"]["explained"]
     assert acsfcm.segment(noisy(np.full((99, 99), 128), 10), classes="auto").count == 1
+
+
+@pytest.mark.parametrize("name", ["smooth", "texture", "spatial", "all"])
+def test_a_model_from_the_first_release_gives_the_labels_that_it_gave_then(name):
+    saved = ROOT / "tests/fixtures/models-0.1.0" / name
+    found = acsfcm.segment(photo("chelsea.png", 3), model=saved.with_suffix(".json")).labels
+    assert np.mean(found != np.array(Image.open(saved.with_suffix(".png")))) < 2e-4
+
+
+def test_a_large_image_is_smoothed_briefly_and_its_model_says_so(tmp_path):
+    truth = shapes(2100, 2000)
+    noisy = (
+        (truth * 40.0 + np.random.default_rng(0).normal(60, 15, truth.shape)).clip(0, 255).astype(np.uint8)
+    )
+    result = acsfcm.segment(noisy, classes=len(np.unique(truth)), smooth="auto")
+    assert accuracy(result.labels[::3, ::3], truth[::3, ::3]) > 0.998
+    result.model.save(tmp_path / "model.json")
+    assert acsfcm.Model.load(tmp_path / "model.json").extractor == result.model.extractor
+    assert result.model.extractor.noise.is_brief

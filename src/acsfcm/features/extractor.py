@@ -28,13 +28,16 @@ _BLOCK_RESULTS = 8  # values a pixel that a block of that size may produce
 _TILE = 128
 _VOLUME_TILE = 48, 40, 256
 _SIXTEEN_BITS = 65535
+_THOROUGH_PIXELS = 4e6  # up to here, smoothing takes its time
 _MEASURED_PIXELS = 8192
 
 
 def halo_of(is_smoothed: object, is_textured: object, dimensions: int = 2) -> int:
-    """How far away a pixel can be and still bear on another's features."""
+    """How far away a pixel can be, at most, and still bear on another's features."""
     halos = (
-        (smoothing.HALO, texture.HALO) if dimensions == 2 else (volume.SMOOTHING_HALO, volume.TEXTURE_HALO)
+        (smoothing.WIDEST_HALO, texture.HALO)
+        if dimensions == 2
+        else (volume.SMOOTHING_HALO, volume.TEXTURE_HALO)
     )
     return (halos[0] if is_smoothed else 0) + (halos[1] if is_textured else 0)
 
@@ -70,6 +73,8 @@ class FeatureExtractor:
 
     @property
     def halo(self) -> int:
+        if self.noise and self.dimensions == 2:
+            return self.noise.halo + halo_of(False, self.texture)
         return halo_of(self.noise, self.texture, self.dimensions)
 
     @property
@@ -260,6 +265,8 @@ def measure_extractor(samples: Sequence[PixelSample], settings: Settings) -> Fea
     noise = None
     if settings.smooth:
         noise = smoothing.measure_noise(ring_colours(extractor, samples), spread, settings.smooth)
+        pixels = sum(sample.weight * len(sample) for sample in samples)
+        noise = replace(noise, is_brief=pixels > _THOROUGH_PIXELS and samples[0].dimensions == 2)
     return replace(
         extractor,
         position_scale=(settings.spatial or 0.0) * spread,

@@ -45,11 +45,13 @@ class PixelSample:
     def dimensions(self) -> int:
         return len(self.image.shape if self.places is None else self.places)
 
+    def __len__(self) -> int:
+        return math.prod(self.image.shape) if self.chosen is None else len(self.chosen)
+
     def values(self, most: int = 1 << 30) -> NDArray[Any]:
         """Up to about `most` of the chosen pixels, as (count, bands)."""
         flat = self.image.pixels.reshape(-1, self.image.bands)
-        count = len(flat) if self.chosen is None else len(self.chosen)
-        picks = scattered(count, most)
+        picks = scattered(len(self), most)
         return flat.take(picks if self.chosen is None else self.chosen[picks], axis=0)
 
 

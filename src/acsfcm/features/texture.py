@@ -13,46 +13,63 @@ HALO = 2 * _RADIUS + max(_LAGS)
 
 
 @exact_kernel
-def _blur(planes: F32x2, width: int, spare: F32x1) -> None:
-    """In place: a box sum, twice in each direction."""
-    for index in range(len(planes)):
-        plane = planes[index]
-        for turn in range(4):
-            step = 1 if turn < 2 else width
-            size = len(plane) - 2 * _RADIUS * step
-            for i in range(size):
-                spare[i] = plane[i]
-            for tap in range(1, 2 * _RADIUS, 3):
-                first, second, third = (
-                    plane[tap * step :],
-                    plane[(tap + 1) * step :],
-                    plane[(tap + 2) * step :],
-                )
-                for i in range(size):
-                    spare[i] += first[i] + second[i] + third[i]
-            centred = plane[_RADIUS * step :]
-            for i in range(size):
-                centred[i] = spare[i]
+def _changes(colours: F32x2, valid: F32x1, offset: int, spare: F32x1, out: F32x1) -> None:
+    """Each pixel's distance in colour to the one `offset` on, plus that to the one `offset` back."""
+    size, later_valid = len(valid) - offset, valid[offset:]
+    for i in range(size):
+        out[i] = 0
+    for feature in range(len(colours)):
+        own, later = colours[feature], colours[feature, offset:]
+        for i in range(size):
+            out[i] += (later[i] - own[i]) * (later[i] - own[i])
+    for i in range(len(spare)):
+        spare[i] = 0
+    distances = spare[offset:]
+    for i in range(size):
+        distances[i] = np.sqrt(out[i]) * (valid[i] * later_valid[i])
+    for i in range(len(out)):
+        out[i] = spare[i] + distances[i]
+
+
+@exact_kernel
+def _blur(plane: F32x1, width: int, spare: F32x1) -> None:
+    """In place: a sum of 13, as four sums of three and one more, twice in each direction."""
+    for turn in range(4):
+        step = 1 if turn < 2 else width
+        second, third = plane[step:], plane[2 * step :]
+        for i in range(len(third)):
+            spare[i] = plane[i] + second[i] + third[i]
+        fourth, seventh, tenth, last = (
+            spare[3 * step :],
+            spare[6 * step :],
+            spare[9 * step :],
+            plane[12 * step :],
+        )
+        sums = spare[len(plane) :]
+        for i in range(len(last)):
+            sums[i] = spare[i] + fourth[i] + seventh[i] + tenth[i] + last[i]
+        centred = plane[_RADIUS * step :]
+        for i in range(len(last)):
+            centred[i] = sums[i]
 
 
 def with_texture(colours: Planes, valid: Planes, weight: float) -> Planes:
     """Colour planes, followed by texture planes in the same units, less `HALO` on each side."""
     count, _, width = colours.shape
-    colours, valid = colours.reshape(count, -1), valid.ravel()
-    planes = np.zeros((count + len(NAMES) + 1, len(valid)), np.float32)
-    planes[:count], planes[-1] = colours * valid, valid
-    offsets = [lag * (down * width + across) for lag in _LAGS for down, across in _DIRECTIONS.values()]
-    for plane, offset in zip(planes[count:], offsets, strict=False):
-        squares = np.square(colours[:, offset:] - colours[:, :-offset])
-        change = np.sqrt(sum(squares[1:], squares[0])) * valid[offset:] * valid[:-offset]
-        plane[offset:] = change
-        plane[:-offset] += change
-    _blur(planes, width, np.empty_like(valid))
-    return (
-        weighted(planes, colours, weight)
-        .reshape(len(planes) - 1, -1, width)[:, HALO:-HALO, HALO:-HALO]
-        .copy()
+    flat, is_valid = colours.reshape(count, -1), valid.ravel()
+    sums, spare = (
+        np.empty((count + len(NAMES) + 1, valid.size), np.float32),
+        np.empty(2 * valid.size, np.float32),
     )
+    np.multiply(flat, is_valid, out=sums[:count])
+    sums[-1] = is_valid
+    offsets = [lag * (down * width + across) for lag in _LAGS for down, across in _DIRECTIONS.values()]
+    for plane, offset in zip(sums[count:], offsets, strict=False):
+        _changes(flat, is_valid, offset, spare[: valid.size + offset], plane)
+    for plane in sums:
+        _blur(plane, width, spare)
+    inside = np.s_[:, HALO:-HALO, HALO:-HALO]
+    return weighted(sums.reshape(len(sums), -1, width)[inside], colours[inside], weight)
 
 
 def weighted(sums: Planes, colours: Planes, weight: float) -> Planes:
@@ -61,5 +78,6 @@ def weighted(sums: Planes, colours: Planes, weight: float) -> Planes:
     planes = sums[:-1] / np.maximum(sums[-1], 1)
     planes[count:] *= 0.4 * weight
     # A texture's own light and dark specks would split it, so colour moves towards its local mean.
-    planes[:count] += max(1 - weight, 0) * (colours - planes[:count])
+    if weight < 1:
+        planes[:count] += (1 - weight) * (colours - planes[:count])
     return planes
