@@ -53,7 +53,7 @@ def test_even_light_is_left_alone_and_gets_no_advice():
     halves = np.where(np.arange(260) < 130, 90, 180) + np.random.default_rng(0).normal(0, 3, (200, 260))
     for image in (spots()[0].astype(np.uint8), halves.astype(np.uint8)):
         plain = acsfcm.segment(image, classes=2)
-        assert not plain.notes
+        assert not plain.notes and not acsfcm.segment(image, classes=3).notes
         assert np.array_equal(acsfcm.segment(image, classes=2, shading=True).labels, plain.labels)
 
 

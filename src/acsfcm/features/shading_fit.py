@@ -32,7 +32,7 @@ LIGHT_SAMPLES = 1 << 15
 _FEWEST_SAMPLES = 200
 _CELLS = {2: 96, 3: 20}  # along the longest side, by the number of dimensions
 _POLYNOMIAL_SAMPLES = {2: 1 << 13, 3: 1 << 15}
-_GLANCE = 2000  # pixels, to tell whether classes follow the light
+_GLANCE_PIXELS, _PLAIN_GAIN = 2000, 0.45  # to tell whether classes plainly follow the light
 _DEGREES = {2: 4, 3: 3}
 _TAILS = 8  # degrees of freedom of a class's t distribution
 _LEAST_SPREAD = 0.01  # in log brightness
@@ -238,19 +238,39 @@ def estimate_shading(samples: Sequence[LightSample], frame: Frame) -> ShadingFie
     return ShadingField(gains.clip(max=_MOST_GAIN).astype(np.float32))
 
 
-def looks_shaded(image: Image, labels: NDArray[Any]) -> bool:
-    """Whether a page's classes part where its brightness only slopes, as under uneven light."""
-    step = max(round((labels.size / _GLANCE) ** (1 / labels.ndim)), 1)
-    every = (slice(step // 2, None, step),) * labels.ndim
-    labels, brightness = labels[every], image.pixels[every].mean(axis=-1, dtype=np.float32)
-    usable = ((labels > 0) & (brightness > 0)).ravel()
-    if usable.sum() < _FEWEST_SAMPLES or min(labels.shape) < 3:
+def looks_shaded(page: Image, labels: NDArray[Any]) -> bool:
+    """Whether a glance at a page finds a strong field of light, and its classes lie along that field."""
+    step = max(round((labels.size / _GLANCE_PIXELS) ** 0.5), 1)
+    every = np.s_[step // 2 :: step, step // 2 :: step]
+    grid, labels = labels[every].shape, labels[every].ravel()
+    brightness = page.pixels[every].mean(axis=-1, dtype=np.float32).ravel()
+    usable = (labels > 0) & (brightness > 0)
+    if usable.sum() < _FEWEST_SAMPLES or min(grid) < 8:
         return False
-    terms, logs = _polynomials(labels.shape, 2)[:, usable], np.log(brightness.ravel()[usable])
-    weights = np.ones_like(logs)
-    for _ in range(4):
-        field = _solved(terms, weights, weights * logs) @ terms
-        weights = 1 / (1 + np.square((logs - field) / 0.03))
-    on_the_field = np.abs(logs - field) < 0.25 * field.std()
-    shares = np.bincount(labels.ravel()[usable][on_the_field]) / len(logs)
-    return bool(on_the_field.mean() > 0.45 and field.std() > 0.05 and np.count_nonzero(shares > 0.08) >= 2)
+    places = np.arange(len(labels)).reshape(grid)
+    pairs = np.hstack(
+        [[places[:-3].ravel(), places[3:].ravel()], [places[:, :-3].ravel(), places[:, 3:].ravel()]]
+    )
+    terms, logs = _polynomials(grid, 4), np.log(np.where(usable, brightness, 1))
+    smooth = (_field_from_pairs(logs, terms, pairs[:, usable[pairs].all(axis=0)], 0) @ terms).reshape(grid)
+    cells, labels, logs = np.flatnonzero(usable), labels[usable], logs[usable]
+
+    def explains_the_classes(field: Floats, least_gain: float) -> bool:
+        light = field.ravel()[cells] - field.ravel()[cells].mean()
+        between_classes = (np.square(np.bincount(labels, light)) / np.bincount(labels).clip(1)).sum()
+        gain = _entropy(logs, 0) - _entropy(logs - light, 0)
+        return bool(gain > least_gain and between_classes > 0.3 * np.square(light).sum())
+
+    if explains_the_classes(smooth, _PLAIN_GAIN):
+        return True
+    fine = _following_the_ground(logs, cells, smooth)
+    light = fine.ravel()[cells]
+    is_ink, is_lit = logs < light - 0.3, light > light.mean()
+    has_print_throughout = all(
+        np.count_nonzero(is_ink & side) > 0.03 * side.sum() for side in (is_lit, ~is_lit)
+    )
+    return (
+        has_print_throughout
+        and _leaves_print_on_a_ground(logs, cells, fine)
+        and explains_the_classes(fine, 3 * _PLAIN_GAIN)
+    )
