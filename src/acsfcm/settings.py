@@ -18,7 +18,6 @@ FILE_OPTIONS = ("mask", "model", "trimap", "examples", "corrections")
 READING_OPTIONS = ("mask", "channel_axis", "alpha", "white", "pixel_size", "max_megapixels")
 """Those that bear on what the image is."""
 _KIND_NAMES: dict[Kind, str] = {"classes": "classes", "regions": "regions", "subject": "the subject"}
-_CHOSEN_FROM_EXAMPLES = ("classes", "color", "spatial", "smooth", "texture", "distance")
 
 
 def _option(help: str, type: type | None = None, *, default: Any = None, **details: Any) -> Any:
@@ -248,7 +247,8 @@ class Settings:
         if self.min_size is not None and self.objects is None:
             raise UsageError("--min-size goes with --objects.")
         if self.examples is not None:
-            self._refuse(_CHOSEN_FROM_EXAMPLES, "--examples chooses the classes and their features")
+            chosen = [name for name in _FOR_FITTING if name not in ("examples", "unmarked")]
+            self._refuse(chosen, "--examples chooses the classes and their settings")
         if self.model is not None:
             self._refuse(_FOR_FITTING, "--model brings its own classes and settings")
 

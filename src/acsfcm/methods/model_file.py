@@ -1,6 +1,7 @@
 """The saved-model format: JSON that a user can read, and edit to name or merge classes.
 
-Version 2 adds taught classes, shading, inks and features in depth. Other models are saved as version 1.
+Version 2 adds taught classes, shading, inks, brief smoothing and features in depth. Other models are saved
+as version 1.
 """
 
 import json
@@ -70,12 +71,17 @@ def _teaching_entry(taught: Teaching, feature_names: list[str]) -> dict[str, Any
     }
 
 
+def _least_version(model: "Model") -> int:
+    extractor = model.extractor
+    is_plain = type(extractor) is FeatureExtractor and extractor.dimensions == 2
+    return 1 if is_plain and not model.shading and not (extractor.noise and extractor.noise.is_brief) else 2
+
+
 def text(model: "Model") -> str:
     deep, taught = model.deep, model.taught
-    has_new_features = type(model.extractor) is not FeatureExtractor or model.extractor.dimensions == 3
     document: dict[str, Any] = {
         "format": FORMAT,
-        "format_version": 2 if has_new_features or model.shading else 1,
+        "format_version": _least_version(model),
         "acsfcm": __version__,
         "help": _ADVICE,
         **({"notes": taught.notes} if taught else {}),
@@ -153,7 +159,10 @@ def _extractor(features: Any, is_taught: bool) -> FeatureExtractor:
     if noise is not None:
         sigmas = numbers(noise, "sigmas", plain.colour_count, low=1e-12)
         noise = Noise(
-            tuple(sigmas.tolist()), number(noise, "speck_share", 0, 1), number(noise, "speck_gap", 0)
+            tuple(sigmas.tolist()),
+            number(noise, "speck_share", 0, 1),
+            number(noise, "speck_gap", 0),
+            noise.get("is_brief") is True,
         )
     return replace(
         plain,
