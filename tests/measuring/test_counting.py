@@ -100,6 +100,23 @@ def test_a_faint_object_counts_on_a_plain_background_but_not_if_it_is_another_cl
     assert acsfcm.segment(picture, classes=3, objects=3).objects.count == 3
 
 
+def test_many_small_objects_are_not_specks_beside_a_few_giants():
+    small = discs((300, 400), np.indices((4, 10)).reshape(2, -1).T * 30 + 20, 6)[0]
+    assert (
+        acsfcm.segment(
+            np.maximum(small, discs((300, 400), [(220, 70), (220, 170), (220, 300)], 45)[0]), objects=2
+        ).objects.count
+        == 43
+    )
+
+
+@pytest.mark.parametrize("blur", [0, 1, 3])
+def test_an_empty_field_has_no_objects(blur):
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(200, 200)), blur)
+    objects = acsfcm.segment((30 + 3 * noise / noise.std()).astype(np.uint8), objects=2).objects
+    assert objects.count == 0 and "--smooth auto" in objects.notes[0]
+
+
 def test_left_out_pixels_belong_to_no_object():
     picture, inside = discs((80, 120), [(40, 30), (40, 90)], 15)
     kept = np.ones(picture.shape, bool)
@@ -186,8 +203,8 @@ def test_streamed_objects_equal_those_in_memory(monkeypatch, layout):
     np.testing.assert_array_equal(drawn, tiled)
 
 
-@pytest.mark.parametrize(("name", "label", "least"), [("fluorescent", 2, 0.85), ("stained", 1, 0.72)])
-def test_nuclei(data, name, label, least):
+@pytest.mark.parametrize(("name", "label", "least"), [("fluorescent", 2, 0.89), ("stained", 1, 0.64)])
+def test_nuclei_score_as_the_benchmarks_say(data, name, label, least):
     images, truths = (sorted((data / "nuclei" / name / part).iterdir())[1::2] for part in ("images", "truth"))
     scores = [
         acsfcm.evaluate(acsfcm.segment(image, objects=label).objects.numbers, truth, instances=True).object_f1

@@ -14,7 +14,8 @@ from acsfcm.image import Image
 from acsfcm.measure.columns import Table, bands_of, dimensions_of, object_columns, stacked
 from acsfcm.measure.properties import Totals, count_entries
 from acsfcm.measure.scale import Scale, pixel_scale, scale_of
-from acsfcm.measure.splitting import Scene, Splitter
+from acsfcm.measure.scene import Scene
+from acsfcm.measure.splitting import Splitter
 from acsfcm.threads import spans
 
 T = TypeVar("T")
@@ -35,9 +36,10 @@ class Count:
     """In pixels."""
     dropped: int
     """How many were smaller than that."""
-    sizes: NDArray[np.float64] = field(repr=False)
+    sizes: NDArray[Any] = field(repr=False)
     """Each object's, in the scale's unit or else in pixels."""
     scale: Scale | None
+    notes: tuple[str, ...]
 
     @property
     def count(self) -> int:
@@ -86,7 +88,7 @@ def number_type(count: int) -> type[np.unsignedinteger[Any]]:
     return np.uint16 if count <= np.iinfo(np.uint16).max else np.uint32
 
 
-def renumbering(is_kept: NDArray[np.bool_]) -> NDArray[np.uint32]:
+def renumbering(is_kept: NDArray[np.bool_]) -> NDArray[Any]:
     """By old number, the new one, when those from 1 that are not kept become 0."""
     return np.append(0, np.cumsum(is_kept) * is_kept).astype(np.uint32)
 
@@ -120,7 +122,7 @@ def _sample(scenes: list[Scene]) -> list[Scene]:
     shape = scenes[0].labels.shape
     windows = list(itertools.product(*(spans(length, BLOCK_SIDE[len(shape)]) for length in shape)))
     blocks = [scene.block(window) for scene in scenes for window in windows]
-    return sample_blocks(blocks, lambda block: block, sum(np.count_nonzero(scene.inside) for scene in scenes))
+    return sample_blocks(blocks, lambda block: block, sum(int(scene.inside.sum()) for scene in scenes))
 
 
 def find_objects(
@@ -159,4 +161,4 @@ def find_objects(
         count, dropped = count + int(is_kept.sum()), dropped + int((~is_kept).sum())
     sizes = np.concatenate([part.sums["size"] for part in totals])
     numbers = numbers.reshape(labels.shape).astype(number_type(count), copy=False)
-    return Objects(label, least, dropped, sizes, known, numbers, image, totals)
+    return Objects(label, least, dropped, sizes, known, splitter.notes, numbers, image, totals)

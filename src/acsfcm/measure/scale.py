@@ -35,13 +35,13 @@ class Scale:
         """(axes, places) steps, for (axes, places) coordinates."""
         return np.broadcast_to(np.array(self.steps)[:, None], places.shape)
 
-    def run_sizes(self, runs: Runs) -> NDArray[np.float64]:
+    def run_sizes(self, runs: Runs) -> NDArray[Any]:
         return runs.lengths * self.pixel_size
 
     def sizes(self, labels: NDArray[Any], count: int, top: int = 0, left: int = 0) -> NDArray[np.float64]:
         """The size of labels 0 to `count`, in the image or in its tile that starts at `top` and `left`."""
         runs = Runs.of(labels, (0,) * (labels.ndim - 2) + (top, left))
-        return np.bincount(runs.numbers, self.run_sizes(runs), count + 1)
+        return np.bincount(runs.numbers, self.run_sizes(runs), count + 1).astype(np.float64)
 
 
 @dataclass(frozen=True)

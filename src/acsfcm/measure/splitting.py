@@ -15,93 +15,27 @@ from scipy import ndimage
 from skimage.measure import label as connected_components
 
 from acsfcm.measure.distance import distance_transform
+from acsfcm.measure.scene import Contrast, Field, Mask, Scene, some_of
 from acsfcm.measure.watershed import HIGHEST, watershed
-
-Mask = NDArray[np.bool_]
-Field = NDArray[np.float32]
 
 # In radii.
 _GRAIN = 0.14
 _PEAK_REACH, _BACKGROUND_REACH, _THRESHOLD_BLUR = 0.5, 1.5, 0.4
 _LEAST_DIP, _LEAST_PEAK = 0.05, 0.3
 # In typical objects.
-_SPECK, _PINHOLE, _HOLE, _BLOTCH = 0.1, 0.005, 0.4, 0.5
+_DUST, _SPECK = 0.005, 0.1
+_PINHOLE, _HOLE, _BLOTCH = 0.005, 0.4, 0.5
 # In contrast: 0 is the background and 1 is the class.
 _FAINTEST, _BARE, _SHALLOWEST_SEAM = 0.25, 0.15, 0.015
 
 _NOISE_MARGIN = 7  # standard deviations
 _FAINT_EDGE = 0.45  # of its height
-_BLACK = 0.02  # of the background's light
 _SEAM_WEIGHT = 0.85
+_LEAST_SEPARATION = 2.5  # of the background's deviations; noise that is cut in two gives about 2
 _PASS_RATIO = 0.98
 _NOISE_PIXELS = 10
-_MEASURED_PIXELS = 1 << 16
 _WIDEST_GAUSSIAN = 4.0
-
-
-@dataclass(frozen=True)
-class Scene:
-    """A picture or volume, or a block of one, with the class that is to be split."""
-
-    pixels: NDArray[Any]
-    """With bands last."""
-    labels: NDArray[Any]
-    label: int
-    certainty: Field
-    """Each pixel's membership of its own label."""
-    steps: tuple[float, ...]
-    """Between pixels on each axis; the shortest is 1."""
-
-    @property
-    def inside(self) -> Mask:
-        return self.labels == self.label
-
-    @property
-    def membership(self) -> Field:
-        """Of the class. Outside it this is an upper bound, which is exact for two classes."""
-        return np.where(self.inside, self.certainty, (1 - self.certainty) * (self.labels > 0))
-
-    def block(self, window: tuple[slice, ...]) -> "Scene":
-        return replace(
-            self, pixels=self.pixels[window], labels=self.labels[window], certainty=self.certainty[window]
-        )
-
-
-@dataclass(frozen=True)
-class Contrast:
-    """A pixel's place on the line from the background's colour, at 0, to the class's, at 1."""
-
-    background: NDArray[np.float32]
-    direction: NDArray[np.float32]
-    black: float | None
-    """For objects that absorb light, colours are optical densities: logarithms, after adding this."""
-
-    @classmethod
-    def measured(cls, scenes: Sequence[Scene]) -> "Contrast | None":
-        own = np.concatenate([_some(scene.pixels[scene.inside]) for scene in scenes])
-        others = np.concatenate([_some(scene.pixels[~scene.inside & (scene.labels > 0)]) for scene in scenes])
-        if not (len(own) and len(others)):
-            return None
-        is_absorbing = min(own.min(), others.min()) >= 0 and own.mean() < others.mean()
-        black = _BLACK * float(others.mean()) if is_absorbing else None
-        background = np.median(_linearised(others, black), axis=0)
-        step = _linearised(own, black).mean(axis=0) - background
-        return cls(background, step / (step @ step), black) if step.any() else None
-
-    def of(self, scene: Scene) -> Field:
-        contrast = np.zeros(scene.labels.shape, np.float32)
-        with np.errstate(all="ignore"):  # left-out pixels may hold anything
-            for band, weight in enumerate(self.direction):
-                contrast += (
-                    _linearised(scene.pixels[..., band], self.black) - self.background[band]
-                ) * weight
-        contrast[scene.labels == 0] = 0
-        return contrast
-
-
-def _linearised(values: NDArray[Any], black: float | None) -> Field:
-    values = values.astype(np.float32)
-    return values if black is None else np.log(values.clip(0) + black)
+_BLANK = "No objects stand out from the background. If noise hides them, pass --smooth auto."
 
 
 @dataclass(frozen=True)
@@ -116,6 +50,8 @@ class Splitter:
     """The background's standard deviation, in contrast."""
     texture: float = 0.0
     """The usual depth of the seams within an object."""
+    is_blank: bool = False
+    """Whether the class is only the upper half of the background's noise, as in an empty well."""
 
     @classmethod
     def measured(cls, scenes: Sequence[Scene], by_contrast: bool) -> "Splitter":
@@ -126,9 +62,11 @@ class Splitter:
             return splitter
         dimensions = len(splitter.steps)
         splitter = splitter._at_radius((dimensions + 1) * (float(depths.mean()) - 0.5), scenes)
-        sizes = np.sort(np.concatenate([np.bincount(splitter.split(scene).ravel())[1:] for scene in scenes]))
-        # Weighted by size, so that specks count for little; below the median, since some clumps remain.
-        typical = sizes[np.searchsorted(np.cumsum(sizes), 0.35 * sizes.sum())]
+        if splitter.is_blank:
+            return splitter
+        typical = _typical(
+            np.concatenate([np.bincount(splitter.split(scene).ravel())[1:] for scene in scenes])
+        )
         return splitter._at_radius((typical / replace(splitter, radius=1).size) ** (1 / dimensions), scenes)
 
     @property
@@ -138,12 +76,18 @@ class Splitter:
         return ball * self.radius ** len(self.steps) / math.prod(self.steps)
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        return (_BLANK,) if self.is_blank else ()
+
+    @property
     def min_size(self) -> int:
         """Anything with fewer pixels is a speck."""
         return math.ceil(max(_SPECK * self.size, min(_NOISE_PIXELS, self.size / 3)))
 
     def split(self, scene: Scene) -> NDArray[np.int32]:
         """Connected objects, specks included, numbered from 1 in reading order."""
+        if self.is_blank:
+            return np.zeros(scene.labels.shape, np.int32)
         contrast = self._contrast(scene)
         smooth = self._blurred(contrast, self._grain)
         inside = scene.inside
@@ -170,19 +114,24 @@ class Splitter:
         return self.contrast.of(scene) if self.contrast else scene.membership
 
     def _depths(self, scene: Scene) -> Field:
-        solid = _filled(scene.inside, math.inf, self._contrast(scene) < _BARE, 2)
+        solid = _filled(scene.inside, _HOLE * scene.inside.sum(), self._contrast(scene) < _BARE, 2)
         return distance_transform(solid, self.steps, max(solid.shape))[solid]
 
     def _at_radius(self, radius: float, scenes: Sequence[Scene]) -> "Splitter":
         splitter = replace(self, radius=max(radius, 1.0))
-        around, within = [], []
+        around, own, within = [], [], []
         for scene in scenes:
             contrast, inside = self._contrast(scene), scene.inside
             smooth = self._blurred(contrast, splitter._grain)
             is_interior = distance_transform(inside, self.steps, HIGHEST) > 4 * splitter._grain
-            around.append(_some(smooth[~inside & (scene.labels > 0)]))
-            within.append(_some(splitter._seams(contrast, smooth)[is_interior]))
-        return replace(splitter, noise=_deviation(around), texture=_deviation(within))
+            around.append(some_of(smooth[~inside & (scene.labels > 0)]))
+            own.append(some_of(smooth[inside]))
+            within.append(some_of(splitter._seams(contrast, smooth)[is_interior]))
+        noise = _deviation(around)
+        is_blank = self.contrast is not None and bool(
+            np.median(np.concatenate(own)) - np.median(np.concatenate(around)) < _LEAST_SEPARATION * noise
+        )
+        return replace(splitter, noise=noise, texture=_deviation(within), is_blank=is_blank)
 
     def _blurred(self, field: Field, sigma: float) -> Field:
         sigmas = [sigma / step for step in self.steps]
@@ -207,8 +156,15 @@ class Splitter:
         return (self._blurred(contrast, 2 * self._grain) - smooth) / np.maximum(smooth, 1)
 
 
-def _some(values: NDArray[Any]) -> NDArray[Any]:
-    return values[:: len(values) // _MEASURED_PIXELS + 1]
+def _typical(sizes: NDArray[Any]) -> int:
+    """The median of the sizes weighted by their roots, so that neither specks nor a few giants decide."""
+
+    def median(values: NDArray[Any], weights: NDArray[Any]) -> int:
+        return int(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+
+    bulk = median(sizes, sizes)
+    sizes = sizes[sizes >= min(max(_NOISE_PIXELS, _DUST * bulk), bulk)]
+    return median(sizes, np.sqrt(sizes))
 
 
 def _deviation(parts: list[Field]) -> float:
@@ -222,6 +178,4 @@ def _filled(mask: Mask, largest: float, is_bare: Mask, most_bare: float) -> Mask
     holes, count = ndimage.label(~mask)
     is_filled = np.bincount(holes.ravel()) < largest
     is_filled &= np.bincount(holes[is_bare], minlength=count + 1) <= most_bare
-    for axis in range(holes.ndim):
-        is_filled[holes.take([0, -1], axis)] = False
     return mask | is_filled[holes]

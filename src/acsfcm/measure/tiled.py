@@ -17,10 +17,11 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from acsfcm.image import Window
-from acsfcm.measure.objects import Count, least_size, number_type, object_totals, renumbering
+from acsfcm.measure.objects import Count, MinSize, least_size, number_type, object_totals, renumbering
 from acsfcm.measure.properties import Totals
 from acsfcm.measure.scale import Scale, pixel_scale
-from acsfcm.measure.splitting import Scene, Splitter
+from acsfcm.measure.scene import Scene
+from acsfcm.measure.splitting import Splitter
 
 Seam = tuple[int, int, int]
 """The axis that crosses it, and the row and column where it starts."""
@@ -50,7 +51,7 @@ def _seams(surrounded: NDArray[Any], window: Window) -> dict[Seam, NDArray[Any]]
 class TiledObjects:
     """Threads `add` the blocks in any order. After `join`, the rest gives them back in reading order."""
 
-    def __init__(self, splitter: Splitter, min_size: Any, scale: Scale | None, spool: IO[bytes]) -> None:
+    def __init__(self, splitter: Splitter, min_size: MinSize, scale: Scale | None, spool: IO[bytes]) -> None:
         self._splitter, self._least, self._scale = splitter, least_size(splitter, min_size), scale
         self._spool, self._lock = spool, threading.Lock()
         self._blocks: dict[tuple[int, int], _Block] = {}
@@ -90,7 +91,8 @@ class TiledObjects:
 
     def _links(self, corners: list[tuple[int, int]], firsts: NDArray[np.int64]) -> NDArray[np.int64]:
         """(2, links): parts that meet across a seam."""
-        waiting, links = {}, [np.empty((2, 0), np.int64)]
+        waiting: dict[Seam, NDArray[Any]] = {}
+        links = [np.empty((2, 0), np.int64)]
         for corner, first in zip(corners, firsts, strict=False):
             for seam, parts in self._get(corner, "seams").items():
                 own = np.where(parts > 0, parts - 1 + first, -1)
@@ -119,7 +121,7 @@ class TiledObjects:
         self._finished = dict(zip(corners, finished[firsts[1:]].tolist(), strict=True))
         sizes = np.bincount(numbers, np.concatenate([block.sizes for block in blocks]), count + 1)[1:]
         dropped = groups - count + sum(block.specks for block in blocks)
-        return Count(label, self._least, dropped, sizes, self._scale)
+        return Count(label, self._least, dropped, sizes, self._scale, self._splitter.notes)
 
     def numbers(self) -> Iterator[tuple[tuple[int, int], NDArray[Any]]]:
         """Each block's first row and column, and its pixels' objects."""

@@ -92,7 +92,7 @@ def _is_evenly_inked(pixels: NDArray[np.uint8], valid: NDArray[np.bool_], inks: 
     is_interior = valid & (np.bitwise_count(spread(np.left_shift(1, chosen, dtype=np.uint32), 2)) == 1)
     if valid.all():
         is_interior &= chosen != np.bincount(chosen.ravel()).argmax()
-    return np.count_nonzero(is_on_ink & is_interior) >= _LEAST_ON_INK * np.count_nonzero(is_interior)
+    return bool((is_on_ink & is_interior).sum() >= _LEAST_ON_INK * is_interior.sum())
 
 
 def _as_inks(colours: list[Any], tolerance: float) -> Inks:
@@ -141,13 +141,20 @@ def _inks_within(pixels: NDArray[np.uint8], valid: NDArray[np.bool_], tolerance:
     return inks if strays <= _MOST_STRAY * (valid.sum() - ground) and len(inks.colours) < MAX_INKS else None
 
 
+def _may_be_flat(rows: NDArray[np.uint8]) -> bool:
+    """Whether they are mostly even, and their runs of one colour, the ground's apart, have few colours."""
+    if _differs(rows[:, 1:], rows[:, :-1], 1).mean() > 1 - _LEAST_FLAT:
+        return False
+    counts = _counted(rows[:, 1:][~_differs(rows[:, 1:], rows[:, :-1], 0)])[1][1:]
+    return bool(counts[: 2 * MAX_INKS].sum() >= _LEAST_ON_INK * counts.sum())
+
+
 def find_inks(picture: Image) -> Inks | None:
     """Dark to light; None unless the picture is flat artwork. A few rows rule out most photos."""
     pixels = picture.pixels
     if picture.is_stack or pixels.dtype != np.uint8 or not (picture.is_color or picture.bands == 1):
         return None
-    rows = pixels[:: len(pixels) // 16 + 1]
-    if min(picture.shape) < 2 or _differs(rows[:, 1:], rows[:, :-1], 1).mean() > 1 - _LEAST_FLAT:
+    if min(picture.shape) < 2 or not _may_be_flat(pixels[:: len(pixels) // 16 + 1]):
         return None
     valid = np.ones(picture.shape, bool) if picture.valid is None else picture.valid
     inks = _inks_within(pixels, valid, _CLEAN) or _inks_within(pixels, valid, _COMPRESSED)

@@ -38,7 +38,8 @@ def _segments(outlines: Outlines) -> list[str]:
 def _paths(outlines: Outlines) -> dict[int, str]:
     segments, starts, rings = _segments(outlines), outlines.starts.tolist(), defaultdict(list)
     for number, start, end in zip(outlines.ring_labels.tolist(), starts, starts[1:], strict=False):
-        rings[number].append("M{:g} {:g}{}z".format(*outlines.points[start], "".join(segments[start:end])))
+        x, y = outlines.points[start]
+        rings[number].append(f"M{x:g} {y:g}{''.join(segments[start:end])}z")
     return {number: "".join(own) for number, own in sorted(rings.items())}
 
 

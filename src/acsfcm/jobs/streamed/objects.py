@@ -18,7 +18,8 @@ from acsfcm.jobs.streamed.scan import Scan
 from acsfcm.measure.columns import Table, object_columns
 from acsfcm.measure.objects import BLOCK_SIDE, Count, number_type, relative_steps, sample_blocks
 from acsfcm.measure.scale import pixel_scale, scale_of
-from acsfcm.measure.splitting import Scene, Splitter
+from acsfcm.measure.scene import Scene
+from acsfcm.measure.splitting import Splitter
 from acsfcm.measure.tiled import TiledObjects
 from acsfcm.methods.result import Segmentation
 from acsfcm.threads import map_threads, usable_cores
