@@ -55,3 +55,8 @@ def test_an_empty_or_dim_field_from_the_same_camera_is_background():
     bright, dim = (np.uint16(background + gain * (LEVELS - 40)) for gain in (150, 4))
     for image in (np.uint16(background), dim):
         assert (applied(bright, image) == 1).all()
+
+
+@pytest.mark.parametrize("scale", [np.uint16(25), np.uint16(2), 1 / 3000, 0.1])
+def test_a_model_of_a_dim_picture_applies_to_that_picture(scale):
+    assert np.array_equal(applied(COLOUR * scale, COLOUR * scale), CLASSES)

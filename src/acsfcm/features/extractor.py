@@ -139,7 +139,8 @@ class FeatureExtractor:
         if not image.white:
             values = [sample.values(max(_MEASURED_PIXELS // len(samples), 16)) for sample in samples]
             if full_scale(image) == self.full_scale:
-                value_range.check_same_scale(levels, values)
+                if measure_levels(image, np.concatenate(values), as_colour=self.color != "bands") != levels:
+                    value_range.check_same_scale(levels, values)
             elif image.pixels.dtype == np.uint16:
                 value_range.check_uses_sixteen_bits(values)
 

@@ -29,7 +29,7 @@ from acsfcm.image import Image
 Floats = NDArray[np.floating[Any]]
 
 LIGHT_SAMPLES = 1 << 15
-_FEWEST_SAMPLES = 200
+FEWEST_SAMPLES = 200
 _CELLS = {2: 96, 3: 20}  # along the longest side, by the number of dimensions
 _POLYNOMIAL_SAMPLES = {2: 1 << 13, 3: 1 << 15}
 _GLANCE_PIXELS, _PLAIN_GAIN = 2000, 0.45  # to tell whether classes plainly follow the light
@@ -225,7 +225,7 @@ def _log_field(
 def estimate_shading(samples: Sequence[LightSample], frame: Frame) -> ShadingField:
     """The field that brings every place to the light of the best-lit ones; flat if the light seems even."""
     even = ShadingField(np.ones((2,) * len(frame.shape), np.float32))
-    if sum(len(sample.values) for sample in samples) < _FEWEST_SAMPLES:
+    if sum(len(sample.values) for sample in samples) < FEWEST_SAMPLES:
         return even
     places = np.hstack([sample.places for sample in samples])
     logs = np.log(np.concatenate([sample.brightness for sample in samples]))
@@ -245,7 +245,7 @@ def looks_shaded(page: Image, labels: NDArray[Any]) -> bool:
     grid, labels = labels[every].shape, labels[every].ravel()
     brightness = page.pixels[every].mean(axis=-1, dtype=np.float32).ravel()
     usable = (labels > 0) & (brightness > 0)
-    if usable.sum() < _FEWEST_SAMPLES or min(grid) < 8:
+    if usable.sum() < FEWEST_SAMPLES or min(grid) < 8:
         return False
     places = np.arange(len(labels)).reshape(grid)
     pairs = np.hstack(

@@ -63,9 +63,11 @@ class Findings:
 
     @property
     def has_plain_background(self) -> bool:
-        """Whether the classes are just two that were found unaided: things, and their ground."""
+        """Whether the classes are just two, found unaided and by colour: things, and their ground."""
         model = self.model
-        return bool(model and len(model.centers) == 2 and not (model.taught or self.is_edited))
+        if not model or len(model.centers) != 2 or model.taught or self.is_edited:
+            return False
+        return not (model.deep or model.extractor.texture or model.extractor.position_scale)
 
     @property
     def may_follow_the_light(self) -> bool:

@@ -9,7 +9,13 @@ from acsfcm.features.axis_order import AxisOrder
 from acsfcm.features.frame import Frame
 from acsfcm.features.sampling import scattered
 from acsfcm.features.shading import ShadingField
-from acsfcm.features.shading_fit import LIGHT_SAMPLES, LightSample, draw_light, estimate_shading
+from acsfcm.features.shading_fit import (
+    FEWEST_SAMPLES,
+    LIGHT_SAMPLES,
+    LightSample,
+    draw_light,
+    estimate_shading,
+)
 from acsfcm.image import Image
 from acsfcm.methods.model import Model
 from acsfcm.methods.sampler import NothingLeftError, Sampler
@@ -54,7 +60,7 @@ def find_shading(
         samples = []
     field = estimate_shading(samples, frame)
     is_by_colour = model and not (model.taught or model.extractor.texture or model.extractor.position_scale)
-    if model and is_by_colour and any(len(sample.values) for sample in samples):
+    if model and is_by_colour and sum(len(sample.values) for sample in samples) >= FEWEST_SAMPLES:
         return ShadingField(field.gains * np.float32(_exposure(field, samples, like, model)))
     return field
 
