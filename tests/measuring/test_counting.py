@@ -113,8 +113,8 @@ def test_many_small_objects_are_not_specks_beside_a_few_giants():
 @pytest.mark.parametrize("blur", [0, 1, 3])
 def test_an_empty_field_has_no_objects(blur):
     noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(200, 200)), blur)
-    objects = acsfcm.segment((30 + 3 * noise / noise.std()).astype(np.uint8), objects=2).objects
-    assert objects.count == 0 and "--smooth auto" in objects.notes[0]
+    summary = acsfcm.segment((30 + 3 * noise / noise.std()).astype(np.uint8), objects=2).summary()
+    assert summary["objects"]["count"] == 0 and "--smooth auto" in summary["notes"][-1]
 
 
 def test_left_out_pixels_belong_to_no_object():

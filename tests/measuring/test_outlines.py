@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import shapely
+from PIL import Image, ImageDraw
 from rasterio import features
 from scipy import ndimage
 from skimage import draw
 
-from acsfcm.measure.outlines import trace_outlines
+from acsfcm.measure.holes import open_holes
+from acsfcm.measure.outlines import trace_for_painting, trace_outlines
 
 
 def random_labels(seed):
@@ -46,6 +48,24 @@ def test_outlines_stay_within_a_pixel_of_the_pixels_edges(seed):
         assert ours.is_valid
         assert len(ours.geoms) == len(exact)
         assert shapely.hausdorff_distance(ours.boundary, shapely.multipolygons(exact).boundary, 0.25) < 0.75
+
+
+@pytest.mark.parametrize("seed", range(0, 60, 20))
+def test_slit_polygons_are_valid_and_give_back_the_mask_however_they_are_drawn(seed):
+    for labels in map(random_labels, range(seed, seed + 20)):
+        for outlines in (trace_outlines(labels), trace_for_painting(labels)):
+            polygons, origins = open_holes(outlines, labels)
+            shapes = list(zip(polygons, outlines.labels[origins].tolist(), strict=True))
+            assert shapely.is_valid(polygons).all() and not shapely.get_num_interior_rings(polygons).any()
+            drawn = np.zeros_like(labels)
+            for polygon, label in shapes:
+                drawn[shapely.contains_xy(polygon, *np.indices(labels.shape)[::-1] + 0.5)] += label
+            np.testing.assert_array_equal(drawn, labels)
+        assert len(polygons) == len(outlines.labels)
+        canvas = Image.new("L", labels.shape[::-1])
+        for polygon, label in shapes:
+            ImageDraw.Draw(canvas).polygon(list(polygon.exterior.coords), label, label)
+        np.testing.assert_array_equal(canvas, labels)
 
 
 def test_a_frame_keeps_its_eight_corners_and_nothing_else():

@@ -111,7 +111,7 @@ def summary_of(result: Segmentation, extent: Extent | None = None) -> dict[str, 
         "uncertainty": round(max(1 - float(tally.certainty[1:].sum() / tally.pixels[1:].sum()), 0.0), 5),
         "left_out": int(tally.pixels[0]),
         "count_evidence": findings.evidence,
-        "notes": list(result.notes),
+        "notes": [*result.notes, *(extent.objects.notes if extent.objects else ())],
         "timings": {step: round(seconds, 4) for step, seconds in findings.seconds.items()},
         "labels": entries,
     }

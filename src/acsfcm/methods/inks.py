@@ -118,10 +118,11 @@ def _unexplained(pixels: NDArray[np.uint8], valid: NDArray[np.bool_], inks: Inks
     groups, group = np.unique(nearby | 1 << int(np.bincount(chosen[valid]).argmax()), return_inverse=True)
     is_member = (groups[:, None] >> np.arange(len(inks.colours)) & 1)[..., None] > 0
     low, high = np.where(is_member, inks.colours, 255).min(axis=1), (is_member * inks.colours).max(axis=1)
-    values = pixels[is_open]
-    is_between = (np.abs(values - values.clip(low[group], high[group])) <= inks.tolerance).all(axis=1)
-    is_fringe = spread(~valid, 2)[is_open] & (nearby > 0)  # of a ground that was made transparent
-    return values[~is_fringe & ~(is_between & (np.bitwise_count(nearby) > 1))]
+    # A white ground that was made transparent leaves a pale fringe.
+    values, is_fringe = pixels[is_open], spread(~valid, 2)[is_open]
+    within = values.clip(low[group], np.where(is_fringe[:, None], 255, high[group]))
+    is_between = (np.abs(values - within) <= inks.tolerance).all(axis=1)
+    return values[~is_between | (np.bitwise_count(nearby) + is_fringe < 2)]
 
 
 def _inks_within(pixels: NDArray[np.uint8], valid: NDArray[np.bool_], tolerance: float) -> Inks | None:
