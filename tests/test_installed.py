@@ -6,7 +6,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +37,7 @@ def imported(*arguments, cwd=None):
     }
 
 
-@pytest.mark.parametrize("command", [[], ["segment"], ["batch"], ["evaluate"], ["validate"]])
+@pytest.mark.parametrize("command", [[], ["segment"], ["batch"], ["edit"], ["evaluate"], ["validate"]])
 def test_help_shows_examples_without_loading_numpy(command):
     assert "Examples" in python("-m", "acsfcm", *command, "--help").stdout
     assert "numpy" not in imported(*command, "--help")
@@ -46,10 +45,19 @@ def test_help_shows_examples_without_loading_numpy(command):
 
 @pytest.mark.parametrize("options", [[], ["-k", "5"]])
 def test_segmenting_imports_nothing_heavy(tmp_path, options):
-    compiling.load(compiling.SEGMENTING)
+    python("-m", "acsfcm", "segment", SAMPLES / "rocket.jpg", *options, cwd=tmp_path)  # may compile
     modules = imported("segment", SAMPLES / "rocket.jpg", *options, cwd=tmp_path)
     assert "numba" in modules
-    assert not modules & {"sklearn", "matplotlib", "skimage", "scipy.linalg", "torch", "dask"}
+    assert not modules & {
+        "sklearn",
+        "matplotlib",
+        "skimage",
+        "scipy.linalg",
+        "torch",
+        "dask",
+        "rasterio",
+        "shapely",
+    }
 
 
 def test_the_first_run_compiles_everything_and_equals_the_second(tmp_path):
@@ -75,36 +83,57 @@ def test_the_first_run_compiles_everything_and_equals_the_second(tmp_path):
     assert np.array_equal(first, second)
 
 
-def test_every_module_with_kernels_is_compiled_on_the_first_run():
-    sources = [
-        path
+def test_every_kernel_is_compiled_on_the_first_run():
+    marks = sum(
+        len(re.findall(r"^\s*@(exact_)?kernel", path.read_text("utf-8"), re.M))
         for path in PACKAGE.rglob("*.py")
-        if re.search(r"^@(exact_)?kernel", path.read_text("utf-8"), re.M)
-    ]
-    names = {".".join(path.relative_to(PACKAGE).with_suffix("").parts) for path in sources}
-    assert names == {*compiling.SEGMENTING, *compiling.EVALUATING}
+    )
+    assert len(set(compiling.all_kernels())) == marks
 
 
-# Pages whose examples need only the checkout. The others' name the reader's own files.
-RUNNABLE = ["README.md", "docs/choosing.md", "docs/reference.md", "docs/estimator.md"]
+@pytest.mark.parametrize(
+    "change",
+    ["jit._NEWEST_CHECKED_NUMBA = (0, 1)", "import numba.core.runtime as runtime; del runtime.rtsys"],
+)
+def test_kernels_load_without_numbas_private_parts(change):
+    use = f"acsfcm.segment({str(SAMPLES / 'rocket.jpg')!r}, classes=3).count"
+    python("-c", f"import acsfcm; {use}")
+    done = python("-c", f"import acsfcm; from acsfcm import jit; {change}; print({use})")
+    assert (done.stdout, done.stderr) == ("3\n", "")
 
 
-@pytest.mark.parametrize("page", RUNNABLE)
-def test_the_examples_run(page, tmp_path):
-    shutil.copytree(SAMPLES, tmp_path / "sample_images")
-    blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
-    commands = [
-        shlex.split(line, comments=True)
-        for kind, text in blocks
-        if kind == "sh"
-        for line in text.splitlines()
-    ]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples_on(page):
+    """Those that use the samples, or no file at all. The editor's would never return."""
+    blocks = re.findall(r"```(sh|bash|python)\n(.*?)```", page.read_text("utf-8"), re.S)
+    lines = [line for kind, text in blocks if kind != "python" for line in text.splitlines()]
+    commands = [shlex.split(line, comments=True) for line in lines if line.startswith("acsfcm ")]
     examples = [
         ["-m", *words]
         for words in commands
-        if words[:1] == ["acsfcm"] and ("--deep" not in words or find_spec("torch"))
+        if words[1] == "validate" or (words[1] != "edit" and any("sample_images" in word for word in words))
     ]
-    examples += [["-c", text] for kind, text in blocks if kind == "python"]
-    assert examples
-    for arguments in examples:
+    is_runnable = lambda text: "sample_images" in text or "sklearn" in text  # noqa: E731
+    return examples + [["-c", text] for kind, text in blocks if kind == "python" and is_runnable(text)]
+
+
+@pytest.mark.parametrize("page", list(filter(examples_on, PAGES)), ids=lambda page: page.stem)
+def test_the_examples_run(page, tmp_path):
+    shutil.copytree(SAMPLES, tmp_path / "sample_images")
+    for arguments in examples_on(page):
         python(*arguments, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_every_link_leads_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text("utf-8")):
+        path, _, anchor = target.partition("#")
+        linked = page.parent / path if path else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings], (
+                target
+            )
