@@ -187,7 +187,12 @@ def test_categories_may_start_at_zero(tmp_path, categories, labels):
 
 
 @pytest.mark.parametrize(
-    ("listed", "labels"), [("__ignore__\n_background_\ndog\ncat\n", [0, 2]), ("cat\ndog\nbackground", [2, 0])]
+    ("listed", "labels"),
+    [
+        ("__ignore__\n_background_\ndog\ncat\n", [0, 2]),
+        ("cat\ndog\nbackground", [2, 0]),
+        ("3 dog\n7\tcat", [0, 7]),
+    ],
 )
 def test_a_class_list_numbers_the_names(tmp_path, listed, labels):
     (tmp_path / "labels.txt").write_text(listed)

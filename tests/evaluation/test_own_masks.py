@@ -112,3 +112,14 @@ def test_a_volume_is_compared_by_its_place_in_the_scanner(tmp_path):
     assert evaluate(result, tmp_path / "turned.nii.gz").mean_iou == 1
     with pytest.raises(AcsfcmError, match="another grid"):
         evaluate(result, nibabel.Nifti1Image(labels, np.eye(4)))
+
+
+def test_truths_below_the_outputs_are_not_taken_for_predictions(run, tmp_path):
+    run("segment in/a.png in/b.png -k 2 -o .")
+    assert [image.name for image in evaluate(".", "truth").images] == ["a_mask.png", "b_mask.png"]
+
+
+def test_masks_are_not_scored_against_themselves_by_mistake(run):
+    run("segment in/a.png in/b.png -k 2 -o truth")
+    with pytest.raises(AcsfcmError, match="against itself"):
+        evaluate("truth", "truth")

@@ -58,11 +58,11 @@ def best_assignment(rows: Labels, columns: Labels, gains: NDArray[Any]) -> tuple
     # Each row gets a spare column of its own, which stands for no match.
     rows = np.concatenate([rows, np.arange(height)])
     by_row = np.argsort(rows, kind="stable")
-    columns = np.concatenate([columns, width + np.arange(height)])[by_row]
+    reached = np.concatenate([columns, width + np.arange(height)], dtype=np.int64)[by_row]
     costs = np.concatenate([-gains, np.zeros(height)])[by_row]
     starts = np.searchsorted(rows[by_row], np.arange(height + 1))
     owners = np.full(width + height, _FREE)
     # Large labels first: the small ones then seldom have reason to search past them.
-    _assign(np.argsort(-best, kind="stable"), starts, columns, costs, owners)
+    _assign(np.argsort(-best, kind="stable"), starts, reached, costs, owners)
     taken = np.flatnonzero(owners[:width] != _FREE)
     return owners[taken], taken

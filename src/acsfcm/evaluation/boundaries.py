@@ -58,6 +58,6 @@ def boundary_counts(predicted: Labels, truths: Sequence[Labels], void: NDArray[n
             true_outline = trace(truth[page])
             paired = paired_pixels(outline, true_outline, trace.radius)
             right |= paired
-            counts[2:] += [int(paired.sum()), np.count_nonzero(true_outline)]
+            counts[2:] += [int(paired.sum()), int(true_outline.sum())]
         counts[:2] += [int(right.sum()), len(right)]
     return counts.tolist()

@@ -102,11 +102,20 @@ class Job:
         self.pairs = sorted((pair for pair in pairs if pair.truths), key=lambda pair: pair.predicted.name)
         if not self.pairs:
             raise AcsfcmError(_summary("No prediction could be paired with a truth:", self.problems))
+        first = self.pairs[0]
+        if (
+            predictions.passed_over
+            and first.predicted.provenance
+            and first.predicted.path == first.truths[0].path
+        ):
+            raise AcsfcmError(
+                f"{first.predicted} would be scored against itself. Choose the truths with a pattern, "
+                "such as 'folder/*.png', or move them to a folder of their own."
+            )
         if len(self.pairs) == 1:  # a lone pair is decoded once, and not again after the survey
-            only = self.pairs[0]
             loaded = [
                 source if source.needs_grid else replace(source, content=source.read(self.options))
-                for source in (only.predicted, *only.truths)
+                for source in (first.predicted, *first.truths)
             ]
             self.pairs = [Pair(loaded[0], loaded[1:])]
 

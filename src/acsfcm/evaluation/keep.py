@@ -122,23 +122,19 @@ class WindowRule:
 
 def window_rule(windows: Iterable[Frame | NDArray[Any]]) -> WindowRule:
     """Judged as a whole mask would be, on the most varied, darkest, lightest and clearest windows."""
-    best: dict[str, tuple[float, Frame]] = {}
+    best: dict[int, tuple[float, Frame]] = {}
     for frame in map(_as_frame, windows):
         if frame.samples.dtype == bool or frame.meaning.palette is not None:
             return WindowRule(None)
         brightness = np.nan_to_num(_brightness(frame))
-        traits = {
-            "values": len(np.unique(brightness)),
-            "dark": -brightness.mean(),
-            "light": brightness.mean(),
-        }
-        traits["clear"] = -float(frame.samples[..., frame.meaning.alpha or 0].min())
-        best |= {
-            key: (score, frame) for key, score in traits.items() if key not in best or score > best[key][0]
-        }
+        mean, opacity = brightness.mean(), frame.samples[..., frame.meaning.alpha or 0]
+        for trait, score in enumerate([len(np.unique(brightness)), -mean, mean, -float(opacity.min())]):
+            if trait not in best or score > best[trait][0]:
+                best[trait] = score, frame
     frames = [frame for _, frame in best.values()]
-    pixels = np.concatenate(
-        [frame.samples.reshape(1, -1, frame.samples.shape[2]) for frame in frames], axis=1
+    width = max(frame.samples.shape[1] for frame in frames)
+    pixels = np.vstack(
+        [np.pad(f.samples, [(0, 0), (0, width - f.samples.shape[1]), (0, 0)], "edge") for f in frames]
     )
     sample = Frame(pixels, frames[0].meaning)
     with reading("the mask"):

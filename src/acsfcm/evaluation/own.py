@@ -80,8 +80,8 @@ class OwnFolder:
         digests = {path: stamp for path, stamp in beside.items() if stamp.isalnum() and path.is_file()}
         return record.is_stale or any(file_digest(path) != digest for path, digest in digests.items())
 
-    def masks(self, options: Options) -> tuple[list[str], list[str]]:
-        """The one output to score for each image; and, for images that have none, a stale one."""
+    def masks(self, options: Options) -> dict[str, bool]:
+        """The one output to score for each image, and whether even that one is stale."""
         kinds = ["mask", "ids", "alpha", "cutout", "coco"]
         if options.instances or options.threshold is not None:
             kinds.insert(0, "objects" if options.instances else "alpha")
@@ -89,10 +89,7 @@ class OwnFolder:
         for name in self.outputs:
             if (found := _OUTPUT.fullmatch(name)) and found["kind"] in kinds:
                 by_stem[found["stem"]].append((self._is_stale(name), kinds.index(found["kind"]), name))
-        best = sorted(map(min, by_stem.values()))
-        return [name for is_stale, _, name in best if not is_stale], [
-            name for is_stale, _, name in best if is_stale
-        ]
+        return {name: is_stale for is_stale, _, name in map(min, by_stem.values())}
 
     def provenance(self, name: str) -> Provenance | None:
         found = _OUTPUT.fullmatch(name)

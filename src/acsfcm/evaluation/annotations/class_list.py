@@ -19,7 +19,7 @@ _FILE_NAMES = ("labelmap.txt", "class_names.txt", "label_names.txt", "labels.txt
 
 @dataclass(frozen=True)
 class ClassList:
-    """Classes are numbered by line, from 0."""
+    """Classes are numbered by line, from 0, unless every line starts with its number."""
 
     path: Path | None = None
     names: dict[int, str] = field(default_factory=dict)
@@ -42,6 +42,9 @@ def _read(path: Path) -> ClassList:
         has_colors = path.name == _FILE_NAMES[0] or any(
             re.search(r":\s*\d+\s*,", line) for _, line in entries
         )
+        numbered = [] if has_colors else [re.fullmatch(r"(\d+)[\s,;:=]+(\S.*)", line) for _, line in entries]
+        if numbered and all(numbered):  # such as "1 road"
+            return ClassList(path, {int(found[1]): class_name(found[2]) for found in numbered if found})
         for number, (at, line) in enumerate(entries):
             name, _, rest = line.partition(":") if has_colors else (line, "", "")
             color = parse_color(rest.partition(":")[0].strip())

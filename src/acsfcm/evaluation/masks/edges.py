@@ -39,7 +39,7 @@ def _flat_colors(stored: Stored) -> list[int]:
     for corner in rgb[:, :-4, :-4], rgb[:, 4:, :-4], rgb[:, :-4, 4:], rgb[:, 4:, 4:]:
         is_inner &= np.abs(corner - rgb[:, 2:-2, 2:-2]).max(axis=-1) <= _RINGING
     left, areas = np.unique(labels[:, 2:-2, 2:-2][is_inner], return_counts=True)
-    left, colors = left[areas >= 3][np.argsort(-areas[areas >= 3], kind="stable")], []
+    left, colors = left[areas >= 3][np.argsort(-areas[areas >= 3], kind="stable")], list[int]()
     while len(left) and len(colors) <= _MOST_CLASSES:
         colors.append(int(left[0]))
         left = left[distances(left, left[:1])[:, 0] > 2 * _RINGING]

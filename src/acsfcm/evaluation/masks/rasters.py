@@ -15,7 +15,7 @@ from acsfcm.evaluation.options import Options
 from acsfcm.evaluation.overlap import Labels
 from acsfcm.io.formats.decoded import Decoded, Frame, Meaning
 from acsfcm.io.formats.detect import open_file
-from acsfcm.io.formats.interpret import opacity_of
+from acsfcm.io.formats.interpret import in_any_band, opacity_of
 from acsfcm.io.manifest import SOFTWARE
 
 _TIFFFILE, _ARRAY = "tifffile.py", "array"
@@ -127,7 +127,7 @@ def from_array(image: Any, options: Options) -> Stored:
         array, bands = np.ma.asarray(array.argmax(axis=2)), 0
     pages = array[None] if bands in (1, 3, 4) else array.reshape(-1, *array.shape[-2:], 1)
     meaning = Meaning(alpha=3, opaque=max(array[..., 3].max(), 1)) if bands == 4 else Meaning()
-    frames = [Frame(page.data, meaning, ~np.ma.getmaskarray(page).any(axis=2)) for page in pages]
+    frames = [Frame(page.data, meaning, ~in_any_band(np.ma.getmaskarray(page))) for page in pages]
     return from_decoded(Decoded(frames, format=_ARRAY), options)
 
 

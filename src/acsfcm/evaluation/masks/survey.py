@@ -53,7 +53,8 @@ def _with_colors(encoding: Encoding, files: list[File], listed: dict[int, int]) 
     elif not any({0, TRANSPARENT} <= file.pixels.keys() for file in files):
         colors.setdefault(TRANSPARENT, encoding.background)
     is_shuffled = len(dict(pairs.keys())) < len(pairs) and len({index for _, index in pairs}) < len(pairs)
-    return replace(encoding, colors=colors, by_color=is_shuffled, spellings=_spellings(files, colors))
+    spellings = {} if encoding.options.as_stored else _spellings(files, colors)
+    return replace(encoding, colors=colors, by_color=is_shuffled, spellings=spellings)
 
 
 def _spellings(files: list[File], colors: Iterable[int]) -> dict[int, int]:

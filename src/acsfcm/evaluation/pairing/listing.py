@@ -3,7 +3,8 @@
 import os
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -30,7 +31,7 @@ class Listing:
     sources: list[MaskSource] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)
-    """Photos, stale masks, and JSON files that hold no annotations."""
+    """Photos, and JSON files that hold no annotations."""
     is_single: bool = False
     """It is one mask that the user named, and not a collection."""
 
@@ -47,44 +48,64 @@ def _is_other_cityscapes_file(name: str, beside: set[str], instances: bool) -> b
     return name != next((each for kind in kinds if (each := f"{found[1]}_{kind}.png") in beside), name)
 
 
-def _files(
-    folder: Path, pattern: str | None, options: Options, predicted: bool, listing: Listing
-) -> list[MaskSource]:
-    def report(error: OSError) -> None:
-        listing.problems.append(f"{error.filename}: cannot be read ({error.strerror})")
+def _walk(folder: Path, options: Options, problems: list[str]) -> Iterator[tuple[Path, list[str], OwnFolder]]:
+    """Each folder, with the names in it that could be masks."""
 
-    files, visited = [], set()
+    def report(error: OSError) -> None:
+        problems.append(f"{error.filename}: cannot be read ({error.strerror})")
+
+    visited = set()
     for parent, folders, names in os.walk(folder, onerror=report, followlinks=True):
         visited.add(os.path.realpath(parent))
-        beside, own = {*folders, *names}, OwnFolder(Path(parent), names)
+        own = OwnFolder(Path(parent), names)
         skipped = {"report_files", "__MACOSX", *own.subfolders}
-        if beside.issuperset(_VOC_FOLDERS):  # a PASCAL VOC tree holds each mask twice
+        if set(folders).issuperset(_VOC_FOLDERS):  # a PASCAL VOC tree holds each mask twice
             skipped.add(_VOC_FOLDERS[0] if options.instances else _VOC_FOLDERS[1])
         folders[:] = [
             name
             for name in sorted(folders)
             if name[0] != "." and name not in skipped and os.path.realpath(Path(parent, name)) not in visited
         ]
-        names = [name for name in sorted(names) if name[0] != "." and suffix_of(name) in _SUFFIXES]
-        if pattern:
-            names = [name for name in names if fnmatch(name, pattern)]
-        else:
-            names = [name for name in names if not _is_other_cityscapes_file(name, beside, options.instances)]
-            others = [name for name in names if name not in own.outputs]
-            ours, stale = own.masks(options)
-            has_truths = not predicted and any(Name.of(name).says_mask or "json" in name for name in others)
-            if (ours or stale) and not has_truths:  # the others are the inputs, or their truths
-                listing.passed_over += others
-                listing.problems += [f"{Path(parent, name)}: {_STALE}" for name in stale]
-            names = ours if (ours or stale) and not has_truths else others
-        paths = (Path(parent, name) for name in names)
-        files += [
-            MaskSource(path.relative_to(folder).as_posix(), path, provenance=own.provenance(path.name))
-            for path in paths
-        ]
-    if not pattern and any(fnmatch(file.name, _DRIVE_TRUTH) for file in files):
-        return [file for file in files if not fnmatch(file.name, _DRIVE_FIELD_OF_VIEW)]
-    return files
+        yield Path(parent), [n for n in sorted(names) if n[0] != "." and suffix_of(n) in _SUFFIXES], own
+
+
+def _files(
+    folder: Path, pattern: str | None, options: Options, predicted: bool, listing: Listing
+) -> list[MaskSource]:
+    """Where our own masks lie among other files, those are inputs or truths."""
+    ours: list[MaskSource] = []
+    others: list[MaskSource] = []
+    stale = []
+    for parent, names, own in _walk(folder, options, listing.problems):
+        beside, best = set(names), {} if pattern else own.masks(options)
+        for name in names:
+            path = parent / name
+            source = MaskSource(path.relative_to(folder).as_posix(), path)
+            if pattern:
+                if fnmatch(name, pattern):
+                    others.append(replace(source, provenance=own.provenance(name)))
+            elif best.get(name):
+                stale.append(f"{path}: {_STALE}")
+            elif name in best:
+                ours.append(replace(source, provenance=own.provenance(name)))
+            elif name not in own.outputs and not _is_other_cityscapes_file(name, beside, options.instances):
+                others.append(source)
+    output_folders = {source.path.parent for source in ours if source.path}
+    has_truths = any(
+        _is_plainly_truth(each) or (each.path and each.path.parent not in output_folders) for each in others
+    )
+    if (ours or stale) and (predicted or not has_truths):
+        listing.passed_over += [source.name for source in others]
+        listing.problems += stale
+        return ours
+    if not pattern and any(fnmatch(source.name, _DRIVE_TRUTH) for source in others):
+        return [source for source in others if not fnmatch(source.name, _DRIVE_FIELD_OF_VIEW)]
+    return others
+
+
+def _is_plainly_truth(source: MaskSource) -> bool:
+    is_image = source.path is not None and suffix_of(source.path) in IMAGE_SUFFIXES
+    return not is_image or Name.of(source.name).says_mask
 
 
 def _json_sources(path: Path, name: str) -> tuple[list[MaskSource], set[Path]] | None:
@@ -180,10 +201,5 @@ def list_for_images(path: Path, folder: Path | None) -> tuple[Listing, list[Path
     if folder is None or real_path(path) != real_path(folder):
         return listing, [path] if os.path.lexists(path) else listing.files
     # A photo without a mask is listed as one, so among the images the name must say which is which.
-    listing.sources = [
-        source
-        for source in listing.sources
-        if (source.path and suffix_of(source.path) not in IMAGE_SUFFIXES)
-        or (Name.of(source.name).says_mask and not source.provenance)
-    ]
+    listing.sources = [each for each in listing.sources if _is_plainly_truth(each) and not each.provenance]
     return listing, listing.files
