@@ -165,3 +165,15 @@ def test_a_few_slices_are_not_colours(tmp_path, slices):
         with pytest.raises(AcsfcmError, match="--channel-axis none"):
             evaluate(unclear, unclear)
     assert evaluate(volume > 0, tmp_path / "white.tif", channel_axis=None).mean_iou == 1
+
+
+@pytest.mark.parametrize("listed", ["background\nleaf", "leaf\nbackground"])
+def test_black_is_the_background_wherever_the_list_puts_it(tmp_path, listed):
+    (tmp_path / "labels.txt").write_text(listed)
+    scores = evaluate(DISC, save(tmp_path / "a.png", WHITE))
+    assert {each.name: each.true_pixels for each in scores.classes}["leaf"] == DISC.sum()
+
+
+def test_a_black_and_white_mask_with_a_clear_corner_is_no_cut_out():
+    opacity = with_pixels(np.full_like(WHITE, 255), 0, 5)
+    assert evaluate(np.dstack([WHITE] * 3 + [opacity]), DISC).mean_iou > 0.99

@@ -74,9 +74,8 @@ def with_conventions(encoding: Encoding, files: list[File], is_truth: bool) -> E
     unclear = []
     if style == _WHITE:
         whites = Counter(max(classes) for classes in foregrounds.values())
-        encoding = replace(
-            encoding, white=1 if listed == {0, 1} else max(WHITES[::-1], key=whites.__getitem__)
-        )
+        white = 1 if listed == {0, 1} else max(WHITES[::-1], key=whites.__getitem__)
+        encoding = replace(encoding, white=white)
     if is_truth and options.ignore is None and VOID not in listed:
         unclear = [name for name in holders if name in misfits and _style(foregrounds[name]) == _NUMBERS]
         if style != _WHITE:

@@ -95,10 +95,8 @@ def _as_asked(stored: Stored, options: Options) -> Stored:
 def _sharpened(stored: Stored, options: Options) -> Stored | None:
     labels, (values, counts) = stored.layers[0], stored.histogram
     classes = _flat_colors(stored) if stored.colored else _flat_greys(stored)
-    is_flat = (
-        len(classes) > 1
-        and counts[distances(values, classes).min(axis=1) <= _RINGING].sum() > labels.size / 2
-    )
+    is_near = distances(values, classes).min(axis=1, initial=255) <= _RINGING
+    is_flat = 1 < len(classes) <= _MOST_CLASSES and counts[is_near].sum() > labels.size / 2
     if is_flat and len(classes) == 2 and not stored.colored:
         low, high = classes
         middle = np.histogram((values - float(low)) / (high - low), 8, (0.15, 0.85), weights=counts)[0]
@@ -108,9 +106,7 @@ def _sharpened(stored: Stored, options: Options) -> Stored | None:
             return _cut(stored, labels > low + options.cut * (high - low), note, low, high)
     elif options.threshold is not None:
         return _as_asked(stored, options)
-    elif (
-        is_flat and len(classes) <= _MOST_CLASSES and (moved := _nearest_classes(stored, classes)) is not None
-    ):
+    elif is_flat and (moved := _nearest_classes(stored, classes)) is not None:
         note = "soft or JPEG edges, each pixel moved to the nearest class"
         return replace(stored, layers=(moved,), lossy=True, notes=(*stored.notes, note))
     return by_alpha(stored) if TRANSPARENT in values else None

@@ -34,7 +34,7 @@ class Mask(NamedTuple):
 class Encoding:
     options: Options
     by_alpha: bool = False
-    """Anything with transparency is a cut-out."""
+    """Anything with transparency is a cut-out, unless the rest is black and white."""
     names: dict[int, str] = field(default_factory=dict)
     colors: dict[int, int] = field(default_factory=dict)
     """The class of each colour label that has a number."""
@@ -83,7 +83,8 @@ class Encoding:
 
     def stored(self, source: MaskSource, grid: Grid | None = None) -> Stored:
         stored = source.read(self.options, grid)
-        return by_alpha(stored) if self.by_alpha and TRANSPARENT in stored.shown else stored
+        is_cutout = self.by_alpha and TRANSPARENT in stored.shown
+        return by_alpha(stored) if is_cutout and set(stored.shown) != {0, 255, TRANSPARENT} else stored
 
     def declared_void(self, stored: Stored) -> frozenset[int]:
         return stored.void if stored.ours or self.options.ignored != ["none"] else frozenset()

@@ -116,9 +116,7 @@ def from_array(image: Any, options: Options) -> Stored:
     """Two axes are one page. Three are a stack, unless the last holds 1, 3 or 4: colours, or one-hot."""
     array = np.ma.asarray(image)
     if array.ndim not in (2, 3) or not array.size:
-        raise AcsfcmError(
-            f"a mask has the shape (height, width) or (pages, height, width), not {array.shape}"
-        )
+        raise AcsfcmError(f"a mask has the shape ([pages,] height, width), not {array.shape}")
     options.check_size(array.size)
     if array.ndim == 3 and options.channel_axis == 0:
         array = array.transpose(1, 2, 0)

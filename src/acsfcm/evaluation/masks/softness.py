@@ -35,11 +35,9 @@ def is_soft(stored: Stored) -> bool:
     blends = find_blends(stored)
     # A clustering of single pixels is scattered too, but its few values cover much of the picture.
     is_speckled = len(values) <= 100 and counts[blends].sum() > 0.15 * labels.size
-    if (is_speckled and 254 not in values and TRANSPARENT not in values) or (
-        values[-2] < 64 and blends.sum() < 8
-    ):
-        return False
-    return bool(2 * blends.sum() >= len(values))
+    is_speckled &= 254 not in values and TRANSPARENT not in values
+    are_numbers = values[-2] < 64 and blends.sum() < 8
+    return bool(2 * blends.sum() >= len(values) and not is_speckled and not are_numbers)
 
 
 def _unchanged_blocks(page: Labels) -> tuple[int, int]:

@@ -76,11 +76,8 @@ class MaskSource:
 
 
 def _with_voc_void(stored: Stored) -> Stored:
-    if (
-        stored.ours
-        or VOC_VOID_COLOR not in stored.shown
-        or not voc_table().keys() >= set(stored.shown.tolist())
-    ):
+    is_voc = VOC_VOID_COLOR in stored.shown and voc_table().keys() >= set(stored.shown.tolist())
+    if stored.ours or not is_voc:
         return stored
     return replace(stored, void=stored.void | {int(stored.histogram[0][stored.shown == VOC_VOID_COLOR][0])})
 

@@ -48,6 +48,8 @@ def _with_colors(encoding: Encoding, files: list[File], listed: dict[int, int]) 
         like_voc = sum(file.pixels.keys() <= voc_table().keys() for file in painted)
         if 2 * like_voc > len(painted) and colors.items() <= voc_table().items():
             colors = dict(voc_table())
+    if len(encoding.names) == 2 and not colors and set().union(*(f.pixels for f in files)) == {0, 255}:
+        colors = {0: 1, 255: 0} if encoding.background == 1 else {}  # black is the background, listed last
     if not encoding.options.is_scoring:
         colors[TRANSPARENT] = NO_DATA
     elif not any({0, TRANSPARENT} <= file.pixels.keys() for file in files):
