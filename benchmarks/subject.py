@@ -6,9 +6,9 @@ on every third photo of subjects/val, and --sam-cache keeps them for the next ru
 
 import argparse
 import json
-import statistics
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -25,7 +25,10 @@ from acsfcm.settings import Settings
 
 GOALS = {"subjects/val": 0.9, "frames": 0.85}
 SAM_EVERY = {"subjects/val": 3, "frames": 1}
-DECODE_AND_WRITE = "import sys, PIL.Image; PIL.Image.open(sys.argv[1]).convert('RGBA').save(sys.argv[2])"
+DECODE_AND_WRITE = """
+import sys, PIL.Image
+PIL.Image.open(sys.argv[1]).convert("RGBA").save(sys.argv[2], compress_level=int(sys.argv[3]))
+"""
 
 
 def random_walker(nodes, prior, labels, earlier, models):
@@ -42,9 +45,9 @@ def random_walker_with_prior(nodes, prior, labels, earlier, models):
     return walk(nodes.ends, nodes.links, to_subject + to_background + weak, sources)[:, 0]
 
 
-def our_scores(analysis, truth, goal):
+def our_scores(analysis, deep, truth, goal):
     def mask(**hints):
-        return analysis.segment(subject=True, **hints).labels == 1
+        return analysis.segment(subject=True, deep=deep, **hints).labels == 1
 
     scores = click_until(lambda inside, outside: mask(points=inside, exclude=outside), truth, goal)
     return iou(mask(), truth), iou(mask(box=tight_box(truth)), truth), scores
@@ -75,32 +78,36 @@ def sam_clicks(data, cache):
     return found
 
 
+WAYS = {
+    "acsfcm": (True, clicks.cluster),
+    "acsfcm --no-deep": (False, clicks.cluster),
+    "A random walker on our graph": (True, random_walker),
+    "A random walker with our prior": (True, random_walker_with_prior),
+}
+
+
 def quality(data, sam_cache):
     sam = sam_clicks(data, sam_cache)
-    ways = {
-        "acsfcm": (True, clicks.cluster),
-        "acsfcm --no-deep": (False, clicks.cluster),
-        "A random walker on our graph": (True, random_walker),
-        "A random walker with our prior": (True, random_walker_with_prior),
-    }
     for name, goal in GOALS.items():
-        scores, boxes, every = {way: [] for way in ways}, [], SAM_EVERY[name]
+        scores, boxes, every = {way: [] for way in WAYS}, [], SAM_EVERY[name]
         for index, (_, rgb, truth) in enumerate(photos(data / name)):
-            analyses = {deep: acsfcm.analyze(rgb, deep=deep) for deep in (True, False)}
-            for way, (deep, method) in ways.items():
-                if way == "acsfcm" or not index % every or not deep:
+            analysis, is_shared = acsfcm.analyze(rgb), index % every == 0
+            for way, (deep, method) in WAYS.items():
+                if is_shared or way.startswith("acsfcm"):
                     with mock.patch.object(clicks, "cluster", method):
-                        scores[way].append(our_scores(analyses[deep], truth, goal))
-            if not index % every:
+                        scores[way].append(our_scores(analysis, deep, truth, goal))
+            if index % 3 == 0:
                 boxes.append(iou(grabcut(rgb, tight_box(truth)), truth))
+        scores["SAM 2.1 tiny"] = [(np.nan, np.nan, run) for run in sam[name]]
         if every > 1:
             scores["acsfcm, on SAM's photos"] = scores["acsfcm"][::every]
+        else:  # the 1st, 3rd and so on were looked at while the method was made
+            scores |= {f"{way}, every second": scores[way][1::2] for way in ("acsfcm", "SAM 2.1 tiny")}
         rows = []
         for way, results in scores.items():
             unaided, boxed, runs = zip(*results, strict=True)
-            means = (f"{np.mean(values):.3f}" for values in (unaided, boxed))
+            means = (f"{np.mean(values):.3f}".replace("nan", "") for values in (unaided, boxed))
             rows.append((way, len(results), *means, *click_summary(runs, goal)))
-        rows.append(("SAM 2.1 tiny", len(sam[name]), "", "", *click_summary(sam[name], goal)))
         rows.append(("GrabCut", len(boxes), "", f"{np.mean(boxes):.3f}", "", "", "", ""))
         titles = (
             f"Clicks to {goal:.0%}",
@@ -111,84 +118,58 @@ def quality(data, sam_cache):
         print_table((name, "Photos", "IoU, no hints", "IoU, tight box", *titles), rows)
 
 
-def seconds_of(function, *arguments, **keywords):
-    start = time.perf_counter()
-    function(*arguments, **keywords)
-    return time.perf_counter() - start
+def first_mask_seconds(sam, rgb, truth):
+    points = [middle_of_largest_error(np.zeros_like(truth), truth)]
+    contenders = {"ours": lambda: acsfcm.segment(rgb, points=points), "sam": lambda: sam.on(rgb)(points, [])}
+    return list(side_by_side(contenders, rounds=1, warm_up=False).values())
 
 
-def further_clicks(data):
-    """On frames enlarged to 12 MP: the seconds of each click, by whether it took a new closer look."""
-    seconds = {False: [], True: []}
-    for _, rgb, truth in photos(data / "frames", 5):
-        analysis = acsfcm.analyze(Image.fromarray(rgb).resize((4620, 2597)), deep=True).work
-        points, mask = ([], []), np.zeros_like(truth)
-        preview_subject(analysis, Settings(subject=True))
-        for _ in range(5):
-            x, y = middle_of_largest_error(mask, truth)
-            points[not truth[y, x]].append(((x + 0.5) * 4620 / len(truth.T), (y + 0.5) * 2597 / len(truth)))
-            settings, views, start = (
-                Settings(points=points[0], exclude=points[1]),
-                len(analysis._kept),
-                time.perf_counter(),
-            )
-            opacity = preview_subject(analysis, settings)
-            seconds[len(analysis._kept) > views].append(time.perf_counter() - start)
-            mask = np.asarray(Image.fromarray(opacity).resize(truth.shape[::-1])) >= 128
-    return seconds
-
-
-def speed(data):
+def time_first_masks(data):
     sam, rows = Sam(), []
-    for name, every in (("subjects/val", 45), ("frames", 15)):
-        clicked = [
-            (rgb, [middle_of_largest_error(truth & False, truth)])
-            for _, rgb, truth in photos(data / name, every)
-        ]
-        acsfcm.segment(clicked[0][0], subject=True)
-        sam.on(clicked[0][0])
-        ours = statistics.mean(seconds_of(acsfcm.segment, rgb, points=points) for rgb, points in clicked)
-        theirs = statistics.mean(seconds_of(lambda: sam.on(rgb)(points, [])) for rgb, points in clicked)  # noqa: B023
+    first_mask_seconds(sam, *next(photos(data / "frames"))[1:])
+    for name, every in (("subjects/val", 25), ("frames", 10)):
+        seconds = [first_mask_seconds(sam, rgb, truth) for _, rgb, truth in photos(data / name, every)]
+        ours, theirs = np.mean(seconds, axis=0)
         rows.append((name, f"{ours:.3f}", f"{theirs:.2f}", f"{theirs / ours:.1f}×"))
     print_table(("First mask, models loaded", "acsfcm, s", "SAM 2.1 tiny, s", "Sooner"), rows)
 
+
+def time_further_clicks(data):
+    """On frames enlarged to 12 MP."""
+    milliseconds, size = {"No": [], "Yes": []}, (4620, 2597)
+    for _, rgb, truth in photos(data / "frames", 5):
+        analysis = acsfcm.analyze(Image.fromarray(rgb).resize(size), deep=True).work
+        preview_subject(analysis, Settings(subject=True))
+        inside, outside, mask = [], [], np.zeros_like(truth)
+        for _ in range(5):
+            x, y = middle_of_largest_error(mask, truth)
+            (inside if truth[y, x] else outside).append(np.add((x, y), 0.5) * size / truth.shape[::-1])
+            kept, start = len(analysis._kept), time.perf_counter()
+            opacity = preview_subject(analysis, Settings(points=inside, exclude=outside))
+            milliseconds["Yes" if len(analysis._kept) > kept else "No"].append(
+                1e3 * (time.perf_counter() - start)
+            )
+            mask = np.asarray(Image.fromarray(opacity).resize(truth.shape[::-1])) >= 128
     rows = [
-        (is_new, len(times), f"{1e3 * statistics.median(times):.0f}", f"{1e3 * max(times):.0f}")
-        for is_new, times in further_clicks(data).items()
+        (is_new, len(times), f"{np.median(times):.0f}", f"{max(times):.0f}")
+        for is_new, times in milliseconds.items()
         if times
     ]
     print_table(("A new closer look", "Clicks at 12 MP", "Median, ms", "Slowest, ms"), rows)
 
-    with tempfile.TemporaryDirectory() as folder:
-        photo = Path(folder) / "photo.jpg"
-        large = np.asarray(
-            Image.open(data / "cutouts" / "animal-1.jpg").resize((4243, 2829), Image.Resampling.LANCZOS)
-        )
-        grain = np.random.default_rng(0).integers(-3, 4, (*large.shape[:2], 1), np.int16)  # as a camera's
-        Image.fromarray((large + grain).clip(0, 255).astype(np.uint8)).save(photo, quality=92)
-        commands = {
-            "acsfcm segment --subject": (
-                "-m",
-                "acsfcm",
-                "segment",
-                photo,
-                "--subject",
-                "-o",
-                folder,
-                "--overwrite",
-            ),
-            "Pillow: decode, write RGBA": ("-c", DECODE_AND_WRITE, photo, Path(folder) / "plain.png"),
-            "The same at compress_level=1": (
-                *("-c", DECODE_AND_WRITE.replace("[2])", "[2], compress_level=1)")),
-                *(photo, Path(folder) / "plain.png"),
-            ),
-        }
-        times = side_by_side(
-            {name: lambda line=line: run_python(*line) for name, line in commands.items()}, 2
-        )
-        rows = [
-            (name, f"{times[name]:.2f}", f"{peak_megabytes(*line):.0f}") for name, line in commands.items()
-        ]
+
+def time_the_command(data, folder):
+    photo, plain = folder / "photo.jpg", folder / "plain.png"
+    large = np.asarray(Image.open(data / "cutouts" / "animal-1.jpg").resize((4243, 2829)))
+    grain = np.random.default_rng(0).integers(-3, 4, (*large.shape[:2], 1), np.int16)  # as a camera's
+    Image.fromarray((large + grain).clip(0, 255).astype(np.uint8)).save(photo, quality=92)
+    commands = {
+        "acsfcm": ("-m", "acsfcm", "segment", photo, "--subject", "-o", folder, "--overwrite"),
+        "Pillow: decode, and write RGBA": ("-c", DECODE_AND_WRITE, photo, plain, "6"),
+        "The same at its fastest compression": ("-c", DECODE_AND_WRITE, photo, plain, "1"),
+    }
+    seconds = side_by_side({name: partial(run_python, *line) for name, line in commands.items()}, rounds=2)
+    rows = [(name, f"{seconds[name]:.2f}", f"{peak_megabytes(*line):.0f}") for name, line in commands.items()]
     print_table(("12 MP JPEG to PNG", "Seconds", "Peak MB"), rows)
 
 
@@ -202,4 +183,7 @@ if __name__ == "__main__":
     if options.quality or not options.speed:
         quality(options.data, options.sam_cache)
     if options.speed or not options.quality:
-        speed(options.data)
+        time_first_masks(options.data)
+        time_further_clicks(options.data)
+        with tempfile.TemporaryDirectory() as folder:
+            time_the_command(options.data, Path(folder))

@@ -131,10 +131,8 @@ class Session:
         case = cases[rng.integers(len(cases))]
         is_main = case.main and (not case.others or rng.random() < 0.6)
         target = case.main if is_main else case.others[rng.integers(len(case.others))]
-        labels, way = (
-            no_labels(case),
-            rng.choice(["box", "strokes", "click", "none"], p=[0.3, 0.08, 0.4, 0.22]),
-        )
+        labels = no_labels(case)
+        way = rng.choice(["box", "strokes", "click", "none"], p=[0.3, 0.08, 0.4, 0.22])
         if not target.mask.any():
             return cls.given(case, target, labels, None, 0)
         if way == "box":

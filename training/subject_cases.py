@@ -48,7 +48,7 @@ def make_case(picture: Picture, deep: bool, cache: Path) -> Case:
         analysis.keep("patches", lambda: Patches(*np.load(path).astype(np.float32)))
     superpixels = analysis.superpixels(deep)
     nodes, node_map = describe_nodes(superpixels.graph, deep), superpixels.labels()
-    saliency = saliency_features(superpixels.graph, nodes, analysis.working.lab.mean(axis=(1, 2)))
+    saliency = saliency_features(superpixels.graph, nodes, analysis.working.lab.mean(axis=(1, 2)), deep)
 
     def target(mask: np.ndarray) -> Target:
         shares = np.bincount(node_map.ravel(), mask.ravel()) / np.bincount(node_map.ravel())

@@ -6,7 +6,7 @@ from PIL import Image
 from subject_scenes import ORANGE, composite, disc
 
 import acsfcm
-from acsfcm.cli import main
+from acsfcm.cli import cli
 
 TRUTH = disc((200, 300), 140, 100, 60, softness=3)
 PHOTO = composite(TRUTH)
@@ -74,7 +74,7 @@ def test_the_commands_write_one_cutout_and_say_when_there_is_no_subject(tmp_path
     said = ""
     for given in [folder] if command == "batch" else folder.iterdir():
         run = CliRunner().invoke(
-            main, [command, str(given), "--subject", "--no-deep", "--crop", "-o", str(tmp_path / "out")]
+            cli, [command, str(given), "--subject", "--no-deep", "--crop", "-o", str(tmp_path / "out")]
         )
         assert run.exit_code == 0, run.output
         said += run.output

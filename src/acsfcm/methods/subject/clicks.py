@@ -25,7 +25,8 @@ _SLIVER = 0.6  # a click lies on one if it is this much nearer to the outline th
 _MOST_SAMPLES = 64
 _REACH, _LEAST_REACH, _MOST_REACH = 3, 5, 40  # of a local change: for each cell of its depth, and in cells
 _COLOUR_REACH = 40  # in 8-bit levels
-_LEAST_OUTLINE = 0.15  # the mean probability of a boundary along the outline of anything real
+_LEAST_MEMBERSHIP = 0.2
+_LEAST_OUTLINE = 0.1  # the mean probability of a boundary along the outline of anything real
 
 Mask = NDArray[np.bool_]
 
@@ -132,9 +133,14 @@ def _mend_locally(view: View, mask: Mask, clicks: list[Click]) -> None:
         mask[window][own < np.min([np.ones_like(own), *others], axis=0)] = click.is_subject
 
 
-def _outline_strength(view: View, chosen: Mask) -> float:
+def _chosen(view: View, state: State) -> Mask:
+    """The subject's nodes. Where no node is sure, the likeliest will do, unless nothing is there at all."""
+    surest = state.memberships.max()
+    chosen = state.memberships > 0.5 * surest
     lengths = view.nodes.lengths * (chosen[view.nodes.ends].sum(axis=1) == 1)
-    return float(lengths @ view.nodes.boundaries / (lengths.sum() + 1e-9))
+    is_outlined = lengths @ view.nodes.boundaries > _LEAST_OUTLINE * lengths.sum()
+    is_likely = surest > _LEAST_MEMBERSHIP or state.labels.box is not None
+    return chosen & (state.labels.subject.any() or (is_outlined and is_likely))
 
 
 def follow_hints(view: View, marks: Marks, deep: bool) -> Look:
@@ -145,10 +151,7 @@ def follow_hints(view: View, marks: Marks, deep: bool) -> Look:
     while corrections := _corrections(view, state, clicks):
         taken = _next_clicks(corrections) if steps < _ONE_BY_ONE else list(corrections)
         state, steps = _clustered(view, _with(state.labels, taken), state, deep), steps + 1
-    chosen = state.memberships > 0.5
-    if not state.labels.subject.any() and _outline_strength(view, chosen) < _LEAST_OUTLINE:
-        chosen[:] = False
-    return Look(view, state.memberships, chosen)
+    return Look(view, state.memberships, _chosen(view, state))
 
 
 def mask_of(look: Look, marks: Marks) -> Mask:

@@ -6,7 +6,8 @@ With u the subject's membership and a the area of each node, it minimises
 
 which is fuzzy c-means at m = 2 with labelled points (Bensaid et al., 1996) and a random walker's
 smoothness. Each side has several centres, and every hint is one more. The dissimilarities D are a fitted
-function of the distances to those centres and of the prior. Centres and memberships are updated in turn.
+function of the distances to those centres, of the prior, and of the answer before the latest hints. Centres
+and memberships are updated in turn.
 """
 
 from typing import NamedTuple
@@ -80,12 +81,9 @@ def hint_evidence(nodes: Nodes, prior: Values, labels: Labels, earlier: State | 
     # Whether the first hints bear the prior out tells how far it should be trusted.
     columns += [prior * chance[labels.subject].max(initial=not labels.subject.any()) * (earlier is None)]
     columns += _box_evidence(nodes, labels)
-    sides = [labels.subject, labels.background]
-    fresh = (
-        sides
-        if earlier is None
-        else [sides[0] & ~earlier.labels.subject, sides[1] & ~earlier.labels.background]
-    )
+    sides = fresh = [labels.subject, labels.background]
+    if earlier is not None:
+        fresh = [labels.subject & ~earlier.labels.subject, labels.background & ~earlier.labels.background]
     # A click deep inside the earlier mask asks for a larger change than one near its outline.
     beliefs = [chance, neighbours_mean(nodes.ends, nodes.links, before), before]
     for _ in range(3):
@@ -96,9 +94,8 @@ def hint_evidence(nodes: Nodes, prior: Values, labels: Labels, earlier: State | 
         columns += [value * everywhere for value in overall]
         for space in nodes.spaces.values():
             distances = squared_distances(space, space[side])
-            columns += [
-                np.log(part.min(axis=1, initial=_FAR) + 0.01) for part in (distances, distances[:, new[side]])
-            ]
+            for to_hints in (distances, distances[:, new[side]]):
+                columns.append(np.log(to_hints.min(axis=1, initial=_FAR) + 0.01))
     to_subject, to_background = labels.held
     for leak in _LEAKS:
         leaks = leak * nodes.areas
@@ -111,9 +108,10 @@ def hint_evidence(nodes: Nodes, prior: Values, labels: Labels, earlier: State | 
 def centre_evidence(nodes: Nodes, labels: Labels, memberships: Values) -> Table:
     """Update each side's centres, and measure every node against them."""
     columns: list[Values] = []
+    # A side has a centre in each of the picture's clusters, and one overall.
+    by_centre = np.column_stack([nodes.clusters**2, np.ones(len(nodes))])
     for own in (memberships, 1 - memberships):
-        # A side has a centre in each of the picture's clusters, and one overall.
-        weights = (nodes.areas * own**2 + 1e-9)[:, None] * np.column_stack([nodes.clusters**2, own * 0 + 1])
+        weights = (nodes.areas * own**2 + 1e-9)[:, None] * by_centre
         masses = weights.sum(axis=0) + 1e-20
         weights, shares = (weights / masses).T.astype(np.float32), masses[:-1] / masses[:-1].sum()
         for space in nodes.spaces.values():

@@ -57,6 +57,11 @@ def _principal_components(features: Table, areas: Table, count: int) -> Table:
     return centred @ axes
 
 
+def meanings(graph: RegionGraph) -> dict[str, Table]:
+    """What each node is part of: the pretrained model's features, or the small network's guess at them."""
+    return {name: graph.means(name) for name in ("context", "parts", "things") if name in graph.columns}
+
+
 def describe_nodes(graph: RegionGraph, deep: bool) -> Nodes:
     areas, positions = graph.areas.copy(), graph.means("position")
     spaces = {
@@ -65,8 +70,7 @@ def describe_nodes(graph: RegionGraph, deep: bool) -> Nodes:
         "histogram": _principal_components(np.sqrt(graph.means("histogram")), areas, 12),
         "embedding": graph.means("embedding"),
     }
-    if deep:
-        spaces |= {name: _principal_components(graph.means(name), areas, 32) for name in ("parts", "things")}
+    spaces |= {name: _principal_components(meaning, areas, 32) for name, meaning in meanings(graph).items()}
     spaces = {name: unit_spread(space, areas) for name, space in spaces.items()}
     sample = Sample.of(np.hstack(list(spaces.values())).T, areas)
     found = search_centres(sample, min(_CLUSTERS, len(graph)), FUZZINESS, _PLAN, np.random.default_rng(0))

@@ -10,7 +10,7 @@ import numpy as np
 from acsfcm.graph.adjacency import RegionGraph, Table, add_rows
 from acsfcm.graph.classifier import fitted_classifiers
 from acsfcm.graph.merging import merge
-from acsfcm.methods.subject.nodes import Nodes, squared_distances
+from acsfcm.methods.subject.nodes import Nodes, meanings, squared_distances
 from acsfcm.methods.subject.walks import Values, factorise
 
 _LEAKS = (0.3, 0.01)  # walks of about a part's and an object's length
@@ -45,7 +45,7 @@ def _of_company(means: Values, size: Values) -> list[Values]:
     ]
 
 
-def saliency_features(graph: RegionGraph, nodes: Nodes, lab_mean: Table) -> Table:
+def saliency_features(graph: RegionGraph, nodes: Nodes, lab_mean: Table, deep: bool) -> Table:
     """`lab_mean` is the picture's mean colour, which the graph's colours are relative to."""
     traits, areas = _traits(graph, nodes), nodes.areas
     weighted = traits * areas[:, None]
@@ -64,9 +64,9 @@ def saliency_features(graph: RegionGraph, nodes: Nodes, lab_mean: Table) -> Tabl
         columns += _of_company(means, areas)
     merged, first_basins = graph, np.unique(graph.owners, return_index=True)[1]
     for count in _REGION_COUNTS:
-        merged, _ = merge(merged, fitted_classifiers("things" in nodes.spaces).early, count, pace=0.5)
+        merged, _ = merge(merged, fitted_classifiers(deep).early, count, pace=0.5)
         regions = merged.owners[first_basins]
         means = add_rows(weighted, regions, len(merged)) / merged.areas[:, None]
         columns += _of_company(means[regions], merged.areas[regions])
-    columns += [graph.means(name) for name in ("parts", "things") if name in nodes.spaces]
+    columns += meanings(graph).values()
     return np.column_stack(columns).astype(np.float32)

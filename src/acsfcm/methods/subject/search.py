@@ -6,13 +6,14 @@ from acsfcm.analysis import Analysis
 from acsfcm.image import Window
 from acsfcm.matting.marks import Marks
 from acsfcm.matting.matte import Matte
-from acsfcm.matting.pyramid import at_full_size, at_level, bounds, overlap, shape_of
+from acsfcm.matting.pyramid import at_full_size, at_level, bounds, level_for, overlap, shape_of
 from acsfcm.matting.starts import matte_from_mask, matte_from_trimap
 from acsfcm.methods.subject.clicks import Look, follow_hints, mask_of
 from acsfcm.methods.subject.hints import Hints
-from acsfcm.methods.subject.view import closer_view, whole_view
+from acsfcm.methods.subject.view import CLOSER_AREA, closer_view, whole_view
 
-_SMALL = 0.6  # of the picture's area: a window that is worth a closer look
+# The share of the picture below which a window is worth a closer look: with finer pixels, and without.
+_SMALL, _TINY = 0.6, 0.2
 _MARGIN = 0.12  # of the subject's size, on each side
 _GRID = 16  # windows snap to so many steps along the picture's shorter side, so most clicks reuse one
 _LEAST_WINDOW = 48  # pixels
@@ -22,7 +23,9 @@ _PERHAPS = 0.3  # the membership from which a node is kept in the window
 def _likely_window(look: Look, marks: Marks) -> Window | None:
     """The full-size window that holds all that may be the subject."""
     view = look.view
-    likely = view.painted(look.memberships > _PERHAPS) | marks.any_foreground(view.level, view.cells)
+    likely = view.painted(look.chosen | (look.memberships > _PERHAPS)) | marks.any_foreground(
+        view.level, view.cells
+    )
     cells = bounds(likely) if look.chosen.any() else None
     if cells is None:
         return None
@@ -58,7 +61,8 @@ def _closer_look(analysis: Analysis, marks: Marks, deep: bool, subject: Window) 
     """None if the subject is too large to gain by it, or is not found again."""
     whole, valid = analysis.pyramid.whole, analysis.image.valid
     window = _framed(subject, whole)
-    if math.prod(shape_of(window)) >= _SMALL * math.prod(shape_of(whole)):
+    shows_more_pixels = level_for(window, CLOSER_AREA) < level_for(whole)
+    if math.prod(shape_of(window)) >= (_SMALL if shows_more_pixels else _TINY) * math.prod(shape_of(whole)):
         return None
     if valid is not None and not valid[window].any():
         return None

@@ -15,7 +15,8 @@ from acsfcm.methods.subject.perceptrons import fitted_perceptrons
 from acsfcm.methods.subject.saliency import saliency_features
 from acsfcm.methods.subject.walks import Values
 
-_CLOSER_AREA = 210_000  # the most pixels in a closer look
+CLOSER_AREA = 210_000  # the most pixels in a closer look
+_CLOSER_PATCHES = 600  # fewer than for a whole photo, since a click waits for them
 _OWN_PRIOR = 0.5  # the rest is that of the whole picture, which knows the context
 
 
@@ -74,7 +75,7 @@ def _view_of(
     """A cell is `step` pixels of the analysed image wide."""
     superpixels, working = analysis.superpixels(deep), analysis.working
     nodes = describe_nodes(superpixels.graph, deep)
-    features = saliency_features(superpixels.graph, nodes, working.lab.mean(axis=(1, 2)))
+    features = saliency_features(superpixels.graph, nodes, working.lab.mean(axis=(1, 2)), deep)
     node_map = superpixels.labels().astype(np.int16)
     node_map[node_map < 0] = len(nodes)
     for axis, size in enumerate(shape_of(cells)):
@@ -103,11 +104,14 @@ def closer_view(analysis: Analysis, deep: bool, window: Window) -> View:
     """A window of the full picture, analysed as if it were a photo of its own."""
 
     def make() -> View:
-        level = level_for(window, _CLOSER_AREA)
+        level = level_for(window, CLOSER_AREA)
         cells, valid = at_level(window, level), valid_cells(analysis, level)
         rgb = np.ascontiguousarray(analysis.pyramid[level][cells])
         crop = Image(rgb, is_color=True, valid=None if valid is None else valid[cells])
-        view = _view_of(Analysis(crop, analysis.threads, analysis.deep_model), deep, level, cells, rgb, 1)
+        closer = Analysis(crop, analysis.threads, analysis.deep_model)
+        if deep:
+            closer.keep("patches", lambda: closer.patches_of(closer.working.rgb, _CLOSER_PATCHES))
+        view = _view_of(closer, deep, level, cells, rgb, 1)
         wider = view.prior_of(whole_view(analysis, deep))
         return replace(view, prior=_OWN_PRIOR * view.prior + (1 - _OWN_PRIOR) * wider)
 
