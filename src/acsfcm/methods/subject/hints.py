@@ -132,4 +132,4 @@ def checked_hints(image: Image, settings: Settings) -> Hints:
         raise AcsfcmError(
             f"The hints contradict each other: {_text(min(both))} is both a point and excluded."
         )
-    return Hints(Marks(painted, (*inside, *outside), box), is_full, notes)
+    return Hints(Marks(painted, tuple(dict.fromkeys(inside + outside)), box), is_full, notes)

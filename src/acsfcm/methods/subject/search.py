@@ -1,22 +1,24 @@
 """Find the subject's matte: cluster the whole picture, look closer if it is small, and decide its outline."""
 
 import math
+from dataclasses import replace
 
 from acsfcm.analysis import Analysis
 from acsfcm.image import Window
-from acsfcm.matting.marks import Marks
+from acsfcm.matting.marks import FOREGROUND, Marks
 from acsfcm.matting.matte import Matte
 from acsfcm.matting.pyramid import at_full_size, at_level, bounds, level_for, overlap, shape_of
 from acsfcm.matting.starts import matte_from_mask, matte_from_trimap
 from acsfcm.methods.subject.clicks import Look, follow_hints, mask_of
 from acsfcm.methods.subject.hints import Hints
-from acsfcm.methods.subject.view import CLOSER_AREA, closer_view, whole_view
+from acsfcm.methods.subject.view import CLOSER_AREA, View, closer_view, whole_view
 
 # The share of the picture below which a window is worth a closer look: with finer pixels, and without.
 _SMALL, _TINY = 0.6, 0.2
 _MARGIN = 0.12  # of the subject's size, on each side
 _GRID = 16  # windows snap to so many steps along the picture's shorter side, so most clicks reuse one
 _LEAST_WINDOW = 48  # pixels
+_WIDENINGS = 2  # of a window that the subject runs out of
 _PERHAPS = 0.3  # the membership from which a node is kept in the window
 
 
@@ -70,16 +72,25 @@ def _closer_look(analysis: Analysis, marks: Marks, deep: bool, subject: Window) 
     return look if look.chosen.any() else None
 
 
+def _whereabouts(view: View, marks: Marks, deep: bool, whole: Window) -> Window | None:
+    """Further points move the window only if they lie outside it. A closer look places the others better."""
+    further = [point for point in marks.points if point[2] == FOREGROUND][1:]
+    fewer = replace(marks, points=tuple(point for point in marks.points if point not in further))
+    if likely := _likely_window(follow_hints(view, fewer, deep), fewer):
+        rows, columns = _framed(likely, whole)
+        if all(rows.start <= y < rows.stop and columns.start <= x < columns.stop for x, y, _ in further):
+            return likely
+    return _likely_window(follow_hints(view, marks, deep), marks)
+
+
 def _best_look(analysis: Analysis, marks: Marks, deep: bool) -> Look:
-    if marks.box:
-        closer = _closer_look(analysis, marks, deep, marks.box)
-        return closer or follow_hints(whole_view(analysis, deep), marks, deep)
-    first = follow_hints(whole_view(analysis, deep), marks, deep)
-    likely = _likely_window(first, marks)
-    closer = _closer_look(analysis, marks, deep, likely) if likely else None
-    if closer and _is_cut_off(closer, analysis.pyramid.whole):
-        closer = _closer_look(analysis, marks, deep, at_full_size(closer.view.cells, closer.view.level))
-    return closer or first
+    view, whole = whole_view(analysis, deep), analysis.pyramid.whole
+    subject = marks.box or _whereabouts(view, marks, deep, whole)
+    closer = _closer_look(analysis, marks, deep, subject) if subject else None
+    for _ in range(_WIDENINGS):
+        if closer and not marks.box and _is_cut_off(closer, whole):
+            closer = _closer_look(analysis, marks, deep, at_full_size(closer.view.cells, closer.view.level))
+    return closer or follow_hints(view, marks, deep)
 
 
 def find_matte(analysis: Analysis, hints: Hints, deep: bool) -> Matte:
