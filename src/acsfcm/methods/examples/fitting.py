@@ -50,16 +50,20 @@ def _short(values: Floats) -> Floats:
     return np.reshape([float(f"{value:.6g}") for value in values.flat], values.shape)
 
 
-def _appearances(points: Planes, bank: FilterBank, rng: np.random.Generator) -> Appearances:
-    """Typical colours and textures, both close by and at the widest scale."""
+def _appearances(marked: Planes, drawn: Planes, bank: FilterBank, rng: np.random.Generator) -> Appearances:
+    """Typical colours and textures, both close by and at the widest scale.
+
+    Only what was marked is familiar, since an example may hold things that nobody has named. All the pixels
+    drawn tell how much a feature varies, which strokes alone would understate.
+    """
     close, per_octave = (
         len(replace(bank, octaves=min(bank.octaves, _CLOSE_OCTAVES)).names),
         bank.colour_count + 2,
     )
     count = len(bank.names)
     features = sorted({*range(close - per_octave, close), *range(count - per_octave + 1, count)})
-    points, is_colour = points[features], bank.bands_of_features[features] >= 0
-    variances = points.var(axis=1, dtype=np.float64)
+    points, is_colour = marked[features], bank.bands_of_features[features] >= 0
+    variances = drawn[features].var(axis=1, dtype=np.float64)
     if bank.color == "rgb":
         variances[is_colour] = variances[is_colour].mean()
     scales = np.where(is_colour, 1, _TEXTURE_WEIGHT) / np.sqrt(variances + _LEAST_SPREAD**2)
@@ -93,6 +97,7 @@ def fit_examples(
         notes = validation.report(recipe, titles)
     recipe = recipe or first_guess(marks.bank)
     marks, bank = marks.with_scores(), replace(marks.bank, octaves=recipe.octaves)
+    marked = marks.points(recipe, marks.draw(_JUDGED_POINTS, rng))
     if not quick:
         marks = spread_strokes(marks, rng)
     found = marks.fit(recipe, TRIAL_STEPS if quick else FULL_STEPS, not quick, rng)
@@ -100,7 +105,7 @@ def fit_examples(
     centres = _short(found.centres)
 
     points, labels = marks.points(recipe, marks.draw(_JUDGED_POINTS, rng)), tuple((found.owners + 1).tolist())
-    taught = Teaching(ids, projection, _appearances(points, bank, rng), recipe, 0.0, notes)
+    taught = Teaching(ids, projection, _appearances(marked, points, bank, rng), recipe, 0.0, notes)
     certainty = float(taught.assign(points, centres, labels, M, "largest").memberships.mean())
     least_certainty = certainty - _UNFAMILIAR_DOUBT * (certainty - 1 / len(marks.ids))
     return Model(
