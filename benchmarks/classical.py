@@ -1,11 +1,25 @@
 """The classical segmenters that quality is compared with."""
 
+import numpy as np
+from PIL import Image
 from skimage import color, graph, segmentation
 from sklearn.cluster import KMeans
+
+from acsfcm.graph.working_image import working_scale
 
 
 def felzenszwalb(photo):
     return segmentation.felzenszwalb(photo, scale=400, sigma=0.8, min_size=1000)
+
+
+def felzenszwalb_at_working_size(photo):
+    """Reduce the photo as we do, and enlarge the labels in the cheapest way, which leaves them blocky."""
+    height, width = photo.shape[:2]
+    factor = max(round(working_scale(height, width)), 1)
+    if factor == 1:
+        return felzenszwalb(photo)
+    labels = felzenszwalb(np.asarray(Image.fromarray(photo).reduce(factor))).astype(np.uint8)
+    return labels.repeat(factor, axis=1).repeat(factor, axis=0)[:height, :width]
 
 
 def slic_merged(photo):

@@ -6,7 +6,7 @@ from scipy import ndimage
 from skimage.measure import label
 
 
-def draw(rng, height=321, width=481):
+def draw_shapes(rng, height=321, width=481):
     """A drawing, and its labels as a (1, height, width) array."""
     canvas = Image.new("L", (width, height))
     pen = ImageDraw.Draw(canvas)

@@ -38,9 +38,16 @@ class Analysis:
         self._kept: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy starts afresh: locks cannot be pickled, and what is kept can be made again."""
+        return type(self), (self.image, self.threads, self.deep_model)
+
+    def lock(self, key: Hashable) -> threading.Lock:
+        return self._locks.setdefault(key, threading.Lock())
+
     def keep(self, key: Hashable, compute: Callable[[], T]) -> T:
         """What `compute` returned when this key was first asked for. The key names all that it depends on."""
-        with self._locks.setdefault(key, threading.Lock()):
+        with self.lock(key):
             if key not in self._kept:
                 self._kept[key] = compute()
             return self._kept[key]
@@ -82,7 +89,7 @@ class Analysis:
     def boundaries(self, deep: bool) -> BoundaryMap:
         return self.keep(
             ("boundaries", deep),
-            lambda: find_boundaries(self.working, self.patches if deep else None),
+            lambda: find_boundaries(self.working, self.patches if deep else None, self.threads),
         )
 
     def superpixels(self, deep: bool, least_basins: int = 0) -> Superpixels:
@@ -97,7 +104,7 @@ class Analysis:
         self, deep: bool, plan: Plan | None = None, seed: int = 0, least_basins: int = 0
     ) -> Hierarchy:
         """`plan` and `seed` are those of the vote."""
-        plan = replace(plan or Plan(), threads=1)
+        plan = replace(plan or Plan(), threads=1, tolerance=Plan.tolerance)  # the vote uses neither
         return self.keep(
             ("hierarchy", deep, plan, seed, least_basins),
             lambda: build_hierarchy(

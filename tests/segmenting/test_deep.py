@@ -1,31 +1,19 @@
-"""`--deep`, with the real model. Without the extra, only its message is tested."""
+"""`--deep`, with the real model."""
 
 import json
+import pickle
 import subprocess
 import sys
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
 from PIL import Image
-from scenes import COLOURS, accuracy, photo, shapes
+from scenes import COLOURS, ROOT, accuracy, photo, shapes
 from skimage.measure import label
 
 import acsfcm
-from acsfcm.features import backbone
-
-needs_extra = pytest.mark.skipif(
-    not (find_spec("torch") and find_spec("transformers")), reason="needs the deep extra"
-)
 
 
-def test_without_the_extra_the_message_says_what_to_install(monkeypatch):
-    monkeypatch.setattr(backbone, "find_spec", lambda name: None)
-    with pytest.raises(acsfcm.AcsfcmError, match=r'pip install "\.\[deep\]"'):
-        acsfcm.segment(photo(), deep=True, deep_model="not loaded yet")
-
-
-@needs_extra
 def test_regions_are_valid_and_differ_from_the_plain_ones():
     image = photo("chelsea.png")
     result = acsfcm.segment(image, deep=True)
@@ -35,14 +23,12 @@ def test_regions_are_valid_and_differ_from_the_plain_ones():
     assert np.array_equal(result.labels, acsfcm.segment(image, deep=True, threads=1).labels)
 
 
-@needs_extra
 @pytest.mark.parametrize("options", [{}, {"classes": 4}])
 def test_outlines_follow_the_picture_and_not_the_patches(options):
     truth = shapes(1200, 1600)
     assert accuracy(acsfcm.segment(COLOURS[truth], deep=True, **options).labels, truth) > 0.999
 
 
-@needs_extra
 def test_a_shared_model_gives_one_thing_one_label_and_repeats_it(tmp_path):
     (tmp_path / "in").mkdir()
     cat, cup = photo("chelsea.png"), photo()
@@ -67,25 +53,28 @@ def test_a_shared_model_gives_one_thing_one_label_and_repeats_it(tmp_path):
     assert usual["cat"] == usual["cat2"] != usual["cup"] == usual["cup2"]
     model = tmp_path / "model.json"
     assert json.loads(model.read_text())["m"] == 1.2
-    assert np.array_equal(acsfcm.segment(cat, deep=True, model=model).labels, masks["cat"])
-    with pytest.raises(acsfcm.AcsfcmError, match="add --deep"):
-        acsfcm.segment(cat, model=model)
+    assert np.array_equal(acsfcm.segment(cat, model=model).labels, masks["cat"])
+    with pytest.raises(acsfcm.AcsfcmError, match="leave out --no-deep"):
+        acsfcm.segment(cat, model=model, deep=False)
 
 
-@needs_extra
-def test_the_model_loads_from_a_folder(tmp_path):
-    with pytest.raises(acsfcm.AcsfcmError, match="not a usable model folder"):
-        acsfcm.segment(photo(step=4), deep=True, deep_model=tmp_path)
-    backbone.load_backbone(backbone.DEFAULT_MODEL).save_pretrained(tmp_path / "copy")
-    by_name, by_folder = (
-        acsfcm.segment(photo(step=4), deep=True, deep_model=name) for name in (None, tmp_path / "copy")
-    )
-    assert np.array_equal(by_name.labels, by_folder.labels)
+@pytest.mark.parametrize("name", ["chelsea", "coffee"])
+def test_a_model_that_0_1_0_saved_still_applies(name):
+    """It names a folder of weights that is no longer there."""
+    saved = ROOT / "tests/fixtures/deep-0.1.0"
+    labels = acsfcm.segment(photo(f"{name}.png"), model=saved / "model.json").labels
+    assert (labels == np.asarray(Image.open(saved / f"{name}_mask.png"))).mean() > 0.95
 
 
-@needs_extra
 def test_left_out_pixels_and_pages_stay_out():
     stack, keep = np.stack([photo(step=4)] * 2), np.stack([shapes(100, 150) != 1, np.zeros((100, 150), bool)])
     result = acsfcm.segment(stack, deep=True, classes=3, spatial=0.2, mask=keep)
     assert np.array_equal(result.labels > 0, keep)
     np.testing.assert_allclose(result.memberships().sum(axis=-1), keep, atol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"deep": True, "classes": 3}])
+def test_results_can_be_sent_to_another_process(options):
+    result = acsfcm.segment(photo(step=4), **options)
+    memberships = result.memberships()
+    assert np.array_equal(pickle.loads(pickle.dumps(result)).memberships(), memberships)

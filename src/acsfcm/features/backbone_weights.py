@@ -50,7 +50,13 @@ def from_folder(folder: str) -> Weights:
 
 
 def from_hub() -> Weights:
-    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import (
+        constants,
+        get_hf_file_metadata,
+        hf_hub_download,
+        hf_hub_url,
+        try_to_load_from_cache,
+    )
 
     cached = try_to_load_from_cache(DEFAULT_MODEL, _FILE, revision=REVISION)
     is_cached = isinstance(cached, str)
@@ -61,6 +67,8 @@ def from_hub() -> Weights:
     logging.getLogger("acsfcm").warning(f"Downloading {DEFAULT_MODEL} (88 MB). This happens once.")
     remedy = f"run {_FETCH} elsewhere and pass --deep-model FOLDER. --no-deep works without the model."
     try:
+        # Offline this fails at once, where the download would try again for half a minute.
+        get_hf_file_metadata(hf_hub_url(DEFAULT_MODEL, _FILE, revision=REVISION), token=False)
         path = hf_hub_download(DEFAULT_MODEL, _FILE, revision=REVISION, force_download=is_cached, token=False)
     except Exception as error:  # the client lets those of its HTTP library through
         if isinstance(error, OSError) and error.filename:

@@ -50,7 +50,9 @@ def open_session(
     if save_as:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.optimized_model_filepath = os.fspath(save_as)
-    return ort.InferenceSession(graph.read_bytes() if values else graph, options, list(providers))
+    session = ort.InferenceSession(graph.read_bytes() if values else graph, options, list(providers))
+    session.weights = values  # it may go on using their memory
+    return session
 
 
 def shared_session(name: Hashable, threads: int | None, open_with: Callable[[int], Any]) -> Any:

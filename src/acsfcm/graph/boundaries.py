@@ -1,28 +1,24 @@
-"""A small convolutional network that says where people would draw a boundary.
+"""The boundary map: where people would draw a line, according to a small convolutional network.
 
-It is a U-Net of 3×3 layers, fitted by `benchmarks/fitting/edges.py`. Planes carry a border of
-zeros and are convolved flat, so that the inner loop is one long vector.
+`training/network.py` defines the network, and exports the graphs that are run here.
 """
 
-from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import PIL.Image
 from numpy.typing import NDArray
 
+from acsfcm.features import runtime
 from acsfcm.features.backbone import Patches
-from acsfcm.graph.working_image import WorkingImage, resampled, resized, working_scale
-from acsfcm.jit import F32x1, F32x2, F32x3, inline, kernel
+from acsfcm.graph.working_image import WorkingImage, working_scale
 
 Planes = NDArray[np.float32]
-Weights = dict[str, Planes]
 
-_LEVELS = 5
-_HINTED_LEVELS = (2, 3)  # where a vision model's features come in
-_BLOCK = 256
+WEIGHTS = Path(__file__).with_name("weights")
+_COARSEST_STEP = 32
 _MOST_ENLARGED = 4
-_INSIDE = np.s_[:, 1:-1, 1:-1]
 
 
 class BoundaryMap(NamedTuple):
@@ -30,141 +26,46 @@ class BoundaryMap(NamedTuple):
     """Of a boundary, for each pixel of the working image."""
     embedding: Planes
     """(rows, columns, features), on a coarser grid: alike within what a person takes as one region."""
+    context: Planes | None = None
+    """A like grid, of the default network's guess at the pretrained model's features."""
 
 
-@cache
-def load_weights(name: str) -> Weights:
-    with (files("acsfcm.graph") / "weights" / f"{name}.npz").open("rb") as file, np.load(file) as arrays:
-        return {key: np.ascontiguousarray(arrays[key], np.float32) for key in arrays}
+def network_path(deep: bool) -> Path:
+    return WEIGHTS / ("deep-boundaries.onnx" if deep else "boundaries.onnx")
 
 
-Three = tuple[np.float32, np.float32, np.float32]
-Square = tuple[Three, Three, Three]
+def network_shape(shape: tuple[int, int]) -> tuple[int, int]:
+    """The size at which the network sees a working image."""
+    scale = max(working_scale(*shape), 1 / _MOST_ENLARGED)
+    rows, columns = (_COARSEST_STEP * max(round(side / scale / _COARSEST_STEP), 1) for side in shape)
+    return rows, columns
 
 
-@inline
-def _three(values: F32x1, first: int) -> Three:
-    return values[first], values[first + 1], values[first + 2]
+def _resized(pixels: NDArray[np.generic], shape: tuple[int, int]) -> NDArray[np.generic]:
+    """Bilinear, except that a change of a row or two only drops or repeats them, which does not blur."""
+    if max(abs(pixels.shape[0] - shape[0]), abs(pixels.shape[1] - shape[1])) > 2:
+        return np.array(PIL.Image.fromarray(pixels).resize(shape[::-1], PIL.Image.Resampling.BILINEAR))
+    kept = pixels[: shape[0], : shape[1]]
+    missing = [(0, shape[0] - kept.shape[0]), (0, shape[1] - kept.shape[1]), (0, 0)]
+    return np.pad(kept, missing[: kept.ndim], "edge")
 
 
-@inline
-def _taps(filters: F32x3, out: int, source: int) -> Square:
-    taps = filters[out, source]
-    return _three(taps, 0), _three(taps, 3), _three(taps, 6)
-
-
-@inline
-def _dot(total: np.float32, taps: Square, values: Square) -> np.float32:
-    (a, b, c), (x, y, z) = taps, values
-    total = total + a[0] * x[0] + a[1] * x[1] + a[2] * x[2]
-    total = total + b[0] * y[0] + b[1] * y[1] + b[2] * y[2]
-    return total + c[0] * z[0] + c[1] * z[1] + c[2] * z[2]
-
-
-@kernel
-def _convolve(
-    planes: F32x2,
-    width: int,
-    filters: F32x3,
-    bias: F32x1,
-    floor: float,
-    sums: F32x1,
-    out: F32x2,
-) -> None:
-    """Four outputs at a time share each load."""
-    stop = planes.shape[1] - 2 * width - 2
-    for start in range(0, stop, _BLOCK):
-        size = min(_BLOCK, stop - start)
-        for group in range(0, len(filters), 4):
-            for lane in range(4):
-                for i in range(_BLOCK):
-                    sums[lane * _BLOCK + i] = bias[group + lane]
-            for source in range(len(planes)):
-                a, b = _taps(filters, group, source), _taps(filters, group + 1, source)
-                c, d = _taps(filters, group + 2, source), _taps(filters, group + 3, source)
-                up, row, down = (
-                    planes[source, start:],
-                    planes[source, start + width :],
-                    planes[source, start + 2 * width :],
-                )
-                for i in range(size):
-                    x = _three(up, i), _three(row, i), _three(down, i)
-                    sums[i] = _dot(sums[i], a, x)
-                    sums[i + _BLOCK] = _dot(sums[i + _BLOCK], b, x)
-                    sums[i + 2 * _BLOCK] = _dot(sums[i + 2 * _BLOCK], c, x)
-                    sums[i + 3 * _BLOCK] = _dot(sums[i + 3 * _BLOCK], d, x)
-            for lane in range(4):
-                done, target = sums[lane * _BLOCK :], out[group + lane, start + width + 1 :]
-                for i in range(size):
-                    target[i] = max(done[i], np.float32(floor))
-
-
-def _layer(weights: Weights, name: str, planes: Planes, rectify: bool = False) -> Planes:
-    filters, bias = weights[f"{name}.filters"], weights[f"{name}.bias"]
-    _, height, width = planes.shape
-    out = np.empty((len(bias), height, width), np.float32)
-    flat, sums = planes.reshape(len(planes), -1), np.empty(4 * _BLOCK, np.float32)
-    floor = 0.0 if rectify else -np.inf
-    _convolve(flat, width, filters.reshape(len(bias), -1, 9), bias, floor, sums, out.reshape(len(out), -1))
-    out[:, :: height - 1], out[:, :, :: width - 1] = 0, 0
-    return out
-
-
-def _quarters(planes: Planes) -> list[Planes]:
-    return [planes[..., down::2, across::2] for down in (0, 1) for across in (0, 1)]
-
-
-def _pooled(planes: Planes) -> Planes:
-    inside = planes[_INSIDE]
-    rows = np.maximum(inside[:, ::2], inside[:, 1::2])
-    out = np.zeros((len(rows), rows.shape[1] + 2, rows.shape[2] // 2 + 2), np.float32)
-    np.maximum(rows[..., ::2], rows[..., 1::2], out=out[_INSIDE])
-    return out
-
-
-def run_network(weights: Weights, lab: Planes, hints: Planes | None = None) -> tuple[Planes, Planes]:
-    """Boundary logits and embedding for normalised Lab planes, whose sides are multiples of 32."""
-    _, height, width = lab.shape
-    planes = np.zeros((12, height // 2 + 2, width // 2 + 2), np.float32)
-    for index, quarter in enumerate(_quarters(lab)):
-        planes[_INSIDE][index::4] = quarter
-    kept: list[Planes] = []
-    for level in range(_LEVELS):
-        if level:
-            planes = _pooled(kept[-1])
-            np.maximum(planes, 0, out=planes)
-        planes = _layer(weights, f"down{level}", planes, rectify=True)
-        if hints is not None and level in _HINTED_LEVELS:
-            planes[_INSIDE] += hints
-            hints = np.mean(_quarters(hints), axis=0)
-        kept.append(_layer(weights, f"keep{level}", planes))
-    planes = np.maximum(kept.pop(), 0)
-    for level in range(_LEVELS - 1, 0, -1):
-        if level == 1:
-            embedding = _layer(weights, "looks", planes)[_INSIDE]
-        coarse, planes = _layer(weights, f"up{level}", planes)[_INSIDE], kept.pop()
-        for quarter in _quarters(planes[_INSIDE]):
-            quarter += coarse
-        np.maximum(planes, 0, out=planes)
-    logits = np.empty((height, width), np.float32)
-    for quarter, part in zip(_quarters(logits), _layer(weights, "edges", planes)[_INSIDE], strict=True):
-        quarter[...] = part
-    return logits, embedding
-
-
-def find_boundaries(working: WorkingImage, patches: Patches | None = None) -> BoundaryMap:
-    scale = max(working_scale(*working.shape), 1 / _MOST_ENLARGED)
-    rows, columns = (32 * max(round(side / scale / 32), 1) for side in working.shape)
-    lab = np.stack([resized(plane, (rows, columns)) for plane in working.lab])
+def network_inputs(working: WorkingImage, patches: Patches | None) -> dict[str, NDArray[np.generic]]:
+    shape = network_shape(working.shape)
+    lab = np.stack([_resized(plane, shape) for plane in working.lab])
     usual = lab[:, ::4, ::4].reshape(3, -1) if working.valid.all() else working.lab[:, working.valid]
     lab -= usual.mean(axis=1)[:, None, None]
     lab *= 2 / (np.sqrt(usual.var(axis=1).sum()) + 3)
-    weights, hints = load_weights("deep-edges" if patches else "edges"), None
     if patches:
-        features = np.concatenate(patches, axis=2)
-        projected = np.tensordot(weights["hints"], features, (1, 2))
-        hints = np.stack([resampled(plane, (rows // 8, columns // 8)) for plane in projected])
-    logits, embedding = run_network(weights, lab, hints)
-    return BoundaryMap(
-        resized(1 / (1 + np.exp(-logits.clip(-30, 30))), working.shape), np.moveaxis(embedding, 0, -1)
-    )
+        return {"lab": lab[None], "patches": np.concatenate(patches, axis=2)[None]}
+    return {"lab": lab[None], "rgb": _resized(working.rgb, shape)[None]}
+
+
+def find_boundaries(working: WorkingImage, patches: Patches | None, threads: int | None) -> BoundaryMap:
+    """With the pretrained model's `patches`, the network that takes hints from them is used."""
+    path = network_path(deep=patches is not None)
+    session = runtime.shared_session(path, threads, lambda count: runtime.open_session(path, count))
+    probability, *grids = (output[0] for output in session.run(None, network_inputs(working, patches)))
+    # The runtime's sigmoid is an approximation, which can stray a hair below 0.
+    probability = _resized(probability, working.shape).clip(0, 1)
+    return BoundaryMap(probability, *(np.moveaxis(grid, 0, -1) for grid in grids))

@@ -5,7 +5,7 @@ segment 2D and 3D images", 2013. `training/classifiers.py` fits the weights.
 """
 
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import numba
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.graph.adjacency import Borders, RegionGraph, Regions, Table, as_table
+from acsfcm.graph.boundaries import WEIGHTS
 from acsfcm.jit import F32x1, F32x2, F32x3, I64x2, kernel
 
 _ALONG = ("length", "strength", "strength_squared", "strength_root", "step", "upright")
@@ -27,6 +28,7 @@ _FEATURES = np.dtype(
     + [(name, "f4") for name in _BETWEEN]
 )
 _Features = Annotated[NDArray[np.void], numba.from_dtype(_FEATURES)[::1]]
+_LEADING_COMPONENTS = 16  # of the context, whose principal components are in rising order
 _f32 = np.float32
 
 
@@ -102,6 +104,15 @@ def _compare(regions: Regions, attributes: F32x2, ends: I64x2, spans: I64x2, out
             out[index, attribute, 0], out[index, attribute, 1] = apart, both
 
 
+def _what_and_where(graph: RegionGraph) -> Table:
+    """What the network takes each side to be, and how high it lies: a cloud's edge is not a cat's."""
+    leading = graph.means("context")[:, -_LEADING_COMPONENTS:]
+    kinds = np.hstack([leading, graph.means("embedding"), graph.means("position")[:, 1:]])
+    areas = graph.areas[graph.ends]
+    smaller, larger = kinds[np.where(areas[:, :1] <= areas[:, 1:], graph.ends, graph.ends[:, ::-1]).T]
+    return np.hstack([smaller, larger, np.abs(smaller - larger)])
+
+
 def border_features(graph: RegionGraph) -> Table:
     """In logarithms: each border's strength, both sides' size, shape and texture, and how they differ."""
     features = np.empty(len(graph.ends), _FEATURES)
@@ -112,6 +123,11 @@ def border_features(graph: RegionGraph) -> Table:
     _compare(graph.regions, graph.attributes, graph.ends, spans, compared)
     table = np.concatenate([as_table(features), compared.reshape(len(compared), 2 * len(spans))], axis=1)
     return np.log(table + _f32(1e-5), out=table)
+
+
+def classifier_inputs(graph: RegionGraph) -> Table:
+    features = border_features(graph)
+    return np.hstack([features, _what_and_where(graph)]) if "context" in graph.columns else features
 
 
 @kernel
@@ -139,7 +155,7 @@ class BoundaryClassifier(NamedTuple):
     def __call__(self, graph: RegionGraph) -> Table:
         """The probability that each border is a true boundary."""
         units, logits = np.empty(self.hidden.shape[1], np.float32), np.empty(len(graph.ends), np.float32)
-        _perceptron(border_features(graph), self.hidden, self.output, units, logits)
+        _perceptron(classifier_inputs(graph), self.hidden, self.output, units, logits)
         return 1 / (1 + np.exp(-np.maximum(logits, -30)))
 
 
@@ -149,9 +165,12 @@ class Classifiers(NamedTuple):
     """Also knows the votes."""
 
 
+def classifiers_path(deep: bool) -> Path:
+    return WEIGHTS / ("deep-classifiers.npz" if deep else "classifiers.npz")
+
+
 @cache
 def fitted_classifiers(deep: bool) -> Classifiers:
-    name = "deep-classifiers.npz" if deep else "classifiers.npz"
-    with (files("acsfcm.graph") / "weights" / name).open("rb") as file, np.load(file) as arrays:
+    with np.load(classifiers_path(deep)) as arrays:
         stages = [(arrays[f"{stage}.hidden"], arrays[f"{stage}.output"]) for stage in Classifiers._fields]
     return Classifiers(*(BoundaryClassifier(*stage) for stage in stages))

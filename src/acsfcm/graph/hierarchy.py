@@ -12,14 +12,15 @@ from acsfcm.engine.fit import Plan
 from acsfcm.graph.adjacency import RegionGraph, Table
 from acsfcm.graph.classifier import BoundaryClassifier, Classifiers
 from acsfcm.graph.connected import Indices, components
-from acsfcm.graph.merging import Merges, merge
+from acsfcm.graph.merging import Merges, Scorer, merge
 from acsfcm.graph.superpixels import SUPERPIXELS, Superpixels
 from acsfcm.graph.votes import appearance, hold_vote, laplacian_eigenmap, unit_spread
 from acsfcm.jit import F32x1, I64x1, I64x2, kernel
 
 VOTERS = 110  # regions that the vote is held among
-EARLY_PACE, LATE_PACE = 0.5, 0.2
+EARLY_PACE, LATE_PACE = 0.5, 0.25
 THRESHOLD = 0.4  # the probability from which a border stays, at the usual detail
+_SPECK = 0.004  # of the image's area
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,18 @@ def _make_ultrametric(pairs: I64x2, heights: F32x1, parents: I64x1, reached: F32
         parents[one], reached[other] = other, heights[index]
 
 
+def _without_specks(classifier: BoundaryClassifier) -> Scorer:
+    """In flat artwork the boundary map can wall off a speck that nothing in the picture marks."""
+
+    def scorer(graph: RegionGraph) -> Table:
+        smaller = np.minimum(*graph.areas[graph.ends.T])
+        return classifier(graph) * np.minimum((smaller / _SPECK) ** 2 + graph.border_means("step"), 1)
+
+    return scorer
+
+
 def gather_voters(graph: RegionGraph, early: BoundaryClassifier, plan: Plan, seed: int) -> Voters:
-    graph, merges = merge(graph, early, plan.sample_size or VOTERS, EARLY_PACE, THRESHOLD)
+    graph, merges = merge(graph, _without_specks(early), plan.sample_size or VOTERS, EARLY_PACE, THRESHOLD)
     features = appearance(graph)
     if len(graph) > SUPERPIXELS or not len(graph.ends):  # islands among left-out pixels
         position = unit_spread(graph.means("position"), graph.areas)
@@ -80,7 +91,8 @@ def gather_voters(graph: RegionGraph, early: BoundaryClassifier, plan: Plan, see
 def build_hierarchy(superpixels: Superpixels, classifiers: Classifiers, plan: Plan, seed: int) -> Hierarchy:
     voters = gather_voters(superpixels.graph, classifiers.early, plan, seed)
     has_votes = voters.graph.columns != superpixels.graph.columns
-    _, late = merge(voters.graph, classifiers.late if has_votes else classifiers.early, 1, LATE_PACE)
+    scorer = _without_specks(classifiers.late if has_votes else classifiers.early)
+    _, late = merge(voters.graph, scorer, 1, LATE_PACE)
     pairs = np.concatenate([superpixels.merges.pairs, voters.merges.pairs, late.pairs])
     heights = np.concatenate([np.zeros_like(superpixels.merges.scores), voters.merges.scores, late.scores])
     basins = len(superpixels.basin_areas)

@@ -19,7 +19,7 @@ class Superpixels(NamedTuple):
     basins: NDArray[np.int32]
     """The watershed of the working image, numbered from 0, with -1 where left out."""
     graph: RegionGraph
-    """A node for each superpixel. Its attributes are "embedding", and if deep, "parts" and "things"."""
+    """A node for each superpixel. Its attributes are "embedding", and "context" or "parts" and "things"."""
     merges: Merges
     """How the basins were joined into superpixels."""
     basin_areas: Table
@@ -56,8 +56,11 @@ def find_superpixels(
     graph = graph.with_attributes(embedding=read_at(boundaries.embedding, graph.means("position")))
     basin_areas = graph.areas.copy()
     graph, merges = merge(graph, by_strength, SUPERPIXELS, pace=1.0)
+    positions = graph.means("position")
+    if boundaries.context is not None:
+        context = boundaries.context - boundaries.context.mean(axis=(0, 1))
+        graph = graph.with_attributes(context=read_at(context, positions))
     if patches:
-        positions = graph.means("position")
         graph = graph.with_attributes(
             parts=read_at(patches.parts, positions), things=read_at(patches.things, positions)
         )

@@ -72,6 +72,8 @@ def appearance(graph: RegionGraph) -> dict[str, Table]:
         "colour": 0.7 * unit_spread(colour, graph.areas),
         "embedding": unit_spread(graph.means("embedding"), graph.areas),
     }
+    if "context" in graph.columns:
+        kinds["context"] = unit_spread(graph.means("context"), graph.areas)
     if "parts" in graph.columns:
         deep = unit_spread(graph.means("parts"), graph.areas)
         kinds["deep"] = 1.5 * _principal_components(deep, graph.areas, _DEEP_AXES)

@@ -106,19 +106,3 @@ def make_working_image(picture: Image, threads: int | None) -> WorkingImage:
             valid = np.logical_or.reduceat(valid, np.arange(0, width, factor), axis=1)
     lab = colour_planes(rgb, "lab", BYTES, is_color=True).reshape(3, *rgb.shape[:2])
     return WorkingImage(full, factor, rgb, lab, np.ones(rgb.shape[:2], bool) if valid is None else valid)
-
-
-def resampled(plane: NDArray[np.float32], shape: tuple[int, int]) -> NDArray[np.float32]:
-    return np.array(PIL.Image.fromarray(plane).resize(shape[::-1], PIL.Image.Resampling.BILINEAR))
-
-
-def resized(plane: NDArray[np.float32], shape: tuple[int, int]) -> NDArray[np.float32]:
-    """Bilinear, except that a change of a row or two only drops or repeats them, which does not blur."""
-    if max(abs(plane.shape[0] - shape[0]), abs(plane.shape[1] - shape[1])) <= 2:
-        kept = plane[: shape[0], : shape[1]]
-        return (
-            kept
-            if kept.shape == shape
-            else np.pad(kept, [(0, shape[0] - len(kept)), (0, shape[1] - kept.shape[1])], "edge")
-        )
-    return resampled(plane, shape)

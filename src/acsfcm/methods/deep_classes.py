@@ -1,13 +1,14 @@
 """Classes from a vision model's features. Superpixels are clustered, so outlines are the photo's own."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.analysis import Analysis
-from acsfcm.engine.fcm import Sample
+from acsfcm.engine.fcm import Assignment, Sample
 from acsfcm.features.backbone import model_name
 from acsfcm.features.deep import DeepBasis
 from acsfcm.features.extractor import FeatureExtractor, measure_extractor
@@ -96,9 +97,6 @@ def deep_samples(analysis: Analysis) -> list[DeepSample]:
     return [patchwork.sample for page in analysis.pages if (patchwork := _patchwork(page))]
 
 
-deep_excerpts = deep_samples
-
-
 def fit_deep_classes(samples: list[DeepSample], settings: Settings) -> Fitted:
     extractor = measure_extractor([part.colours for part in samples], settings)
     areas = np.concatenate([part.areas for part in samples])
@@ -116,15 +114,20 @@ def fit_deep_classes(samples: list[DeepSample], settings: Settings) -> Fitted:
     return fit_sample(sample, extractor, replace(settings, m=settings.m or _FUZZINESS), shades, deep=basis)
 
 
+def _assign(model: Model, points: Planes) -> Assignment:
+    """All memberships, with costs. `Model.assign` overwrites the points that it is given."""
+    return model.assign(points.copy(), "all")._replace(costs=model.assign(points.copy(), "largest").costs)
+
+
 def _labeller(picture: Image, page: Analysis, model: Model) -> Labeller:
     patchwork = _patchwork(page)
     assert patchwork and model.deep
-    points, working = patchwork.sample.points(model.extractor, model.deep), page.working
-    of_groups = model.assign(points.copy(), "all")._replace(costs=model.assign(points, "largest").costs)
+    assign_groups = partial(_assign, model, patchwork.sample.points(model.extractor, model.deep))
+    of_groups, working = assign_groups(), page.working
     small = of_groups.labels[patchwork.groups] * working.valid
     labels = to_full_size(working, small, picture.valid, page.threads)
     count = len(of_groups.memberships)
-    return SuperpixelLabeller(picture, page, labels, patchwork.groups, lambda: of_groups, count, model.m)
+    return SuperpixelLabeller(picture, page, labels, patchwork.groups, assign_groups, count, model.m)
 
 
 def find_deep_classes(

@@ -56,8 +56,7 @@ def _cut(analysis: Analysis, hierarchy: Hierarchy, count: int) -> tuple[Indices,
     """The region of each basin, from 0, and the full-size labels, from 1."""
     basins, regions = hierarchy.superpixels.basins, hierarchy.cut(count)
     _refuse_too_many(int(regions.max()) + 1)
-    basin_runs = analysis.keep(("basin runs", id(basins)), lambda: Runs.of(basins))
-    runs = _connected_runs(analysis, basin_runs, regions)
+    runs = _connected_runs(analysis, Runs.of(basins), regions)
     _refuse_too_many(int(runs.values.max()))
     return regions, runs
 

@@ -1,8 +1,7 @@
 """Labels and memberships of a picture that was analysed in superpixels."""
 
-import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -48,7 +47,10 @@ class SuperpixelLabeller:
     """With costs and all memberships. It is called only if they are wanted."""
     count: int
     m: float
-    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, some of which cannot be pickled."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
     def _assigned(self) -> Assignment:
@@ -76,7 +78,7 @@ class SuperpixelLabeller:
 
     def coverage(self, window: Window) -> tuple[NDArray[np.intp], Planes]:
         """The labels that may show in a window, and the (labels, height, width) share that each covers."""
-        with self._lock:
+        with self.analysis.lock("soft labels"):
             soft_labels = self._soft_labels
         return soft_labels.coverage(window)
 

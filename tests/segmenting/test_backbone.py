@@ -1,0 +1,188 @@
+"""Getting, checking, caching and running the pretrained model. The Hub is a server that the tests start."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import numpy as np
+import pytest
+from huggingface_hub import try_to_load_from_cache
+from PIL import Image
+from safetensors.numpy import save_file
+from scenes import photo
+
+import acsfcm
+from acsfcm.features import backbone, backbone_weights, runtime
+from acsfcm.features.backbone_weights import DEFAULT_MODEL, REVISION
+
+
+@pytest.fixture(scope="module")
+def weights_file():
+    backbone_weights.from_hub()
+    return Path(try_to_load_from_cache(DEFAULT_MODEL, "model.safetensors", revision=REVISION))
+
+
+@pytest.fixture
+def hub(weights_file):
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            server.requests.append((self.command, self.path))
+            self.send_response(200)
+            headers = {"X-Repo-Commit": REVISION, "ETag": "a" * 64, "Content-Length": len(server.body)}
+            for header in headers.items():
+                self.send_header(*header)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(server.body)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests, server.body = [], weights_file.read_bytes()
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+def start(home, port, *arguments, **environment):
+    """Start `acsfcm segment --deep` as a new user would, with none of our variables set."""
+    home.mkdir(exist_ok=True)
+    if not (home / "cup.png").exists():
+        Image.fromarray(photo(step=8)).save(home / "cup.png")
+    kept = {
+        name: os.environ[name] for name in ("PATH", "PYTHONPATH", "NUMBA_CACHE_DIR") if name in os.environ
+    }
+    return subprocess.Popen(
+        [sys.executable, "-m", "acsfcm", "segment", "cup.png", "--deep", "--save", "mask", *arguments],
+        cwd=home,
+        env=kept | {"HOME": str(home), "HF_ENDPOINT": f"http://127.0.0.1:{port}"} | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def finish(process, succeeds=True):
+    said = process.communicate()[0]
+    assert (process.returncode == 0) == succeeds, said
+    assert "Traceback" not in said
+    return said
+
+
+def test_two_first_runs_ask_only_for_the_pinned_file_and_leave_no_device_id(tmp_path, hub, closed_port):
+    runs = [start(tmp_path, hub.server_port, "-o", name) for name in ("one", "two")]
+    assert "Downloading" in "".join(map(finish, runs))
+    assert {path for _, path in hub.requests} == {f"/{DEFAULT_MODEL}/resolve/{REVISION}/model.safetensors"}
+    assert (tmp_path / "one/cup_mask.png").read_bytes() == (tmp_path / "two/cup_mask.png").read_bytes()
+    assert {path.name for path in tmp_path.iterdir()} == {"cup.png", "one", "two", ".cache"}
+    assert {path.name for path in (tmp_path / ".cache").iterdir()} == {"acsfcm", "huggingface"}
+
+    # From then on it works offline, even if the prepared model is cut short.
+    [prepared] = (tmp_path / ".cache/acsfcm").glob("*.onnx")
+    whole = prepared.stat().st_size
+    os.truncate(prepared, whole // 2)
+    assert "Downloading" not in finish(start(tmp_path, closed_port))
+    assert prepared.stat().st_size == whole
+
+
+def test_offline_says_what_to_do(tmp_path, closed_port):
+    assert "--deep-model FOLDER" in " ".join(finish(start(tmp_path, closed_port), succeeds=False).split())
+
+
+def test_a_damaged_download_is_refused_and_fetched_again(tmp_path, hub):
+    whole = hub.body
+    hub.body = whole[:-4] + b"\1\2\3\4"
+    assert "damaged" in finish(start(tmp_path, hub.server_port), succeeds=False)
+    hub.body = whole
+    finish(start(tmp_path, hub.server_port))
+
+
+def test_caches_that_cannot_be_written(tmp_path, hub, weights_file):
+    blocked = str(tmp_path / "cup.png" / "cache")  # inside a file, which stops even the superuser
+    assert "HF_HOME" in finish(start(tmp_path, hub.server_port, HF_HOME=blocked), succeeds=False)
+    from_folder = start(
+        tmp_path, hub.server_port, "--deep-model", weights_file.parent, ACSFCM_CACHE_DIR=blocked
+    )
+    assert "ACSFCM_CACHE_DIR" in finish(from_folder)
+
+
+def test_a_folder_must_hold_the_published_weights(tmp_path, weights_file):
+    image = photo(step=8)
+    with pytest.raises(acsfcm.AcsfcmError, match="not a usable model folder"):
+        acsfcm.segment(image, deep_model=tmp_path)
+    weights = backbone_weights.from_hub()
+    weights["layernorm.bias"] = np.random.default_rng(0).normal(size=384).astype(np.float32)
+    save_file(weights, tmp_path / "model.safetensors")
+    with pytest.raises(acsfcm.AcsfcmError, match="is not that of"):
+        acsfcm.segment(image, deep_model=tmp_path)
+    save_file(backbone_weights.from_hub(), tmp_path / "model.safetensors", {"saved": "again"})
+    by_folder, by_name = acsfcm.segment(image, deep_model=tmp_path), acsfcm.segment(image, deep=True)
+    assert np.array_equal(by_folder.labels, by_name.labels)
+
+
+def test_a_saved_model_finds_a_relative_folder_from_elsewhere(
+    tmp_path, weights_file, closed_port, monkeypatch
+):
+    (tmp_path / "dino").mkdir()
+    shutil.copy(weights_file, tmp_path / "dino/model.safetensors")
+    monkeypatch.chdir(tmp_path)
+    acsfcm.segment(photo(step=8), deep_model="dino", classes=3).model.save(tmp_path / "model.json")
+    finish(start(tmp_path / "elsewhere", closed_port, "--model", tmp_path / "model.json"))
+
+
+def test_a_gpu_build_gets_the_float_graph_and_falls_back_without_a_gpu(monkeypatch):
+    opened, open_session = [], runtime.open_session
+
+    def watching(graph, threads, weights=None, providers=(runtime.CPU,), **options):
+        opened.append((graph.name, providers[0]))
+        return open_session(graph, threads, weights, **options)
+
+    monkeypatch.setattr(runtime, "gpu_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr(runtime, "open_session", watching)
+    backbone._open(DEFAULT_MODEL, 1)
+    assert opened[0] == ("dinov2-small-float.onnx", "CUDAExecutionProvider")
+    assert opened[-1] == (backbone._cache_path().name, runtime.CPU)
+
+
+def test_features_agree_with_pytorch():
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    model = transformers.AutoModel.from_pretrained(DEFAULT_MODEL, revision=REVISION).eval()
+    rgb = photo("chelsea.png")[: 14 * 12, 100 : 100 + 14 * 18]
+    pixels = (rgb / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    with torch.inference_mode():
+        layers = model(torch.tensor(pixels).float().permute(2, 0, 1)[None], output_hidden_states=True)
+        tokens = [model.layernorm(layers.hidden_states[layer])[0, 1:].numpy() for layer in (6, 9, 12)]
+    exact = backbone._filled(backbone._FLOAT, backbone_weights.from_hub(), 1)
+    exact = exact.run(None, {"rgb": rgb.reshape(12, 14, 18, -1)})
+    quantised = backbone.patch_features(rgb, DEFAULT_MODEL, 1, count=12 * 18)
+    for expected, floats, grid in zip(tokens, exact, quantised, strict=True):
+        expected /= np.linalg.norm(expected, axis=1, keepdims=True)
+        np.testing.assert_allclose(floats[0, 1:], expected, atol=1e-4)
+        assert (grid.reshape(expected.shape) * expected).sum(axis=1).mean() > 0.98
+
+
+def test_weights_cannot_saturate_a_processor_without_vnni():
+    """Such a processor adds two products of an unsigned and a signed byte in 16 bits."""
+    onnx = pytest.importorskip("onnx")
+    backbone.load_backbone()
+    tensors = map(onnx.numpy_helper.to_array, onnx.load(backbone._cache_path()).graph.initializer)
+    largest = [np.abs(tensor.astype(int)).max() for tensor in tensors if tensor.dtype == np.int8]
+    assert len(largest) == 6 * 12
+    assert 2 * 255 * max(largest) < 2**15
+
+
+def test_threads_do_not_change_the_features():
+    one, two = (backbone.patch_features(photo(), DEFAULT_MODEL, threads, count=200) for threads in (1, 2))
+    assert np.array_equal(one, two)
