@@ -189,3 +189,9 @@ def test_a_box_that_cuts_off_part_of_the_subject_keeps_the_rest():
     analysis = acsfcm.analyze(samples.astronaut(), deep=True)
     whole, boxed = (analysis.segment(subject=True, box=box).labels == 1 for box in (None, (70, 5, 330, 440)))
     assert iou(boxed[5:440, 70:330], whole[5:440, 70:330]) > 0.85
+
+
+@pytest.mark.parametrize("point", [(170, 350), (195, 120)], ids=["suit", "face"])
+def test_a_point_on_the_subject_loses_none_of_it(astronaut, point):
+    unaided, pointed = (astronaut.segment(subject=True, points=given).labels == 1 for given in (None, [point]))
+    assert pointed[unaided].mean() > 0.98

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.graph.connected import components
 from acsfcm.matting.marks import FOREGROUND, Marks
 from acsfcm.matting.pyramid import overlap, shape_of, widened
 from acsfcm.matting.upsampling import dilated
@@ -143,11 +144,21 @@ def _chosen(view: View, state: State) -> Mask:
     return chosen & (state.labels.subject.any() or (is_outlined and is_likely))
 
 
+def _pointed_at(view: View, unaided: State, point: Click, deep: bool) -> State:
+    """The first point chooses afresh, but one on the subject as it stands keeps all that is joined to it."""
+    state = _clustered(view, _with(unaided.labels, [point]), None, deep)
+    is_subject, ends = unaided.memberships > 0.5, view.nodes.ends
+    groups, _ = components(len(is_subject), *ends[is_subject[ends].all(axis=1)].T)
+    kept = unaided.memberships * (groups == groups[point.node])
+    return state._replace(memberships=np.maximum(state.memberships, kept))
+
+
 def follow_hints(view: View, marks: Marks, deep: bool) -> Look:
     """The box, the strokes and the first point say which thing is meant. The other clicks correct it."""
     clicks = _clicks_on(view, marks)
-    first = [click for click in clicks if click.is_subject][:1]
-    state, steps = _clustered(view, _with(view.labels_of(marks), first), None, deep), 0
+    state, steps = _clustered(view, view.labels_of(marks), None, deep), 0
+    if first := next((click for click in clicks if click.is_subject), None):
+        state = _pointed_at(view, state, first, deep)
     while corrections := _corrections(view, state, clicks):
         taken = _next_clicks(corrections) if steps < _ONE_BY_ONE else list(corrections)
         state, steps = _clustered(view, _with(state.labels, taken), state, deep), steps + 1
