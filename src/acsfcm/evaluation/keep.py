@@ -127,8 +127,8 @@ def window_rule(windows: Iterable[Frame | NDArray[Any]]) -> WindowRule:
         if frame.samples.dtype == bool or frame.meaning.palette is not None:
             return WindowRule(None)
         brightness = np.nan_to_num(_brightness(frame))
-        mean, opacity = brightness.mean(), frame.samples[..., frame.meaning.alpha or 0]
-        for trait, score in enumerate([len(np.unique(brightness)), -mean, mean, -float(opacity.min())]):
+        mean, alpha = brightness.mean(), frame.samples[..., frame.meaning.alpha or 0]
+        for trait, score in enumerate([len(np.unique(brightness)), -mean, mean, -float(alpha.min())]):
             if trait not in best or score > best[trait][0]:
                 best[trait] = score, frame
     frames = [frame for _, frame in best.values()]
