@@ -20,6 +20,7 @@ from timing import peak_megabytes, print_table, run_python, side_by_side
 import acsfcm
 from acsfcm.methods.subject import clicks, preview_subject
 from acsfcm.methods.subject.clustering import sigmoid
+from acsfcm.methods.subject.view import View
 from acsfcm.methods.subject.walks import walk
 from acsfcm.settings import Settings
 
@@ -49,6 +50,9 @@ def our_scores(analysis, deep, truth, goal):
     def mask(**hints):
         return analysis.segment(subject=True, deep=deep, **hints).labels == 1
 
+    for kept in analysis.work._kept.values():
+        if isinstance(kept, View):
+            kept.answers.clear()  # they may be another method's
     scores = click_until(lambda inside, outside: mask(points=inside, exclude=outside), truth, goal)
     return iou(mask(), truth), iou(mask(box=tight_box(truth)), truth), scores
 

@@ -193,5 +193,7 @@ def test_a_box_that_cuts_off_part_of_the_subject_keeps_the_rest():
 
 @pytest.mark.parametrize("point", [(170, 350), (195, 120)], ids=["suit", "face"])
 def test_a_point_on_the_subject_loses_none_of_it(astronaut, point):
-    unaided, pointed = (astronaut.segment(subject=True, points=given).labels == 1 for given in (None, [point]))
+    unaided, pointed = (
+        astronaut.segment(subject=True, points=given).labels == 1 for given in (None, [point])
+    )
     assert pointed[unaided].mean() > 0.98

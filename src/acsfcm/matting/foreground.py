@@ -30,7 +30,7 @@ def _spread(planes: Planes, weights: Planes) -> Planes:
     coarse_weights = halved(weights) + np.float32(1e-12)
     coarse = np.stack([halved(plane * weights) for plane in planes]) / coarse_weights
     around = [
-        PIL.Image.fromarray(plane).resize(weights.shape[::-1], PIL.Image.Resampling.BILINEAR)
+        np.asarray(PIL.Image.fromarray(plane).resize(weights.shape[::-1], PIL.Image.Resampling.BILINEAR))
         for plane in _spread(coarse, np.minimum(2 * coarse_weights, 1))
     ]
     return weights * planes + (1 - weights) * np.stack(around)
@@ -56,7 +56,7 @@ def unmix_foreground(pixels: NDArray[Any], alpha: NDArray[np.uint8]) -> None:
         return
     step = math.ceil((alpha.size / _SAMPLES) ** 0.5)
     samples = np.ascontiguousarray(np.moveaxis(pixels[::step, ::step], -1, 0), np.float32)
-    opacity = alpha[::step, ::step] / np.float32(255)
+    opacity: Planes = np.divide(alpha[::step, ::step], 255, dtype=np.float32)
     # Only nearly pure pixels should speak for a layer.
     layers = np.concatenate([_spread(samples, share**16) for share in (opacity, 1 - opacity)])
     for block in spans(len(mixed), _BLOCK):

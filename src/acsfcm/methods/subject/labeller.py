@@ -31,6 +31,6 @@ class MatteLabeller:
         if memberships == "none":
             return Assignment(labels, nothing, np.empty((0, len(labels)), np.float32))
         if memberships == "largest":
-            largest = np.maximum(opacity, 255 - opacity) / np.float32(255)
+            largest = np.divide(np.maximum(opacity, 255 - opacity), 255, dtype=np.float32)
             return Assignment(labels, self.spreads.take(labels), largest[None])
-        return Assignment(labels, nothing, np.stack([opacity, 255 - opacity]) / np.float32(255))
+        return Assignment(labels, nothing, np.divide([opacity, 255 - opacity], 255, dtype=np.float32))

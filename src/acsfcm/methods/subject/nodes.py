@@ -44,7 +44,8 @@ class Nodes:
 
 def squared_distances(points: Table, centres: Table) -> Table:
     lengths = np.einsum("ij,ij->i", points, points)[:, None] + np.einsum("ij,ij->i", centres, centres)
-    return np.maximum(lengths - 2 * points @ centres.T, 0)
+    lengths -= 2 * points @ centres.T
+    return np.maximum(lengths, 0, out=lengths)
 
 
 def _principal_components(features: Table, areas: Table, count: int) -> Table:

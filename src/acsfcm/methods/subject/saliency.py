@@ -63,8 +63,9 @@ def saliency_features(graph: RegionGraph, nodes: Nodes, lab_mean: Table, deep: b
         means = factorise(nodes.ends, nodes.links, leak * areas).solve(leak * weighted.astype(np.float64))
         columns += _of_company(means, areas)
     merged, first_basins = graph, np.unique(graph.owners, return_index=True)[1]
+    scorer = fitted_classifiers(deep).early.__call__
     for count in _REGION_COUNTS:
-        merged, _ = merge(merged, fitted_classifiers(deep).early, count, pace=0.5)
+        merged, _ = merge(merged, scorer, count, pace=0.5)
         regions = merged.owners[first_basins]
         means = add_rows(weighted, regions, len(merged)) / merged.areas[:, None]
         columns += _of_company(means[regions], merged.areas[regions])
