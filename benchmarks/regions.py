@@ -27,7 +27,7 @@ from acsfcm.graph.merging import merge
 
 def scores(pairs):
     """Of (labels, people's labels) pairs. Covering is pooled over people; the others are means over pairs."""
-    results = [acsfcm.evaluate(labels, list(truths)) for labels, truths in pairs]
+    results = [acsfcm.evaluate(labels, list(truths), as_stored=True) for labels, truths in pairs]
     covering = np.average([each.covering for each in results], weights=[len(truths) for _, truths in pairs])
     means = [np.mean([getattr(each, name) for each in results]) for name in ("pri", "vi", "boundary_f")]
     return [f"{score:.3f}" for score in (covering, *means)]

@@ -43,6 +43,15 @@ def spoiled(photo, truths, rng):
     return np.broadcast_to(photo.clip(0, 255).astype(np.uint8), (*photo.shape[:2], 3)), truths[:, :, ::-1]
 
 
+def stretched(photo, truths, rng):
+    """Smaller, and up to eight times as long or as tall."""
+    shape = np.array(photo.shape[:2]) * rng.uniform(0.3, 1) * np.exp(rng.uniform(-1, 1) * np.array([1, -1]))
+    rows, columns = (
+        np.arange(int(new)) * old // int(new) for new, old in zip(shape, photo.shape, strict=False)
+    )
+    return photo[rows][:, columns], truths[:, rows][:, :, columns]
+
+
 def case(photo, truths, deep):
     superpixels = Analysis(Image(np.ascontiguousarray(photo), is_color=True), threads=1).superpixels(deep)
     graph = replace(superpixels.graph, owners=np.arange(len(superpixels.graph)))
@@ -60,7 +69,8 @@ def fitting_cases(work, deep):
         cases += [case(*spoiled(photo, truths, rng), deep)]
     for name, count in (DEEP_COUNTS if deep else PLAIN_COUNTS).items():
         cases += [case(photo, truths, deep) for photo, truths, _ in pictures.load(work, name)[:count]]
-    return cases
+    drawings = pictures.load(work, "drawings")
+    return cases + [case(*stretched(photo, truths, rng), deep) for photo, truths, _ in drawings]
 
 
 def tuning_cases(work, deep):

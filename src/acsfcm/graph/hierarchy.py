@@ -21,6 +21,7 @@ VOTERS = 110  # regions that the vote is held among
 EARLY_PACE, LATE_PACE = 0.5, 0.25
 THRESHOLD = 0.4  # the probability from which a border stays, at the usual detail
 _SPECK = 0.004  # of the image's area
+_UNMARKED = 0.25  # what is left of the probability of an invisible border beside an empty patch
 
 
 @dataclass(frozen=True)
@@ -67,18 +68,22 @@ def _make_ultrametric(pairs: I64x2, heights: F32x1, parents: I64x1, reached: F32
         parents[one], reached[other] = other, heights[index]
 
 
-def _without_specks(classifier: BoundaryClassifier) -> Scorer:
-    """In flat artwork the boundary map can wall off a speck that nothing in the picture marks."""
+def _discounting_unmarked(classifier: BoundaryClassifier) -> Scorer:
+    """In flat artwork the network can wall off a speck or an empty patch that no step in colour marks."""
 
     def scorer(graph: RegionGraph) -> Table:
-        smaller = np.minimum(*graph.areas[graph.ends.T])
-        return classifier(graph) * np.minimum((smaller / _SPECK) ** 2 + graph.border_means("step"), 1)
+        one, other = graph.ends.T
+        smaller = np.where(graph.areas[one] <= graph.areas[other], one, other)
+        content = np.minimum((graph.areas / _SPECK) ** 2, _UNMARKED + graph.means("grain")[:, 0])[smaller]
+        return classifier(graph) * np.minimum(content + graph.border_means("step"), 1)
 
     return scorer
 
 
 def gather_voters(graph: RegionGraph, early: BoundaryClassifier, plan: Plan, seed: int) -> Voters:
-    graph, merges = merge(graph, _without_specks(early), plan.sample_size or VOTERS, EARLY_PACE, THRESHOLD)
+    graph, merges = merge(
+        graph, _discounting_unmarked(early), plan.sample_size or VOTERS, EARLY_PACE, THRESHOLD
+    )
     features = appearance(graph)
     if len(graph) > SUPERPIXELS or not len(graph.ends):  # islands among left-out pixels
         position = unit_spread(graph.means("position"), graph.areas)
@@ -91,7 +96,7 @@ def gather_voters(graph: RegionGraph, early: BoundaryClassifier, plan: Plan, see
 def build_hierarchy(superpixels: Superpixels, classifiers: Classifiers, plan: Plan, seed: int) -> Hierarchy:
     voters = gather_voters(superpixels.graph, classifiers.early, plan, seed)
     has_votes = voters.graph.columns != superpixels.graph.columns
-    scorer = _without_specks(classifiers.late if has_votes else classifiers.early)
+    scorer = _discounting_unmarked(classifiers.late if has_votes else classifiers.early)
     _, late = merge(voters.graph, scorer, 1, LATE_PACE)
     pairs = np.concatenate([superpixels.merges.pairs, voters.merges.pairs, late.pairs])
     heights = np.concatenate([np.zeros_like(superpixels.merges.scores), voters.merges.scores, late.scores])
