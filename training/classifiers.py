@@ -192,7 +192,7 @@ def save(classifiers, path):
     arrays = {
         f"{stage}.{name}": array
         for stage, classifier in classifiers._asdict().items()
-        for name, array in classifier._asdict().items()
+        for name, array in vars(classifier).items()
     }
     np.savez(path, **arrays)
 

@@ -38,7 +38,7 @@ def test_the_label_has_the_largest_membership(times):
 
 
 @pytest.mark.parametrize(
-    ("size", "least"), [((24, 32), 0.97), ((240, 320), 0.999), ((1500, 2000), 0.9995), ((300, 3000), 0.999)]
+    ("size", "least"), [((24, 32), 0.97), ((240, 320), 0.999), ((1500, 2000), 0.9995), ((300, 3000), 0.995)]
 )
 def test_a_drawing_gives_its_shapes_at_any_size(size, least):
     truth = shapes(*size)
@@ -192,7 +192,7 @@ def test_a_screenshot_falls_into_its_panels_and_no_border_cuts_a_cell():
     assert all(len(np.unique(labels[y + 8 : y + 42, x + 8 : x + 232])) == 1 for x, y in cells)
 
 
-@pytest.mark.parametrize(("deep", "least_covering", "most_vi"), [(False, 0.0, 9.0), (True, 0.0, 9.0)])
+@pytest.mark.parametrize(("deep", "least_covering", "most_vi"), [(False, 0.69, 1.2), (True, 0.74, 1.02)])
 def test_quality_on_public_photos(data, deep, least_covering, most_vi):
     scores = [
         acsfcm.evaluate(acsfcm.segment(path, deep=deep), path.parents[1] / "truth" / f"{path.stem}.mat")

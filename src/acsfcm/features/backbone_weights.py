@@ -59,8 +59,7 @@ def from_hub() -> Weights:
     )
 
     cached = try_to_load_from_cache(DEFAULT_MODEL, _FILE, revision=REVISION)
-    is_cached = isinstance(cached, str)
-    if is_cached and (weights := _checked(cached)):
+    if isinstance(cached, str) and (weights := _checked(cached)):
         return weights
     # Otherwise the client makes a request of its own, and reports on the programs around it.
     constants.HF_HUB_DISABLE_TELEMETRY = True
@@ -69,7 +68,9 @@ def from_hub() -> Weights:
     try:
         # Offline this fails at once, where the download would try again for half a minute.
         get_hf_file_metadata(hf_hub_url(DEFAULT_MODEL, _FILE, revision=REVISION), token=False)
-        path = hf_hub_download(DEFAULT_MODEL, _FILE, revision=REVISION, force_download=is_cached, token=False)
+        path = hf_hub_download(
+            DEFAULT_MODEL, _FILE, revision=REVISION, force_download=bool(cached), token=False
+        )
     except Exception as error:  # the client lets those of its HTTP library through
         if isinstance(error, OSError) and error.filename:
             raise AcsfcmError(

@@ -4,6 +4,7 @@ Merging by such a classifier follows Nunez-Iglesias et al., "Machine learning of
 segment 2D and 3D images", 2013. `training/classifiers.py` fits the weights.
 """
 
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -146,7 +147,8 @@ def _perceptron(features: F32x2, hidden: F32x2, output: F32x1, units: F32x1, log
         logits[border] = logit
 
 
-class BoundaryClassifier(NamedTuple):
+@dataclass(frozen=True)
+class BoundaryClassifier:
     """A perceptron with one hidden layer. The last row of each array holds the biases."""
 
     hidden: Table

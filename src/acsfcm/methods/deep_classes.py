@@ -72,9 +72,9 @@ def _find_patchwork(analysis: Analysis) -> _Patchwork | None:
         return None
     superpixels = analysis.superpixels(deep=True)
     # A crumb near an outline has both sides in its patch, so it first joins the side that it is on.
-    graph = superpixels.graph
+    graph, early = superpixels.graph, fitted_classifiers(deep=True).early
     for fewest, up_to in _MERGES:
-        graph, _ = merge(graph, fitted_classifiers(deep=True).early, fewest, EARLY_PACE, up_to)
+        graph, _ = merge(graph, early, fewest, EARLY_PACE, up_to)
     groups = superpixels.painted(np.arange(len(graph), dtype=np.int32), graph)
     height, width = picture.shape
     x, y = graph.means("position").T
