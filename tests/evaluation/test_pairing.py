@@ -3,7 +3,8 @@ import pytest
 from mask_makers import blobs, labelme, save, save_json
 
 from acsfcm import AcsfcmError, evaluate
-from acsfcm.evaluation.pairing.pairs import pair_names
+from acsfcm.evaluation.masks.sources import MaskSource
+from acsfcm.evaluation.pairing.pairs import pair_with
 
 
 @pytest.mark.parametrize(
@@ -24,8 +25,8 @@ from acsfcm.evaluation.pairing.pairs import pair_names
     ],
 )
 def test_names_that_pair(predicted, truths):
-    last = len(truths) - 1
-    assert pair_names(predicted, truths[::-1]).pairs == {n: last - n for n in range(len(truths))}
+    paired = pair_with(predicted, [MaskSource(name) for name in reversed(truths)])
+    assert {position: source.name for position, source in paired.truths.items()} == dict(enumerate(truths))
 
 
 @pytest.mark.parametrize(
@@ -41,9 +42,9 @@ def test_names_that_pair(predicted, truths):
     ],
 )
 def test_names_that_do_not(predicted, truths, is_ambiguous):
-    pairing = pair_names(predicted, truths)
-    assert not pairing.pairs
-    assert bool(pairing.ambiguous) == is_ambiguous != bool(pairing.lone_truths)
+    pairing = pair_with(predicted, [MaskSource(name) for name in truths])
+    assert not pairing.truths
+    assert bool(pairing.ambiguous) == is_ambiguous != bool(pairing.unused)
 
 
 def test_our_other_outputs_and_photos_are_passed_over(tmp_path):

@@ -95,7 +95,7 @@ class Confusion:
         self._predicted = np.where(is_class, np.searchsorted(self.classes, table.predicted), last)[table.rows]
         self.true_pixels = np.bincount(self._truth, table.counts, last)
         self.predicted_pixels = np.bincount(self._predicted, table.counts, last)[:last]
-        right = np.bincount(self._truth, table.counts * (self._truth == self._predicted), last)
+        right = np.bincount(self._truth, np.where(self._truth == self._predicted, table.counts, 0), last)
         self.iou = right / (self.true_pixels + self.predicted_pixels - right)
         self.dice = 2 * right / (self.true_pixels + self.predicted_pixels)
         self.accuracy = float(right.sum() / table.total)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from acsfcm.errors import AcsfcmError, UsageError
+from acsfcm.evaluation.given import listing_of
 from acsfcm.evaluation.masks.colors import FIRST_COLOR
-from acsfcm.evaluation.masks.sources import MaskSource, is_path
+from acsfcm.evaluation.masks.sources import MaskSource
 from acsfcm.evaluation.options import Options
-from acsfcm.evaluation.pairing.listing import Listing, list_masks
+from acsfcm.evaluation.pairing.listing import Listing
 from acsfcm.evaluation.pairing.pairs import pair_with
 from acsfcm.evaluation.record import Comparison, Record
-from acsfcm.evaluation.results import source_of
 from acsfcm.evaluation.scorer import Scorer
 from acsfcm.evaluation.scores import Evaluation
 from acsfcm.text import counted, some_of
@@ -29,12 +29,6 @@ class Pair:
     truths: list[MaskSource]
 
 
-def _listing(mask: Any, role: str, options: Options) -> Listing:
-    if is_path(mask):
-        return list_masks(Path(mask), options, predicted=role == "predicted")
-    return Listing([source_of(mask, role, options)], is_single=True)
-
-
 def _people(truth: Any) -> list[Any]:
     """A list holds one truth a person, unless it is a mask written out as rows."""
     if not isinstance(truth, list | tuple):
@@ -42,7 +36,7 @@ def _people(truth: Any) -> list[Any]:
     if not truth:
         raise UsageError("The list of truths is empty.")
     first = truth[0]
-    is_row = np.iterable(first) and not is_path(first) and np.isscalar(next(iter(first), None))
+    is_row = np.iterable(first) and not isinstance(first, str) and np.isscalar(next(iter(first), None))
     return [truth] if is_row else list(truth)
 
 
@@ -57,8 +51,8 @@ class Job:
     def __init__(self, predicted: Any, truth: Any, options: Options, name: str | None = None) -> None:
         self.options = options
         self.records: list[Record] = []
-        listings = {"predicted": [_listing(predicted, "predicted", options)]}
-        listings["truth"] = [_listing(person, "truth", options) for person in _people(truth)]
+        listings = {"predicted": [listing_of(predicted, "predicted", options)]}
+        listings["truth"] = [listing_of(person, "truth", options) for person in _people(truth)]
         self._pair(listings["predicted"][0], listings["truth"], name)
 
         predictions = [pair.predicted for pair in self.pairs]

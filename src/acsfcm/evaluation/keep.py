@@ -1,6 +1,5 @@
 """Which pixels a `--mask` keeps: those that `evaluate` would read as neither 0, transparent nor void."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
+from acsfcm.evaluation.given import source_of
 from acsfcm.evaluation.grid import Grid, check_same_grid
 from acsfcm.evaluation.masks.colors import FIRST_COLOR, TRANSPARENT, color_name
 from acsfcm.evaluation.masks.edges import crisp
 from acsfcm.evaluation.masks.rasters import from_decoded
-from acsfcm.evaluation.masks.sources import MaskSource, is_path
+from acsfcm.evaluation.masks.sources import MaskSource
 from acsfcm.evaluation.masks.stored import BACKGROUND, Stored
 from acsfcm.evaluation.options import Options
 from acsfcm.evaluation.overlap import Labels
-from acsfcm.evaluation.own import provenance_of
 from acsfcm.image import Image
 from acsfcm.io.formats.decoded import Decoded, Frame, Meaning
 from acsfcm.io.formats.guard import reading
@@ -34,22 +33,10 @@ def _kept(stored: Stored) -> Flags:
     dropped |= {value for value, name in stored.names.items() if name == BACKGROUND}
     if set(stored.shown.tolist()) != {0, TRANSPARENT}:  # black painted on a clear layer is the selection
         dropped.add(0)
-    kept = np.ones(stored.layers[0].shape, bool)
+    kept = np.ones(stored.labels.shape, bool)
     for value in dropped:
-        kept &= stored.layers[0] != value
+        kept &= stored.labels != value
     return kept
-
-
-def _source(mask: Any) -> MaskSource:
-    if not is_path(mask):
-        return MaskSource("mask", content=mask)
-    if Path(mask).suffix.lower() != ".json":
-        return MaskSource(os.fsdecode(mask), Path(mask), provenance=provenance_of(Path(mask)))
-    from acsfcm.evaluation.pairing.listing import list_masks
-
-    if not (listing := list_masks(Path(mask), _OPTIONS)).is_single:
-        raise AcsfcmError(f"{os.fsdecode(mask)} holds the masks of several images, and one is needed")
-    return listing.sources[0]
 
 
 def _channel_axis(mask: Any, grid: Grid) -> int | str:
@@ -61,10 +48,11 @@ def _channel_axis(mask: Any, grid: Grid) -> int | str:
 
 def kept_pixels(mask: Any, shape: tuple[int, ...] | Grid, max_megapixels: float = MAX_MEGAPIXELS) -> Flags:
     """(pages, height, width), for an image of shape ([pages,] height, width). One page may serve for all."""
-    grid, source = shape if isinstance(shape, Grid) else Grid((1, *shape)[-3:]), _source(mask)
+    grid = shape if isinstance(shape, Grid) else Grid((1, *shape)[-3:])
     options = replace(_OPTIONS, channel_axis=_channel_axis(mask, grid), max_megapixels=max_megapixels)
+    source = source_of(mask, "mask", options)
     stored = source.read(options, grid)
-    own = stored.grid or Grid(stored.layers[0].shape)
+    own = stored.grid or Grid(stored.labels.shape)
     kept = _kept(stored) if own.nifti else grid.in_page_order(_kept(stored))
     if len(kept) == 1:
         kept = np.broadcast_to(kept, (grid.shape[0], *kept.shape[1:]))
@@ -90,7 +78,7 @@ def own_labels(path: Path) -> Labels:
     stored = MaskSource(str(path), path).read(_OPTIONS)
     if (highest := int(stored.histogram[0][-1])) >= FIRST_COLOR:
         raise AcsfcmError(f"{path}: the colour {color_name(highest)} is that of no label")
-    return stored.layers[0]
+    return stored.labels
 
 
 def _as_frame(window: Frame | NDArray[Any]) -> Frame:

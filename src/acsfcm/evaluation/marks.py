@@ -1,6 +1,5 @@
 """Read the marks of `--examples`: anything that `evaluate` reads as truth, with void as unmarked."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,17 +10,17 @@ from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.evaluation.annotations.class_list import class_list_for
+from acsfcm.evaluation.given import source_of
 from acsfcm.evaluation.grid import Grid, check_same_grid
 from acsfcm.evaluation.masks.colors import FIRST_COLOR, NO_DATA
 from acsfcm.evaluation.masks.encoding import Encoding
-from acsfcm.evaluation.masks.sources import MaskSource, is_path
+from acsfcm.evaluation.masks.sources import MaskSource
 from acsfcm.evaluation.masks.stored import relabel
 from acsfcm.evaluation.masks.survey import survey
 from acsfcm.evaluation.options import Options
 from acsfcm.evaluation.overlap import histogram
-from acsfcm.evaluation.pairing.listing import list_for_images, list_masks
+from acsfcm.evaluation.pairing.listing import list_for_images
 from acsfcm.evaluation.pairing.pairs import pair_with
-from acsfcm.evaluation.results import source_of
 from acsfcm.image import Image
 from acsfcm.text import some_of
 
@@ -62,18 +61,6 @@ def find_marks(names: Sequence[str], path: Path, folder: Path | None = None) -> 
     return paired.truths
 
 
-def _source(marks: Any, image: Image, position: int, options: Options) -> MaskSource:
-    if isinstance(marks, MaskSource):
-        return marks
-    if not is_path(marks):
-        return source_of(marks, f"example {position + 1}", options)
-    listing = list_masks(Path(marks), options)
-    paired = pair_with([image.path.name] if image.path else [], listing.sources)
-    if not (listing.is_single or paired.truths):
-        raise AcsfcmError(f"{os.fsdecode(marks)} holds several masks, and none is named like its image")
-    return paired.truths.get(0, listing.sources[0])
-
-
 def _numbered(labels: set[int]) -> dict[int, int]:
     """Colours that no class list numbers take the next free numbers."""
     plain = sorted(label for label in labels if 0 <= label < FIRST_COLOR)
@@ -85,8 +72,10 @@ def read_marks(marks: Sequence[Any], images: Sequence[Image], unmarked: int | st
     """`marks` has one source, path, PIL image or array for each image."""
     is_stack = any(image.is_stack and (image.nifti or len(image.pages) in (3, 4)) for image in images)
     options = Options(ignore=unmarked, channel_axis="none" if is_stack else "auto", is_scoring=False)
-    pairs = enumerate(zip(marks, images, strict=True))
-    sources = [_source(each, image, position, options) for position, (each, image) in pairs]
+    sources = [
+        each if isinstance(each, MaskSource) else source_of(each, f"example {number}", options, image.path)
+        for number, (each, image) in enumerate(zip(marks, images, strict=True), start=1)
+    ]
     listed = class_list_for(sources, options)
     encoding = survey(sources, Encoding(options), listed, is_truth=True)
     masks, marked, is_declared = [], set[int](), unmarked is not None

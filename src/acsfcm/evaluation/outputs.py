@@ -1,7 +1,7 @@
 """Write an evaluation's tables, and a picture of each image's errors."""
 
+import re
 from functools import partial
-from itertools import count
 from pathlib import Path
 
 from acsfcm.evaluation.classes import without
@@ -23,15 +23,13 @@ def _picture_names(pairs: list[Pair]) -> list[str]:
     names: dict[str, str] = {}
     for pair in pairs:
         name = pair.predicted.name
-        stem = "".join("-" if c in '/\\:*?"<>|' or c < " " else c for c in name.removesuffix(suffix_of(name)))
-        stem = (
-            stem.removesuffix("_mask")
-            .lstrip(".-")
-            .encode(errors="replace")[-_LONGEST_NAME:]
-            .decode(errors="ignore")
-        )
-        choices = (f"{stem}{f' ({number})' * (number > 1)}_errors.png" for number in count(1))
-        free = next(choice for choice in choices if choice.casefold() not in names)
+        stem = re.sub(r'[/\\:*?"<>|\x00-\x1f]', "-", name.removesuffix(suffix_of(name)))
+        stem = stem.removesuffix("_mask").lstrip(".-")
+        stem = stem.encode(errors="replace")[-_LONGEST_NAME:].decode(errors="ignore")
+        free, number = f"{stem}_errors.png", 1
+        while free.casefold() in names:
+            number += 1
+            free = f"{stem} ({number})_errors.png"
         names[free.casefold()] = free
     return list(names.values())
 

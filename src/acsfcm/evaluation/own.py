@@ -126,6 +126,5 @@ def with_own_labels(stored: Stored) -> Stored:
     if counts[is_ours & (apart.argmin(axis=1) > 0)].sum() <= counts[~is_ours].sum():
         return stored
     labels = np.where(is_ours, apart.argmin(axis=1), shown)
-    layer = relabel(stored.layers[0], dict(zip(values.tolist(), labels.tolist(), strict=True)))
-    void = stored.void | {0}
-    return replace(stored, layers=(layer,), palette=None, colored=not is_ours.all(), ours=True, void=void)
+    layer = relabel(stored.labels, dict(zip(values.tolist(), labels.tolist(), strict=True)))
+    return replace(stored, labels=layer, palette=None, colored=not is_ours.all()).as_ours({})

@@ -75,15 +75,17 @@ def draw_errors(comparison: Comparison, matches: Mapping[int, int]) -> Image.Ima
     classes, void = compared(predicted, true)
 
     def colored(labels: Labels) -> NDArray[Any]:
-        colors = _CLASS_COLORS[
-            np.searchsorted(np.union1d(table.truth, lookup[lookup != NO_CLASS]), labels) % 60
-        ]
+        shown = np.union1d(table.truth, lookup[lookup != NO_CLASS])
+        colors = _CLASS_COLORS[np.searchsorted(shown, labels) % len(_CLASS_COLORS)]
         return np.where((labels == NO_CLASS)[..., None], _NO_CLASS, colors * 255)
 
     verdicts = np.where((classes == true)[..., None], _RIGHT, _WRONG)
     verdicts[classes == NO_CLASS] = _NO_CLASS
-    title = "Truth" + f", person 1 of {comparison.people}" * (comparison.people > 1)
-    title += f", page {page + 1} of {pages}" * (pages > 1)
+    title = "Truth"
+    if comparison.people > 1:
+        title += f", person 1 of {comparison.people}"
+    if pages > 1:
+        title += f", page {page + 1} of {pages}"
     panels = {
         title: (colored(true), true),
         "Predicted": (colored(classes), predicted),

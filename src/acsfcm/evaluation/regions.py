@@ -54,7 +54,7 @@ def _covered(table: Overlap, left_out: Collection[int]) -> float:
     best = np.zeros(len(table.truth))
     is_segment = ~np.isin(table.predicted, list(left_out))
     for part in spans(len(table.counts), BLOCK):
-        np.maximum.at(best, table.columns[part], table.iou(part) * is_segment[table.rows[part]])
+        np.maximum.at(best, table.columns[part], np.where(is_segment[table.rows[part]], table.iou(part), 0))
     return float(np.sum(best * table.column_sums))
 
 

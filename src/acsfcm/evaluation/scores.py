@@ -76,7 +76,7 @@ class Scores:
             return None, None, None
         right, predicted, found, true = np.sum(counts, axis=0).tolist()
         if not predicted or not true:  # to draw no boundary is right only where there is none
-            return (float(predicted == true),) * 3
+            return (1.0, 1.0, 1.0) if predicted == true else (0.0, 0.0, 0.0)
         precision, recall = right / predicted, found / true
         return precision, recall, 2 * precision * recall / (precision + recall) if right else 0.0
 
@@ -220,7 +220,10 @@ class Evaluation(Scores):
         if self.options.instances:
             pooled.append("object F1")
             means.append("count error")
-        (pooled if self._pooled else means).extend(["IoU", "Dice", "accuracy"])
+        if self._pooled:
+            pooled += ["IoU", "Dice", "accuracy"]
+        else:
+            means += ["IoU", "Dice", "accuracy"]
         over = "people, then images" if any(part.people > 1 for part in self._parts) else "images"
         combining = f"Pooled over the set: {', '.join(pooled)}. Means over {over}: {', '.join(means)}."
         sentences = ["Labels were compared as they are, with no matching." if match == "none" else matching]

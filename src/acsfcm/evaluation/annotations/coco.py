@@ -76,7 +76,8 @@ def _run_lengths(counts: str) -> list[int]:
         value |= (code & 31) << shift
         shift += 5
         if not code & 32:
-            value -= bool(code & 16) << shift
+            if code & 16:
+                value -= 1 << shift
             runs.append(value + (runs[-2] if len(runs) > 2 else 0))
             value = shift = 0
     return runs
@@ -111,7 +112,8 @@ def _painted(image: CocoImage, values: list[int], legend: Legend) -> Labels:
     for annotation, value in zip(image.annotations, values, strict=True):
         name = f"annotation {annotation.get('id', '')}".strip()
         covered = _covered(annotation.get("segmentation") or [], image.size, name)
-        legend.has_empty_shape |= not len(covered)
+        if not len(covered):
+            legend.has_empty_shape = True
         if not len(covered) and annotation.get("bbox"):  # an object is in there, but nobody knows where
             x, y, width, height = annotation["bbox"]
             box = [x, y, x + width, y, x + width, y + height, x, y + height]
@@ -124,7 +126,7 @@ def _panoptic(png: Path, image: CocoImage, values: list[int]) -> Labels:
     if not png.is_file():
         raise AcsfcmError(f"its panoptic PNG is missing: {png}")
     stored = from_decoded(decode(png), Options())
-    labels = stored.layers[0][0]
+    labels = stored.labels[0]
     if labels.shape != image.size:
         raise AcsfcmError(f"{png} does not have its image's size, {image.size[1]}×{image.size[0]}")
     ids = colors_of(labels if stored.palette is None else stored.palette[labels]) @ [1, 256, 256**2]

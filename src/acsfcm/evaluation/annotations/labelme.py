@@ -57,7 +57,6 @@ def read_labelme(document: dict[str, Any], options: Options) -> Stored:
         canvas = Image.new("I", (width, height))
         for index, shape in enumerate(document["shapes"]):
             identity = index if shape.get("group_id") is None else f"group {shape['group_id']}"
-            legend.has_empty_shape |= not _draw(
-                canvas, shape, legend.value(class_name(shape["label"]), identity)
-            )
+            if not _draw(canvas, shape, legend.value(class_name(shape["label"]), identity)):
+                legend.has_empty_shape = True
     return legend.mask(np.asarray(canvas), "labelme JSON")

@@ -15,14 +15,6 @@ from acsfcm.io.formats.detect import open_file
 IGNORE = "__ignore__"
 
 
-def read_json(path: Path) -> Any:
-    with open_file(path) as file:
-        try:
-            return json.loads(file.read())
-        except ValueError as error:
-            raise AcsfcmError(f"not valid JSON ({error})") from error
-
-
 @contextmanager
 def following(form: str) -> Iterator[None]:
     """Report a document that lacks a field of its format, or holds the wrong type in one."""
@@ -34,6 +26,11 @@ def following(form: str) -> Iterator[None]:
         raise AcsfcmError(f"not valid {form}: {error} is missing") from error
     except (TypeError, ValueError, IndexError, AttributeError) as error:
         raise AcsfcmError(f"not valid {form} ({error})") from error
+
+
+def read_json(path: Path) -> Any:
+    with open_file(path) as file, following("JSON"):
+        return json.loads(file.read())
 
 
 class Legend:
@@ -50,7 +47,7 @@ class Legend:
 
     def mask(self, labels: Labels, form: str, numbers: Mapping[str, int] | None = None) -> Stored:
         return Stored(
-            (narrowed(labels)[None],),
+            narrowed(labels)[None],
             f"{form} by {'instance' if self._instances else 'category'}",
             frozenset({NO_DATA}),
             names={} if self._instances else {value: name for (name, _), value in self._values.items()},

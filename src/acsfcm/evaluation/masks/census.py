@@ -15,6 +15,7 @@ from acsfcm.evaluation.masks.stored import Stored
 
 _MOST_VALUES = 2048  # past this they are object numbers, and more of them decide nothing
 _FEW = 64
+_NO_PIXELS = np.empty((0, 0, 0), np.uint8)
 
 
 class File(NamedTuple):
@@ -34,11 +35,14 @@ class File(NamedTuple):
 
 
 def _strays(stored: Stored) -> set[int]:
-    labels, (values, counts) = stored.layers[0], stored.histogram
-    if len(values) > _FEW or len(stored.layers) > 1 or stored.ours or stored.names:
+    labels, (values, counts) = stored.labels, stored.histogram
+    if len(values) > _FEW or stored.others or stored.ours or stored.names:
         return set()
+    is_rare = counts <= min(_FEW, labels.size / 1000)
+    if values[~is_rare].tolist() == [0, 255]:  # in black and white, even a small clump is a slip
+        return set(values[is_rare].tolist())
     width, strays = labels.shape[2], set()
-    for value in values[counts <= min(_FEW, labels.size / 1000)].tolist():
+    for value in values[is_rare].tolist():
         places = np.flatnonzero(labels == value)
         if len(places) < 4 or not np.isin(places[:, None] + [1, width - 1, width, width + 1], places).any():
             strays.add(value)
@@ -51,6 +55,6 @@ def take_census(sources: Iterable[MaskSource], encoding: Encoding) -> list[File]
         with suppress(AcsfcmError):  # it is raised again, and reported, when that image's turn comes
             stored = encoding.stored(source)
             values, counts = (column[-_MOST_VALUES:].tolist() for column in stored.histogram)
-            bare = replace(stored, layers=tuple(layer[:0].copy() for layer in stored.layers))
+            bare = replace(stored, labels=_NO_PIXELS, others=tuple(_NO_PIXELS for _ in stored.others))
             files.append(File(str(source), bare, dict(zip(values, counts, strict=True)), _strays(stored)))
     return files

@@ -27,24 +27,24 @@ def _main_style(foregrounds: Foregrounds) -> str:
     """A file in black and white fits any style, unless it plainly has the majority."""
     styles = Counter(map(_style, foregrounds.values()))
     whites = styles.pop(_WHITE, 0)
-    others = sum(classes != {1} for classes in foregrounds.values()) - whites
+    others = len([classes for classes in foregrounds.values() if classes != {1}]) - whites
     if not others or (whites > others and (others == 1 or styles.keys() == {_NUMBERS})):
         return _WHITE
-    return styles.most_common()[0][0]
+    return styles.most_common(1)[0][0]
 
 
-def _misfits(foregrounds: Foregrounds, style: str, known: set[int], listed: Collection[int]) -> list[str]:
+def _misfits(foregrounds: Foregrounds, style: str, known: set[int], listed: Collection[int]) -> set[str]:
     """The files that have no class within the range of those in the main style."""
     if style == _WHITE:
-        return [
+        return {
             name for name, classes in foregrounds.items() if len(classes) > 1 or classes.isdisjoint(WHITES)
-        ]
+        }
     usual = known if style == _COLOURS else range(min(known), max(known) + 1)
-    return [
+    return {
         name
         for name, classes in foregrounds.items()
         if _style(classes) != _WHITE and not any(label in usual or label in listed for label in classes)
-    ]
+    }
 
 
 def _void_or_unclear(files: list[File], known: set[int], listed: Collection[int]) -> tuple[bool, list[str]]:
@@ -54,7 +54,9 @@ def _void_or_unclear(files: list[File], known: set[int], listed: Collection[int]
     if not files or max(known) >= VOID - 1 or not (are_numbers or _style(known) == _NUMBERS):
         return False, []
     beside = sum(file.pixels.get(number, 0) for file in files for number in known)
-    if not (are_numbers or max(known) < 64) or beside < 0.01 * sum(file.pixels[VOID] for file in files):
+    black, white = (sum(file.pixels.get(value, 0) for file in files) for value in (0, VOID))
+    is_a_dab = beside < 0.01 * white or beside < 0.1 * min(black, white)
+    if is_a_dab or not (are_numbers or max(known) < 64):
         return False, [file.name for file in files]
     # Black and white may be the set's one class, spelled otherwise; and void has no soft edge.
     plain = [file for file in files if file.pixels.keys() <= {0, VOID}]
@@ -63,30 +65,33 @@ def _void_or_unclear(files: list[File], known: set[int], listed: Collection[int]
 
 def with_conventions(encoding: Encoding, files: list[File], is_truth: bool) -> Encoding:
     options, listed = encoding.options, encoding.names.keys()
-    plain = {file.name: file for file in files if not (file.stored.ours or file.stored.names)}
-    meant = {name: f.pixels.keys() - f.strays - f.stored.void - encoding.void for name, f in plain.items()}
-    if not (foregrounds := {name: classes - {0} for name, classes in meant.items() if classes - {0}}):
+    foregrounds = {}
+    for file in files:
+        classes = file.pixels.keys() - file.strays - file.stored.void - encoding.void - {0}
+        if classes and not (file.stored.ours or file.stored.names):
+            foregrounds[file.name] = classes
+    if not foregrounds:
         return encoding
     style = _main_style(foregrounds)
     known = set().union(*(classes for classes in foregrounds.values() if _style(classes) == style)) - {VOID}
     misfits = _misfits(foregrounds, style, known, listed)
-    holders = [name for name, classes in foregrounds.items() if VOID in classes]
+    holders = {name for name, classes in foregrounds.items() if VOID in classes}
     unclear = []
     if style == _WHITE:
         whites = Counter(max(classes) for classes in foregrounds.values())
         white = 1 if listed == {0, 1} else max(WHITES[::-1], key=whites.__getitem__)
         encoding = replace(encoding, white=white)
     if is_truth and options.ignore is None and VOID not in listed:
-        unclear = [name for name in holders if name in misfits and _style(foregrounds[name]) == _NUMBERS]
+        unclear = [name for name in holders & misfits if _style(foregrounds[name]) == _NUMBERS]
         if style != _WHITE:
-            fitting = [plain[name] for name in holders if name not in misfits]
+            fitting = [file for file in files if file.name in holders and file.name not in misfits]
             is_void, doubtful = _void_or_unclear(fitting, known, listed)
             encoding = replace(encoding, void=encoding.void | {VOID} if is_void else encoding.void)
             unclear += doubtful
     refused = {}
     is_pooled = not options.instances and (is_truth or options.match == "none" or options.matches_once)
     if is_pooled and options.is_scoring and not options.as_stored:
-        odd = [name for name in misfits if options.ignore is None or name not in holders]
+        odd = misfits if options.ignore is None else misfits - holders
         reason = f"its values are unlike the {style} of the other masks; save it alike, or pass --as-stored"
         refused = dict.fromkeys(odd, reason)
     ignore = "--ignore" if options.is_scoring else "--unmarked"

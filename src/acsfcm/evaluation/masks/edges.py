@@ -34,7 +34,7 @@ def _flat_greys(stored: Stored) -> list[int]:
 
 def _flat_colors(stored: Stored) -> list[int]:
     """The commonest colour of each area; none if they are too rare for anything but a photo."""
-    labels, (values, counts) = stored.layers[0], stored.histogram
+    labels, (values, counts) = stored.labels, stored.histogram
     rgb, is_inner = colors_of(labels), np.ones(labels[:, 4:, 4:].shape, bool)
     for corner in rgb[:, :-4, :-4], rgb[:, 4:, :-4], rgb[:, :-4, 4:], rgb[:, 4:, 4:]:
         is_inner &= np.abs(corner - rgb[:, 2:-2, 2:-2]).max(axis=-1) <= _RINGING
@@ -52,7 +52,7 @@ def _nearest_classes(stored: Stored, classes: list[int]) -> Labels | None:
     from scipy.ndimage import binary_erosion, maximum_filter
 
     values = stored.histogram[0]
-    value_at, apart = np.searchsorted(values, stored.layers[0]), distances(values, classes)
+    value_at, apart = np.searchsorted(values, stored.labels), distances(values, classes)
     # JPEG keeps brightness at full resolution and colour at half, so brightness counts for more.
     brightness = (colors_of(values)[:, None] - colors_of(classes)) @ [0.299, 0.587, 0.114]
     costs = (4 * brightness**2 + apart.astype(float) ** 2 / 2).astype(np.float32)
@@ -67,7 +67,7 @@ def _nearest_classes(stored: Stored, classes: list[int]) -> Labels | None:
         np.minimum(lowest, cost, out=lowest)
         classes_near += is_near
     errors, is_inner = apart.min(axis=1)[value_at], classes_near < 2
-    allowed = 16 + stored.lossy * 0.01 * np.sum(~is_inner)
+    allowed = 16 + 0.01 * np.sum(~is_inner) if stored.lossy else 16
     # A photo's areas are shaded, where those of a mask are one colour with a little noise.
     is_shaded = np.bincount(best[is_inner], errors[is_inner] - _RINGING / 2, 1).max() > 0
     is_explained = np.sum(errors[is_inner] > 2 * _RINGING) < allowed and not is_shaded
@@ -76,24 +76,24 @@ def _nearest_classes(stored: Stored, classes: list[int]) -> Labels | None:
 
 def _cut(stored: Stored, inside: Any, note: str, low: int = 0, high: int = 255) -> Stored:
     labels = np.where(inside, np.uint8(high), np.uint8(low))
-    return replace(stored, layers=(labels,), colored=False, palette=None, notes=(*stored.notes, note))
+    return replace(stored, labels=labels, colored=False, palette=None, notes=(*stored.notes, note))
 
 
 def by_alpha(stored: Stored) -> Stored:
-    labels = stored.layers[0] if stored.palette is None else stored.palette[stored.layers[0]]
+    labels = stored.labels if stored.palette is None else stored.palette[stored.labels]
     return _cut(stored, labels != TRANSPARENT, "a cut-out, read by its alpha")
 
 
 def _as_asked(stored: Stored, options: Options) -> Stored:
     if TRANSPARENT in stored.shown:
         return by_alpha(stored)
-    brightness = colors_of(stored.layers[0]).max(axis=-1)
+    brightness = colors_of(stored.labels).max(axis=-1)
     white = brightness.max() if stored.colored else 255
     return _cut(stored, brightness > options.cut * white, f"cut at {options.cut:g}, as asked")
 
 
 def _sharpened(stored: Stored, options: Options) -> Stored | None:
-    labels, (values, counts) = stored.layers[0], stored.histogram
+    labels, (values, counts) = stored.labels, stored.histogram
     classes = _flat_colors(stored) if stored.colored else _flat_greys(stored)
     is_near = distances(values, classes).min(axis=1, initial=255) <= _RINGING
     is_flat = 1 < len(classes) <= _MOST_CLASSES and counts[is_near].sum() > labels.size / 2
@@ -108,23 +108,36 @@ def _sharpened(stored: Stored, options: Options) -> Stored | None:
         return _as_asked(stored, options)
     elif is_flat and (moved := _nearest_classes(stored, classes)) is not None:
         note = "soft or JPEG edges, each pixel moved to the nearest class"
-        return replace(stored, layers=(moved,), lossy=True, notes=(*stored.notes, note))
+        return replace(stored, labels=moved, lossy=True, notes=(*stored.notes, note))
     return by_alpha(stored) if TRANSPARENT in values else None
+
+
+def _crisp_around_void(stored: Stored, options: Options) -> Stored:
+    """No-data is no shade of a picture, so the rest is judged with black in its place."""
+    values = stored.histogram[0]
+    outside = values[(values < 0) | (values > TRANSPARENT)]
+    if not stored.void.issuperset(outside.tolist()):
+        return stored
+    is_void = np.isin(stored.labels, outside)
+    rest = crisp(replace(stored, labels=narrowed(np.where(is_void, 0, stored.labels))), options)
+    return replace(rest, labels=np.where(is_void, stored.labels, rest.labels))
 
 
 def crisp(stored: Stored, options: Options) -> Stored:
     """The mask itself if its values could all be meant, or else as the classes that it plainly shows."""
     values, counts = stored.histogram
-    is_exact = options.as_stored or len(stored.layers) > 1 or (stored.ours and not stored.colored)
-    if is_exact or len(values) < 2 or values[0] < 0 or values[-1] > TRANSPARENT:
+    is_exact = options.as_stored or stored.others or (stored.ours and not stored.colored)
+    if is_exact or len(values) < 2:
         return stored
+    if values[0] < 0 or values[-1] > TRANSPARENT:
+        return _crisp_around_void(stored, options)
     pictured = stored
     if stored.palette is not None and len(values) > _MOST_CLASSES:  # as an optimiser leaves a soft picture
-        colors = narrowed(stored.palette[stored.layers[0]])
-        pictured = replace(stored, layers=(colors,), palette=None, colored=colors.dtype != np.uint8)
+        colors = narrowed(stored.palette[stored.labels])
+        pictured = replace(stored, labels=colors, palette=None, colored=colors.dtype != np.uint8)
     if pictured.palette is None and (pictured.lossy or is_soft(pictured)):
-        if pictured.layers[0].dtype == np.uint16:
-            pictured = replace(pictured, layers=(narrowed(pictured.layers[0] >> 8),))
+        if pictured.labels.dtype == np.uint16:
+            pictured = replace(pictured, labels=narrowed(pictured.labels >> 8))
         if result := _sharpened(pictured, options):
             return result
         reason = f"its {len(values)} values look like a photo, or like classes that JPEG or resizing blurred"
@@ -133,7 +146,7 @@ def crisp(stored: Stored, options: Options) -> Stored:
     elif options.threshold is not None and values[-1] in (255, TRANSPARENT):
         has_numbers = counts[(values > 0) & (values <= LARGEST_CLASS_NUMBER)].sum() > 0.01 * counts[-1]
         return stored if has_numbers else _as_asked(stored, options)
-    elif stored.layers[0].dtype == np.uint8 and went_through_jpeg(stored.layers[0][0]):
+    elif stored.labels.dtype == np.uint8 and went_through_jpeg(stored.labels[0]):
         reason = "its class numbers went through JPEG, which left false ones along every edge"
     else:
         return stored

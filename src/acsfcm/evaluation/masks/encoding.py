@@ -97,5 +97,5 @@ class Encoding:
         classes = self.classes_of(stored, stored.histogram[0].tolist())
         void = self.void | {classes.get(value, value) for value in self.declared_void(stored)}
         names = stored.names if stored.ours else self.names
-        layers = [relabel(labels, classes) for labels in stored.layers]
+        layers = [relabel(labels, classes) for labels in (stored.labels, *stored.others)]
         return [Mask(each, void, str(source), stored.grid or Grid(each.shape), names) for each in layers]

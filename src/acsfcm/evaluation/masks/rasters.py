@@ -24,15 +24,21 @@ _TIFFFILE, _ARRAY = "tifffile.py", "array"
 def _whole_numbers(array: NDArray[Any], options: Options) -> tuple[Labels, tuple[str, ...]]:
     if array.dtype.kind not in "buif":
         raise AcsfcmError(f"labels must be numbers, not {array.dtype}")
-    if array.dtype.kind != "f" or np.abs(array - (whole := np.rint(array))).max() < 1e-4:
-        return narrowed(whole if array.dtype.kind == "f" else array), ()
+    if array.dtype.kind != "f":
+        return narrowed(array), ()
+    if np.abs(array - np.rint(array)).max() < 1e-4:
+        return narrowed(np.rint(array)), ()
     if array.min() < -0.25 or array.max() > 1.25:  # smooth resizing overshoots a little
-        raise AcsfcmError("it holds fractions beyond 0 to 1, which are neither labels nor probabilities")
+        raise AcsfcmError(
+            "it holds fractions beyond 0 to 1; round them if they are labels, or else scale them"
+        )
     levels = np.rint(array.clip(0, 1) * 255).astype(np.uint8)
     # matplotlib and torchvision divide a mask by 255 as they read it.
-    if np.abs(array * 255 - levels).max() < 1e-3 or len(np.unique(array)) < 4:
+    is_divided = np.abs(array * 255 - levels).max() < 1e-3
+    if is_divided or (array.min() == 0 and len(np.unique(array)) < 4):  # or three levels, such as 0, 0.5, 1
         return levels, ()
-    return (array > options.cut) * np.uint8(255), (f"probabilities, cut at {options.cut:g}",)
+    note = f"probabilities, cut at {options.cut:g}"
+    return np.where(array > options.cut, np.uint8(255), np.uint8(0)), (note,)
 
 
 def _are_slices(samples: NDArray[Any], decoded: Decoded, options: Options) -> bool:
@@ -97,19 +103,19 @@ def from_decoded(decoded: Decoded, options: Options) -> Stored:
         elif clear.any():
             labels, colored = np.where(clear, np.int32(TRANSPARENT), labels), True
     if missing.any():
-        labels, void = np.where(missing, np.int32(NO_DATA), labels), void | {NO_DATA}
-    ours = decoded.software == SOFTWARE
-    return Stored(
-        (np.ascontiguousarray(labels),),
+        labels, palette = np.where(missing, np.int32(NO_DATA), labels), None  # which has no entry for it
+        void.add(NO_DATA)
+    stored = Stored(
+        np.ascontiguousarray(labels),
         f"{kind} {decoded.format or 'image'}",
-        frozenset(void | {0} if ours else void),
+        frozenset(void),
         colored,
         palette,
         lossy=decoded.lossy,
-        ours=ours,
         grid=Grid(labels.shape, decoded.metadata.georeference, decoded.metadata.nifti),
         notes=notes,
     )
+    return stored.as_ours({}) if decoded.software == SOFTWARE else stored
 
 
 def from_array(image: Any, options: Options) -> Stored:
@@ -157,5 +163,5 @@ def read_mat(path: Path, options: Options) -> Stored:
         raise AcsfcmError(f"expected groundTruth, segs or one array of labels, but found {list(variables)}")
     if not arrays:
         raise AcsfcmError("it holds no segmentation")
-    layers = [from_array(array, options) for array in arrays]
-    return replace(layers[0], layers=tuple(layer.layers[0] for layer in layers), kind="BSDS .mat")
+    first, *others = (from_array(array, options) for array in arrays)
+    return replace(first, others=tuple(other.labels for other in others), kind="BSDS .mat")

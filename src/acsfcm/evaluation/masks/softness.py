@@ -12,7 +12,7 @@ _USUAL_QUALITIES = (50, 60, 70, 75, 80, 85, 90, 92, 95)
 
 def find_blends(stored: Stored) -> NDArray[np.bool_]:
     """The values that often lie between two others, or a level or two off one. Areas and lines do not."""
-    labels, (values, counts) = stored.layers[0], stored.histogram
+    labels, (values, counts) = stored.labels, stored.histogram
     is_blend = np.zeros(labels.shape, bool)
     for axis in (1, 2):
         lines, flags = np.moveaxis(labels, axis, 0), np.moveaxis(is_blend, axis, 0)
@@ -23,19 +23,21 @@ def find_blends(stored: Stored) -> NDArray[np.bool_]:
 
 
 def is_soft(stored: Stored) -> bool:
-    labels, (values, counts) = stored.layers[0], stored.histogram
+    labels, (values, counts) = stored.labels, stored.histogram
     ends_dominate = min(counts[0], counts[-2:].max()) > 5 * np.median(counts)
     is_deep_matte = 60_000 < values[-1] <= 65535 and ends_dominate
-    if len(values) < 4 or values[-1] < 64 or not (stored.colored or values[-1] <= 255 or is_deep_matte):
+    if len(values) < 4 or not (stored.colored or values[-1] <= 255 or is_deep_matte):
         return False
-    if not stored.colored and len(values) > 200 and ends_dominate:  # a wide ramp repeats each of its levels
+    if not stored.colored and len(values) > 32 and ends_dominate:  # a wide ramp repeats each of its levels
         steps = np.abs(np.diff(labels.astype(np.int32)))
         if steps.any() and np.median(steps[steps > 0]) < values[-1] / 8:
             return True
+    if values[-1] < 64:
+        return False
     blends = find_blends(stored)
     # A clustering of single pixels is scattered too, but its few values cover much of the picture.
-    is_speckled = len(values) <= 100 and counts[blends].sum() > 0.15 * labels.size
-    is_speckled &= 254 not in values and TRANSPARENT not in values
+    is_scattered = len(values) <= 100 and counts[blends].sum() > 0.15 * labels.size
+    is_speckled = is_scattered and 254 not in values and TRANSPARENT not in values
     are_numbers = values[-2] < 64 and blends.sum() < 8
     return bool(2 * blends.sum() >= len(values) and not is_speckled and not are_numbers)
 

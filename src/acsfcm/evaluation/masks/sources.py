@@ -1,6 +1,5 @@
 """Where one image's mask comes from: a file, an image within a COCO file, or something in memory."""
 
-import os
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -56,12 +55,10 @@ class MaskSource:
         if options.instances and self.name.endswith("_instanceIds.png"):
             # Cityscapes numbers objects from 1000. Lower numbers are classes, which from 24 mark a crowd.
             lower = dict.fromkeys(range(24), 0) | dict.fromkeys(range(24, 34), NO_DATA)
-            return replace(stored, layers=(relabel(stored.layers[0], lower),))
+            return replace(stored, labels=relabel(stored.labels, lower))
         if not self.provenance or not self.provenance.has_labels:
             return stored
-        names = {} if options.instances else self.provenance.names
-        numbers = {name: label for label, name in names.items()}
-        return replace(stored, ours=True, void=stored.void | {0}, names=names, numbers=numbers)
+        return stored.as_ours({} if options.instances else self.provenance.names)
 
     def _raster(self, options: Options) -> Stored:
         suffix = self.path.suffix.lower() if self.path else ""
@@ -80,7 +77,3 @@ def _with_voc_void(stored: Stored) -> Stored:
     if stored.ours or not is_voc:
         return stored
     return replace(stored, void=stored.void | {int(stored.histogram[0][stored.shown == VOC_VOID_COLOR][0])})
-
-
-def is_path(value: object) -> bool:
-    return isinstance(value, str | os.PathLike)

@@ -1,7 +1,7 @@
 """A mask as its own file declares it, before the set's encoding gives its values their classes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,8 +18,8 @@ LARGEST_CLASS_NUMBER = 31  # a mask whose values are all higher is painted in gr
 
 @dataclass(frozen=True)
 class Stored:
-    layers: tuple[Labels, ...]
-    """One (pages, height, width) array for each person or scale."""
+    labels: Labels
+    """(pages, height, width)"""
     kind: str
     """The format, in words."""
     void: frozenset[int] = frozenset()
@@ -31,6 +31,8 @@ class Stored:
     """The class of each value, where the file names it."""
     numbers: Mapping[str, int] = field(default_factory=dict)
     """The number of each class, where the format has one."""
+    others: tuple[Labels, ...] = ()
+    """The labels of the further people or scales in a BSDS file."""
     lossy: bool = False
     ours: bool = False
     grid: Grid | None = None
@@ -39,12 +41,17 @@ class Stored:
 
     @cached_property
     def histogram(self) -> tuple[Labels, Labels]:
-        return histogram(self.layers[0] if len(self.layers) == 1 else np.concatenate(self.layers, axis=None))
+        return histogram(np.stack([self.labels, *self.others]) if self.others else self.labels)
 
     @property
     def shown(self) -> Labels:
         """The colour of each value in the histogram."""
         return self.histogram[0] if self.palette is None else self.palette[self.histogram[0]]
+
+    def as_ours(self, names: Mapping[int, str]) -> "Stored":
+        """In our own masks, 0 is "left out" and every other value is a label."""
+        numbers = {name: label for label, name in names.items()}
+        return replace(self, ours=True, void=self.void | {0}, names=names, numbers=numbers)
 
 
 def class_name(name: object) -> str:

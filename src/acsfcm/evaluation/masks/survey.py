@@ -12,7 +12,7 @@ from acsfcm.evaluation.annotations.class_list import ClassList
 from acsfcm.evaluation.masks.census import File, take_census
 from acsfcm.evaluation.masks.colors import NO_DATA, TRANSPARENT, distances, parse_color, voc_table
 from acsfcm.evaluation.masks.conventions import VOID, stray_refusals, with_conventions
-from acsfcm.evaluation.masks.encoding import WHITES, Encoding
+from acsfcm.evaluation.masks.encoding import Encoding
 from acsfcm.evaluation.masks.sources import MaskSource
 from acsfcm.evaluation.masks.stored import BACKGROUND, class_name
 from acsfcm.text import some_of
@@ -48,13 +48,14 @@ def _with_colors(encoding: Encoding, files: list[File], listed: dict[int, int]) 
         like_voc = sum(file.pixels.keys() <= voc_table().keys() for file in painted)
         if 2 * like_voc > len(painted) and colors.items() <= voc_table().items():
             colors = dict(voc_table())
-    if len(encoding.names) == 2 and not colors and set().union(*(f.pixels for f in files)) == {0, 255}:
-        colors = {0: 1, 255: 0} if encoding.background == 1 else {}  # black is the background, listed last
+    is_background_last = len(encoding.names) == 2 and encoding.background == 1
+    if is_background_last and not colors and {value for file in files for value in file.pixels} == {0, 255}:
+        colors = {0: 1, 255: 0}  # black is the background all the same
     if not encoding.options.is_scoring:
         colors[TRANSPARENT] = NO_DATA
     elif not any({0, TRANSPARENT} <= file.pixels.keys() for file in files):
         colors.setdefault(TRANSPARENT, encoding.background)
-    is_shuffled = len(dict(pairs.keys())) < len(pairs) and len({index for _, index in pairs}) < len(pairs)
+    is_shuffled = len(pairs) > max(len({color for color, _ in pairs}), len({index for _, index in pairs}))
     spellings = {} if encoding.options.as_stored else _spellings(files, colors)
     return replace(encoding, colors=colors, by_color=is_shuffled, spellings=spellings)
 
@@ -74,16 +75,18 @@ def _classes_named(text: str, encoding: Encoding) -> set[int]:
         return named
     if (color := TRANSPARENT if text == "transparent" else parse_color(text)) is not None:
         return {encoding.colors.get(color, color)}
-    spans = [re.fullmatch(r"(-?\d{1,18})(?:-(\d{1,5}))?", part.strip()) for part in text.split(",")]
-    if not all(spans) and text != "none":
-        known = some_of(encoding.names.values(), 12) or "the masks have no names"
-        raise UsageError(f"{text!r} is not a number, a range, a colour, a class name ({known}) or none.")
-    return {number for span in spans if span for number in range(int(span[1]), int(span[2] or span[1]) + 1)}
+    numbers = set[int]()
+    for part in text.split(","):
+        if not (span := re.fullmatch(r"(-?\d{1,18})(?:-(\d{1,5}))?", part.strip())):
+            known = some_of(encoding.names.values(), 12) or "the masks have no names"
+            raise UsageError(f"{text!r} is not a number, a range, a colour, a class name ({known}) or none.")
+        numbers.update(range(int(span[1]), int(span[2] or span[1]) + 1))
+    return numbers
 
 
 def _void(encoding: Encoding, files: list[File]) -> frozenset[int]:
     ignored = encoding.options.ignored
-    void = {NO_DATA}.union(*(_classes_named(text, encoding) for text in ignored))
+    void = {NO_DATA}.union(*(_classes_named(text, encoding) for text in ignored if text != "none"))
     if ignored != ["none"]:
         void |= {number for number, name in encoding.names.items() if name.casefold() in _VOID_NAMES}
         found = {label for file in files for label in file.pixels}
@@ -96,7 +99,7 @@ def _described(encoding: Encoding, files: list[File], listed: ClassList) -> Iter
     kinds = Counter(file.stored.kind for file in files)
     yield f"{', '.join(f'{kind} ({number})' for kind, number in kinds.items()) or 'Nothing could be read'}."
     void = encoding.found & encoding.void.union(*(encoding.declared_void(file.stored) for file in files))
-    if (layers := max((len(file.stored.layers) for file in files), default=1)) > 1:
+    if (layers := max((1 + len(file.stored.others) for file in files), default=1)) > 1:
         yield f"Up to {layers} segmentations in a file."
     elif not encoding.options.instances and (labels := sorted(encoding.found - void)):
         shown = [f"{n} {encoding.names[n]}" if n in encoding.names else encoding.name_of(n) for n in labels]
@@ -114,18 +117,19 @@ def _described(encoding: Encoding, files: list[File], listed: ClassList) -> Iter
 
 
 def survey(sources: Iterable[MaskSource], start: Encoding, listed: ClassList, is_truth: bool) -> Encoding:
-    options, files = start.options, take_census(sources, start)
-    named = {name for file in files for name in file.stored.names.values()} - {BACKGROUND}
+    options, census = start.options, take_census(sources, start)
+    named = {name for file in census for name in file.stored.names.values()} - {BACKGROUND}
     if named and named.isdisjoint(listed.names.values()):  # the list of another project
         listed = ClassList(colors=listed.colors)
-    encoding = _with_colors(replace(start, names=_numbered_names(files, listed.names)), files, listed.colors)
-    files = [file.in_classes(encoding) for file in files]
+    encoding = _with_colors(
+        replace(start, names=_numbered_names(census, listed.names)), census, listed.colors
+    )
+    files = [file.in_classes(encoding) for file in census]
     if is_truth:
         encoding = replace(encoding, void=_void(encoding, files))
     encoding = with_conventions(encoding, files, is_truth)
     if is_truth and options.is_scoring and not (options.instances or options.as_stored):
         encoding = replace(encoding, refused=encoding.refused | stray_refusals(encoding, files))
-    files = [file for file in files if file.name not in encoding.refused]
-    found = {encoding.white if encoding.white and n in WHITES else n for file in files for n in file.pixels}
-    encoding = replace(encoding, found=frozenset(found))
+    files = [file.in_classes(encoding) for file in census if file.name not in encoding.refused]
+    encoding = replace(encoding, found=frozenset(label for file in files for label in file.pixels))
     return replace(encoding, notes=tuple(_described(encoding, files, listed)))

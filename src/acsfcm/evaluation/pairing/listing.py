@@ -1,7 +1,6 @@
 """List the masks in a folder or a file, passing over what is plainly something else."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -20,10 +19,13 @@ from acsfcm.io.manifest import real_path
 from acsfcm.io.names import IMAGE_SUFFIXES, suffix_of
 
 _SUFFIXES = IMAGE_SUFFIXES | {".npy", ".mat", ".json", ".geojson"}
-_VOC_FOLDERS = ("SegmentationClass", "SegmentationObject")
-_CITYSCAPES = re.compile(r"(.+_gt(?:Fine|Coarse))_(?:color|instanceIds|labelIds|labelTrainIds|polygons)\.\w+")
 _STALE = "it is left from an earlier result, or its image has changed since; segment that again"
-_DRIVE_TRUTH, _DRIVE_FIELD_OF_VIEW = "*[0-9]_manual[12].gif", "*[0-9]_t*_mask.gif"
+# Data sets that hold several files for each image, with the best for scoring classes first.
+_VOC = ["*/SegmentationClass/*", "*/SegmentationObject/*"]
+_CITYSCAPES = [
+    f"*_gt[FC]*_{end}.*" for end in ("labelTrainIds", "labelIds", "instanceIds", "color", "polygons")
+]
+_DRIVE = ["*[0-9]_manual[12].gif", "*[0-9]_t*_mask.gif"]  # the second is the camera's field of view
 
 
 @dataclass
@@ -40,15 +42,18 @@ class Listing:
         return list(dict.fromkeys(source.path for source in self.sources if source.path))
 
 
-def _is_other_cityscapes_file(name: str, beside: set[str], instances: bool) -> bool:
-    """Cityscapes holds each truth several times over."""
-    if not (found := _CITYSCAPES.fullmatch(name)):
-        return False
-    kinds = ["instanceIds"] if instances else ["labelTrainIds", "labelIds"]
-    return name != next((each for kind in kinds if (each := f"{found[1]}_{kind}.png") in beside), name)
+def _best_kind(sources: list[MaskSource], instances: bool) -> list[MaskSource]:
+    """One kind of file for the whole set, since the kinds number their classes differently."""
+    for patterns in _VOC, _CITYSCAPES, _DRIVE:
+        present = [each for each in patterns if any(fnmatch(f"/{source.name}", each) for source in sources)]
+        if instances:
+            present.sort(key=lambda each: "Object" not in each and "instance" not in each)
+        for worse in present[1:]:
+            sources = [source for source in sources if not fnmatch(f"/{source.name}", worse)]
+    return sources
 
 
-def _walk(folder: Path, options: Options, problems: list[str]) -> Iterator[tuple[Path, list[str], OwnFolder]]:
+def _walk(folder: Path, problems: list[str]) -> Iterator[tuple[Path, list[str], OwnFolder]]:
     """Each folder, with the names in it that could be masks."""
 
     def report(error: OSError) -> None:
@@ -59,8 +64,6 @@ def _walk(folder: Path, options: Options, problems: list[str]) -> Iterator[tuple
         visited.add(os.path.realpath(parent))
         own = OwnFolder(Path(parent), names)
         skipped = {"report_files", "__MACOSX", *own.subfolders}
-        if set(folders).issuperset(_VOC_FOLDERS):  # a PASCAL VOC tree holds each mask twice
-            skipped.add(_VOC_FOLDERS[0] if options.instances else _VOC_FOLDERS[1])
         folders[:] = [
             name
             for name in sorted(folders)
@@ -76,20 +79,19 @@ def _files(
     ours: list[MaskSource] = []
     others: list[MaskSource] = []
     stale = []
-    for parent, names, own in _walk(folder, options, listing.problems):
-        beside, best = set(names), {} if pattern else own.masks(options)
+    for parent, names, own in _walk(folder, listing.problems):
+        is_stale = {} if pattern else own.masks(options)
         for name in names:
             path = parent / name
             source = MaskSource(path.relative_to(folder).as_posix(), path)
-            if pattern:
-                if fnmatch(name, pattern):
-                    others.append(replace(source, provenance=own.provenance(name)))
-            elif best.get(name):
+            is_wanted = fnmatch(name, pattern) if pattern else name not in own.outputs
+            if is_stale.get(name):
                 stale.append(f"{path}: {_STALE}")
-            elif name in best:
+            elif name in is_stale:
                 ours.append(replace(source, provenance=own.provenance(name)))
-            elif name not in own.outputs and not _is_other_cityscapes_file(name, beside, options.instances):
-                others.append(source)
+            elif is_wanted:
+                others.append(replace(source, provenance=own.provenance(name)))
+    others = _best_kind(others, options.instances)
     output_folders = {source.path.parent for source in ours if source.path}
     has_truths = any(
         _is_plainly_truth(each) or (each.path and each.path.parent not in output_folders) for each in others
@@ -98,8 +100,6 @@ def _files(
         listing.passed_over += [source.name for source in others]
         listing.problems += stale
         return ours
-    if not pattern and any(fnmatch(source.name, _DRIVE_TRUTH) for source in others):
-        return [source for source in others if not fnmatch(source.name, _DRIVE_FIELD_OF_VIEW)]
     return others
 
 
@@ -149,7 +149,8 @@ def _list_folder(folder: Path, pattern: str | None, options: Options, predicted:
                 listing.problems.append(str(error))
                 continue
             explained |= {os.path.normpath(image) for image in images if image.suffix.lower() != ".json"}
-            listing.passed_over += [] if sources else [file.name]
+            if not sources:
+                listing.passed_over.append(file.name)
         for source in sources:
             parsed = Name.of(source.name)
             namesakes[parsed.folders, parsed.core].append(source)

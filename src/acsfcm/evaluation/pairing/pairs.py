@@ -1,38 +1,33 @@
 """Pair predictions with truths by name, trying the strictest likeness first."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from acsfcm.evaluation.masks.sources import MaskSource
 from acsfcm.evaluation.pairing.naming import Name
 
-_LIKENESSES: tuple[Callable[[Name], Hashable], ...] = (
-    lambda name: name.file,
-    lambda name: name.stem,
-    lambda name: name.source,
-    lambda name: name.core,
-    lambda name: name.bare,
-)
+_LIKENESSES = ("file", "stem", "source", "core", "bare")  # fields of `Name`
 
 
 @dataclass
-class Pairing:
-    """Positions in the two lists of names."""
-
-    pairs: dict[int, int] = field(default_factory=dict)
-    ambiguous: list[tuple[list[int], list[int]]] = field(default_factory=list)
-    lone_predictions: list[int] = field(default_factory=list)
-    lone_truths: list[int] = field(default_factory=list)
+class Paired:
+    truths: dict[int, MaskSource] = field(default_factory=dict)
+    """By position in the list of names."""
+    unpaired: dict[int, str] = field(default_factory=dict)
+    """A sentence for each name without a truth."""
+    ambiguous: list[str] = field(default_factory=list)
+    unused: list[MaskSource] = field(default_factory=list)
+    """The truths that no name asked for."""
 
 
 def _groups(
-    sides: Sequence[dict[int, Name]], likeness: Callable[[Name], Hashable], by_folder: bool
+    sides: list[dict[int, Name]], likeness: str, by_folder: bool
 ) -> list[tuple[list[int], list[int]]]:
     groups: dict[Hashable, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     for side, names in enumerate(sides):
         for position, name in names.items():
-            groups[name.folders if by_folder else (), likeness(name)][side].append(position)
+            groups[name.folders if by_folder else (), getattr(name, likeness)][side].append(position)
     return list(groups.values())
 
 
@@ -43,51 +38,26 @@ def _are_related(one: Name, other: Name) -> bool:
     return set(one.folders) <= set(other.folders) or set(other.folders) <= set(one.folders)
 
 
-def pair_names(predicted: Sequence[str], truths: Sequence[str]) -> Pairing:
-    """Pair relative paths, written with `/`. A name is paired only where there is one candidate each way."""
-    sides = left, right = [dict(enumerate(map(Name.of, names))) for names in (predicted, truths)]
-    pairing = Pairing()
-    for by_folder in (True, False):
-        for likeness in _LIKENESSES:
-            # Equal extensions settle nothing unless the whole path is the same.
-            if likeness is _LIKENESSES[0] and not by_folder:
-                continue
-            for ones, others in _groups(sides, likeness, by_folder):
-                if len(ones) == len(others) == 1 and _are_related(left[ones[0]], right[others[0]]):
-                    pairing.pairs[ones[0]] = others[0]
-                    del left[ones[0]], right[others[0]]
-    for ones, others in _groups(sides, _LIKENESSES[-1], by_folder=False):
-        if ones and others and len(ones) + len(others) > 2:
-            pairing.ambiguous.append((ones, others))
-        else:
-            pairing.lone_predictions += ones
-            pairing.lone_truths += others
-    return pairing
-
-
-@dataclass
-class Paired:
-    truths: dict[int, MaskSource]
-    """By position in the list of names."""
-    unpaired: dict[int, str]
-    """A sentence for each name without a truth."""
-    ambiguous: list[str]
-    unused: list[MaskSource]
-    """The truths that no name asked for."""
-
-
 def pair_with(names: Sequence[str], sources: Sequence[MaskSource]) -> Paired:
-    pairing = pair_names(names, [source.name for source in sources])
-    return Paired(
-        {position: sources[pairing.pairs[position]] for position in sorted(pairing.pairs)},
-        {
-            position: f"{names[position]}: no truth has a name like it"
-            for position in pairing.lone_predictions
-        },
-        [
-            f"Ambiguous: {', '.join(names[one] for one in ones)} could go with "
-            f"{', '.join(str(sources[other]) for other in others)}"
-            for ones, others in pairing.ambiguous
-        ],
-        [sources[position] for position in pairing.lone_truths],
-    )
+    """Pair relative paths, written with `/`. A name is paired only where there is one candidate each way."""
+    left = dict(enumerate(map(Name.of, names)))
+    right = dict(enumerate(Name.of(source.name) for source in sources))
+    paired = Paired()
+    # Equal extensions settle nothing unless the whole path is the same.
+    for by_folder, likenesses in (True, _LIKENESSES), (False, _LIKENESSES[1:]):
+        for likeness in likenesses:
+            for ones, others in _groups([left, right], likeness, by_folder):
+                if len(ones) == len(others) == 1 and _are_related(left[ones[0]], right[others[0]]):
+                    paired.truths[ones[0]] = sources[others[0]]
+                    del left[ones[0]], right[others[0]]
+    paired.truths = dict(sorted(paired.truths.items()))
+    for ones, others in _groups([left, right], "bare", by_folder=False):
+        if ones and others and len(ones) + len(others) > 2:
+            candidates = ", ".join(str(sources[other]) for other in others)
+            paired.ambiguous.append(
+                f"Ambiguous: {', '.join(names[n] for n in ones)} could go with {candidates}"
+            )
+        else:
+            paired.unpaired |= {one: f"{names[one]}: no truth has a name like it" for one in ones}
+            paired.unused += [sources[other] for other in others]
+    return paired
