@@ -216,3 +216,13 @@ def test_geojson_is_painted_on_the_earth(tmp_path):
         ("background", 1),
         ("field", 1),
     ]
+
+
+@pytest.mark.parametrize(("gap", "names"), [(1, ["left", "right"]), (3, ["background", "left", "right"])])
+def test_slivers_between_shapes_are_no_background(tmp_path, gap, names):
+    predicted = np.kron([[1, 2]], np.ones((100, 50), int))
+    truth = predicted.copy()
+    truth[10 : 10 + gap, 49 : 49 + gap] = 0
+    shapes = [{"category_id": label, "segmentation": rle(truth == label)} for label in (1, 2)]
+    path = save_json(tmp_path / "a.json", coco(shapes, {1: "left", 2: "right"}, truth.shape))
+    assert [each.name for each in evaluate(predicted, path).classes] == names

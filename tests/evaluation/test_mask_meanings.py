@@ -177,3 +177,41 @@ def test_black_is_the_background_wherever_the_list_puts_it(tmp_path, listed):
 def test_a_black_and_white_mask_with_a_clear_corner_is_no_cut_out():
     opacity = with_pixels(np.full_like(WHITE, 255), 0, 5)
     assert evaluate(np.dstack([WHITE] * 3 + [opacity]), DISC).mean_iou > 0.99
+
+
+@pytest.mark.parametrize("value", [1, 100, 254])
+def test_a_small_clump_in_a_black_and_white_truth_is_refused(value):
+    with pytest.raises(AcsfcmError, match="pass --ignore"):
+        evaluate(DISC, with_pixels(WHITE, value, 3))
+
+
+def test_a_dab_in_half_of_the_truths_does_not_void_the_foreground(tmp_path):
+    with pytest.raises(AcsfcmError, match="--ignore 255"):
+        folder(tmp_path, [with_pixels(WHITE, 12, 12), WHITE])
+
+
+def test_a_soft_mask_is_cut_around_its_void():
+    is_void = with_pixels(WHITE * 0, 1, 9) > 0
+    scores = evaluate(DISC, np.ma.masked_array(SOFT["blurred"], is_void))
+    assert scores.mean_iou > 0.98
+    assert scores.ignored == pytest.approx(is_void.mean())
+
+
+@pytest.mark.parametrize("brightest", [50, 100])
+def test_a_dim_soft_mask_is_not_many_labels(brightest):
+    dim = np.rint(ndimage.gaussian_filter(DISC * float(brightest), 2))
+    assert evaluate(dim, DISC).mean_iou > 0.98
+
+
+def test_two_probabilities_are_cut_like_any_others():
+    assert evaluate(np.where(DISC, 0.9, 0.1), DISC, match="none").mean_iou == 1
+
+
+def test_black_and_white_does_not_number_objects():
+    two = np.hstack([WHITE, WHITE])
+    objects = ndimage.label(two)[0]
+    for predicted, truth in (objects, two), (two, objects):
+        with pytest.raises(AcsfcmError, match=r"one label in 2 pieces.*--as-stored"):
+            evaluate(predicted, truth, instances=True)
+    assert evaluate(objects, two, instances=True, as_stored=True).true_objects == 1
+    assert evaluate(WHITE, WHITE, instances=True).object_f1 == 1

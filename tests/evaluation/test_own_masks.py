@@ -82,6 +82,10 @@ def test_taught_classes_keep_their_numbers(run, tmp_path):
     assert evaluate("out", "truth").accuracy > 0.99
     assert evaluate("out/*_ids.png", "truth", match="none").accuracy > 0.99
     assert evaluate("out", "swapped").accuracy < 0.4
+    result = acsfcm.segment("in/a.png", examples="truth/a.png")
+    assert evaluate(result, cell()).accuracy > 0.99
+    assert evaluate(result, 2 - cell()).accuracy < 0.4
+    assert evaluate(result, (cell() == 0).astype(np.uint8)).accuracy == 0
 
 
 @pytest.mark.parametrize("export", ["a_coco.json", "a.json", "a.geojson"])

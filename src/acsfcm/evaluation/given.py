@@ -11,6 +11,7 @@ from acsfcm.evaluation.grid import Grid
 from acsfcm.evaluation.masks.sources import MaskSource
 from acsfcm.evaluation.masks.stored import Stored, class_name, narrowed
 from acsfcm.evaluation.options import Options
+from acsfcm.evaluation.own import Provenance
 from acsfcm.evaluation.pairing.listing import Listing, list_masks
 from acsfcm.evaluation.pairing.pairs import pair_with
 
@@ -33,7 +34,10 @@ def _stored(mask: Any, name: str, options: Options) -> Stored:
 def listing_of(mask: Any, role: str, options: Options) -> Listing:
     if isinstance(mask, str | os.PathLike):
         return list_masks(Path(mask), options, predicted=role == "predicted")
-    return Listing([MaskSource(role, content=_stored(mask, role, options))], is_single=True)
+    model = getattr(mask, "model", None)
+    provenance = Provenance(ids=model.taught.ids) if model and model.taught else None
+    source = MaskSource(role, content=_stored(mask, role, options), provenance=provenance)
+    return Listing([source], is_single=True)
 
 
 def source_of(mask: Any, role: str, options: Options, image: Path | None = None) -> MaskSource:

@@ -80,7 +80,7 @@ class Scorer:
     ) -> Comparison:
         """`numbers` has the class number that each label stands for, such as the examples' own."""
         people = [mask for source in truths for mask in self.encoding.read(source, predicted.grid)]
-        are_true = set(numbers.values()) == self.encoding.found - self.encoding.void and not predicted.names
+        are_true = set(numbers.values()) >= self.encoding.found - self.encoding.void and not predicted.names
         known = dict(numbers) if are_true or self.options.match == "none" else {}
         return Comparison(name, predicted, people, known | self._matched_by_name(predicted), self.options)
 

@@ -34,7 +34,7 @@ def read_geojson(document: Any, grid: Grid | None, options: Options) -> Stored:
         shapes = [shape for shape in shapes if shape[0] and features.is_valid_geom(shape[0])]
         legend.has_empty_shape = len(shapes) < len(listed)
         if grid is None:
-            return legend.mask(np.array([[0, *values]]), "GeoJSON")
+            return legend.mask(np.unique([0, *values])[None], "GeoJSON")
         place, transform = grid.georeference, Affine.identity()
         if place and place.transform:
             transform = Affine(*place.transform)

@@ -11,7 +11,7 @@ import numpy as np
 from acsfcm.errors import AcsfcmError
 from acsfcm.evaluation.masks.encoding import Encoding
 from acsfcm.evaluation.masks.sources import MaskSource
-from acsfcm.evaluation.masks.stored import Stored
+from acsfcm.evaluation.masks.stored import LARGEST_CLASS_NUMBER, Stored
 
 _MOST_VALUES = 2048  # past this they are object numbers, and more of them decide nothing
 _FEW = 64
@@ -39,12 +39,13 @@ def _strays(stored: Stored) -> set[int]:
     if len(values) > _FEW or stored.others or stored.ours or stored.names:
         return set()
     is_rare = counts <= min(_FEW, labels.size / 1000)
-    if values[~is_rare].tolist() == [0, 255]:  # in black and white, even a small clump is a slip
-        return set(values[is_rare].tolist())
+    is_black_and_white = values[~is_rare].tolist() == [0, 255]
     width, strays = labels.shape[2], set()
     for value in values[is_rare].tolist():
         places = np.flatnonzero(labels == value)
-        if len(places) < 4 or not np.isin(places[:, None] + [1, width - 1, width, width + 1], places).any():
+        touch = np.isin(places[:, None] + [1, width - 1, width, width + 1], places).any()
+        # In black and white, even a clump of some other shade is a slip.
+        if len(places) < 4 or not touch or (is_black_and_white and value > LARGEST_CLASS_NUMBER):
             strays.add(value)
     return strays
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from acsfcm.errors import AcsfcmError
 from acsfcm.evaluation.grid import Grid
 from acsfcm.evaluation.masks.colors import FIRST_COLOR, GREY_STEP, TRANSPARENT, color_name
@@ -28,6 +30,18 @@ class Mask(NamedTuple):
     def in_order_of(self, other: Grid) -> "Mask":
         labels = self.labels if self.grid.nifti else other.in_page_order(self.labels)
         return self._replace(labels=labels, grid=self.grid._replace(shape=labels.shape))
+
+
+def _check_one_object(stored: Stored, source: MaskSource) -> None:
+    """A black-and-white mask of many things does not say which of those that touch are one."""
+    from scipy.ndimage import label
+
+    _, pieces = label(np.isin(stored.labels, WHITES), np.ones((3, 3, 3)))
+    if pieces > 1:
+        raise AcsfcmError(
+            f"{source}: it has one label in {pieces} pieces, but --instances needs a number for each object; "
+            "pass --as-stored if they are one object"
+        )
 
 
 @dataclass(frozen=True)
@@ -94,6 +108,9 @@ class Encoding:
         if reason := self.refused.get(str(source)):
             raise AcsfcmError(f"{source}: {reason}")
         stored = self.stored(source, grid)
+        is_raster = stored.grid is not None and not stored.ours
+        if self.options.instances and self.white and is_raster and not self.options.as_stored:
+            _check_one_object(stored, source)
         classes = self.classes_of(stored, stored.histogram[0].tolist())
         void = self.void | {classes.get(value, value) for value in self.declared_void(stored)}
         names = stored.names if stored.ours else self.names

@@ -104,8 +104,6 @@ def _described(encoding: Encoding, files: list[File], listed: ClassList) -> Iter
     elif not encoding.options.instances and (labels := sorted(encoding.found - void)):
         shown = [f"{n} {encoding.names[n]}" if n in encoding.names else encoding.name_of(n) for n in labels]
         yield f"Labels: {some_of(shown, 12)}."
-    elif encoding.white:
-        yield "Each label is one object, in however many pieces."
     if void:
         yield f"Void: {some_of(list(map(encoding.name_of, sorted(void))), 12)}."
     if listed.path:

@@ -21,11 +21,12 @@ from acsfcm.io.names import IMAGE_SUFFIXES, suffix_of
 _SUFFIXES = IMAGE_SUFFIXES | {".npy", ".mat", ".json", ".geojson"}
 _STALE = "it is left from an earlier result, or its image has changed since; segment that again"
 # Data sets that hold several files for each image, with the best for scoring classes first.
-_VOC = ["*/SegmentationClass/*", "*/SegmentationObject/*"]
-_CITYSCAPES = [
-    f"*_gt[FC]*_{end}.*" for end in ("labelTrainIds", "labelIds", "instanceIds", "color", "polygons")
-]
-_DRIVE = ["*[0-9]_manual[12].gif", "*[0-9]_t*_mask.gif"]  # the second is the camera's field of view
+_SEVERAL_KINDS = (
+    ["*/SegmentationClass/*", "*/SegmentationObject/*"],  # PASCAL VOC
+    ["*_gt*_labelTrainIds.*", "*_gt*_labelIds.*", "*_instanceIds.*", "*_gt*_color.*", "*_gt*_polygons.json"],
+    ["*[0-9]_manual[12].gif", "*[0-9]_t*_mask.gif"],  # DRIVE, whose "mask" is the camera's field of view
+)
+_OF_OBJECTS = {"*/SegmentationObject/*", "*_instanceIds.*"}
 
 
 @dataclass
@@ -44,10 +45,10 @@ class Listing:
 
 def _best_kind(sources: list[MaskSource], instances: bool) -> list[MaskSource]:
     """One kind of file for the whole set, since the kinds number their classes differently."""
-    for patterns in _VOC, _CITYSCAPES, _DRIVE:
+    for patterns in _SEVERAL_KINDS:
         present = [each for each in patterns if any(fnmatch(f"/{source.name}", each) for source in sources)]
         if instances:
-            present.sort(key=lambda each: "Object" not in each and "instance" not in each)
+            present.sort(key=lambda pattern: pattern in _OF_OBJECTS, reverse=True)
         for worse in present[1:]:
             sources = [source for source in sources if not fnmatch(f"/{source.name}", worse)]
     return sources
