@@ -19,7 +19,7 @@ from acsfcm.jit import F32x1, I64x1, I64x2, kernel
 
 VOTERS = 110  # regions that the vote is held among
 EARLY_PACE, LATE_PACE = 0.5, 0.25
-THRESHOLD = 0.4  # the probability from which a border stays, at the usual detail
+THRESHOLD = 0.43  # the probability from which a border stays, at the usual detail
 _SPECK = 0.004  # of the image's area
 _UNMARKED = 0.25  # what is left of the probability of an invisible border beside an empty patch
 
