@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
@@ -29,10 +31,31 @@ def test_another_scale_in_the_same_type_is_refused(picture, fitted, other):
         applied(picture * fitted, picture * other)
 
 
-def test_sixteen_bits_are_rescaled_only_where_the_range_is_certain():
-    assert np.array_equal(applied(COLOUR, COLOUR * np.uint16(256)), CLASSES)
+@pytest.mark.parametrize("picture", [GREY, COLOUR], ids=["grey", "colour"])
+def test_sixteen_bits_are_rescaled_only_where_the_range_is_certain(picture):
+    assert np.array_equal(applied(picture, picture * np.uint16(256)), CLASSES)
+    assert np.array_equal(applied(picture * np.uint16(256), picture), CLASSES)
     with pytest.raises(acsfcm.AcsfcmError, match="--white 4095"):
-        applied(COLOUR, COLOUR * np.uint16(16))
+        applied(picture, picture * np.uint16(16))
+
+
+SCALES = [
+    (np.uint8(1), 255),
+    (np.uint16(16), 4095),
+    (np.uint16(257), 65535),
+    (1 / 255, 1),
+    (1.0, 255),
+]
+
+
+@pytest.mark.parametrize("picture", [GREY, COLOUR], ids=["grey", "colour"])
+@pytest.mark.parametrize(("fitted", "fitted_white"), SCALES)
+def test_a_true_white_never_gives_wrong_classes(picture, fitted, fitted_white):
+    told, untold = (acsfcm.segment(picture * fitted, classes=3, white=w).model for w in (fitted_white, None))
+    for other, white in SCALES:
+        assert np.array_equal(acsfcm.segment(picture * other, model=told, white=white).labels, CLASSES)
+        with suppress(acsfcm.AcsfcmError):
+            assert np.array_equal(acsfcm.segment(picture * other, model=untold, white=white).labels, CLASSES)
 
 
 @pytest.mark.parametrize(
@@ -41,13 +64,6 @@ def test_sixteen_bits_are_rescaled_only_where_the_range_is_certain():
 )
 def test_white_settles_the_scale(fitted, other, white):
     assert np.array_equal(applied(COLOUR * fitted, COLOUR * other, white=white), CLASSES)
-
-
-@pytest.mark.parametrize("white", [4095, 65535])
-def test_white_rescales_grey_too(white):
-    fitted = acsfcm.segment(GREY * np.uint16(16), classes=3, white=4095).model
-    image = GREY * np.uint16((white + 1) // 256)
-    assert np.array_equal(acsfcm.segment(image, model=fitted, white=white).labels, CLASSES)
 
 
 def test_an_empty_or_dim_field_from_the_same_camera_is_background():

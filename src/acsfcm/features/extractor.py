@@ -101,6 +101,17 @@ class FeatureExtractor:
             np.arange(features) < self.colour_count, self.levels.low * (self.color in IN_STORED_UNITS), 0.0
         )
 
+    @property
+    def _keeps_data_range(self) -> bool:
+        """Whether the levels are the range of the data, rather than black and white."""
+        return self.color == "bands" or bool(self.levels.low)
+
+    @property
+    def _certain_white(self) -> float | None:
+        """Full intensity in the pictures that it was measured on, unless they may hold fewer bits."""
+        may_be_narrower = self.full_scale == _SIXTEEN_BITS and self.levels.high <= value_range.WIDEST_SENSOR
+        return None if may_be_narrower else self.full_scale
+
     def levels_for(self, picture: Image) -> Levels:
         """The levels of this picture, or an error that says why the extractor does not fit it."""
         is_plain = self.color != "bands" and {self.bands, picture.bands} <= {1, 3}
@@ -110,16 +121,13 @@ class FeatureExtractor:
             )
         scale, levels = full_scale(picture), self.levels
         is_same_type = self.full_scale == full_scale(replace(picture, white=None))
-        if self.color == "bands" or levels.low:  # the levels are the data's range, not black and white
-            if scale == self.full_scale or is_same_type:
+        if self._keeps_data_range:
+            if scale == self.full_scale:
                 return levels
-            if (
-                picture.white and self.full_scale and self.full_scale != _SIXTEEN_BITS
-            ):  # both whites are declared
-                return Levels(
-                    levels.low * picture.white / self.full_scale,
-                    levels.high * picture.white / self.full_scale,
-                )
+            if (white := self._certain_white) and scale and (picture.white or not is_same_type):
+                return Levels(levels.low * scale / white, levels.high * scale / white)
+            if is_same_type:
+                return levels
         elif picture.white and (is_same_type or levels.high == self.full_scale):
             return Levels(0.0, picture.white)
         elif scale == self.full_scale:
@@ -130,19 +138,29 @@ class FeatureExtractor:
             f"{int(most).bit_length()}-bit" if most else "floating-point or signed"
             for most in (self.full_scale, scale)
         )
-        raise AcsfcmError("The classes were fitted on {} values, and this image has {} ones.".format(*depths))
+        raise AcsfcmError(
+            "The classes were fitted on {} values, and this image has {} ones. ".format(*depths)
+            + value_range.REMEDY
+        )
+
+    def is_range_in_doubt(self, picture: Image) -> bool:
+        """Whether only the picture's values can tell if it is on the scale that was measured."""
+        return not picture.white or (self._keeps_data_range and not self._certain_white)
 
     def check_range(self, samples: Sequence[PixelSample]) -> None:
         """Refuse the image that these were drawn from, if its values may be on another scale."""
         image = samples[0].image
         levels = self.levels_for(image)
-        if not image.white:
-            values = [sample.values(max(_MEASURED_PIXELS // len(samples), 16)) for sample in samples]
-            if full_scale(image) == self.full_scale:
-                if measure_levels(image, np.concatenate(values), as_colour=self.color != "bands") != levels:
-                    value_range.check_same_scale(levels, values)
-            elif image.pixels.dtype == np.uint16:
-                value_range.check_uses_sixteen_bits(values)
+        if not self.is_range_in_doubt(image):
+            return
+        values = [sample.values(max(_MEASURED_PIXELS // len(samples), 16)) for sample in samples]
+        if image.white:
+            value_range.check_suits_white(levels, values, image.white)
+        elif full_scale(image) == self.full_scale:
+            if measure_levels(image, np.concatenate(values), as_colour=self.color != "bands") != levels:
+                value_range.check_same_scale(levels, values)
+        elif image.pixels.dtype == np.uint16:
+            value_range.check_uses_sixteen_bits(values)
 
     def windows(self, picture: Image, results: int = 1) -> list[Any]:
         """Blocks that cover the page or volume, sized for `features`."""

@@ -14,7 +14,8 @@ from acsfcm.errors import AcsfcmError
 from acsfcm.features.levels import Levels, bulk_range
 
 _LEAST_GAP = 8  # between two scales; 12 bits and 16 are 16 times apart
-_WIDEST_SENSOR = 2**14 - 1  # data above this in a 16-bit file use all of its bits
+WIDEST_SENSOR = 2**14 - 1  # data above this in a 16-bit file use all of its bits
+REMEDY = "Convert it, or give --white, the value of full intensity, both when fitting and when applying."
 
 
 def range_of(values: Sequence[NDArray[Any]]) -> Levels:
@@ -40,16 +41,21 @@ def check_same_scale(fitted: Levels, values: Sequence[NDArray[Any]]) -> None:
     if are_on_other_scales(fitted, found, values[0].dtype.kind == "f"):
         raise AcsfcmError(
             f"The classes were fitted on values from {fitted.low:.5g} to {fitted.high:.5g}, and this image's "
-            f"run from {found.low:.5g} to {found.high:.5g}, which looks like another scale. Convert it, or "
-            "pass --white with the value of full intensity in this image."
+            f"run from {found.low:.5g} to {found.high:.5g}, which looks like another scale. {REMEDY}"
         )
+
+
+def check_suits_white(fitted: Levels, values: Sequence[NDArray[Any]], white: float) -> None:
+    """A fitted range that fills a fair part of the image's scale is taken to be on it."""
+    if not white / _LEAST_GAP <= fitted.high <= 2 * white:
+        check_same_scale(fitted, values)
 
 
 def check_uses_sixteen_bits(values: Sequence[NDArray[Any]]) -> None:
     """For 16-bit values that are about to be rescaled to another depth."""
     is_widened_from_bytes = not any((part % 257).any() for part in values)
     highest = range_of(values).high
-    if highest <= _WIDEST_SENSOR and not is_widened_from_bytes:
+    if highest <= WIDEST_SENSOR and not is_widened_from_bytes:
         bits = next(bits for bits in (8, 10, 12, 14) if highest < 2**bits)
         raise AcsfcmError(
             f"This 16-bit image's values reach only {highest:.0f}, so it may hold {bits}-bit data or just be "

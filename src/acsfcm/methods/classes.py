@@ -229,5 +229,5 @@ def check_model(model: Model, like: Image, sampler: Sampler) -> None:
     if model.extractor.dimensions == 3 and like.depth == 1:
         raise AcsfcmError("The classes were fitted on volumes, with features in depth, and this is not one.")
     model.extractor.levels_for(like)
-    if not like.white:
+    if model.extractor.is_range_in_doubt(like):
         model.extractor.check_range(sampler.draw(PixelDraw(), _CHECKED_PIXELS, _CHECKED_TILES).samples)
