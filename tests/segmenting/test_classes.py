@@ -8,6 +8,7 @@ from scenes import COLOURS, ROOT, accuracy, fcm_formula, noisy, photo, shapes
 from skimage.color import rgb2gray, rgb2hsv, rgb2lab
 
 import acsfcm
+from acsfcm.settings import OPTIONS
 
 
 def hsv_cone(rgb):
@@ -277,3 +278,19 @@ def test_a_large_image_is_smoothed_briefly_and_its_model_says_so(tmp_path):
     result.model.save(tmp_path / "model.json")
     assert acsfcm.Model.load(tmp_path / "model.json").extractor == result.model.extractor
     assert result.model.extractor.noise.is_brief
+
+
+def test_segment_spells_out_and_documents_every_option():
+    assert set(acsfcm.segment.__kwdefaults__) == set(OPTIONS)
+    assert all(option.help in acsfcm.segment.__doc__ for option in OPTIONS.values())
+
+
+@pytest.mark.parametrize("options", [{}, {"regions": 7}, {"classes": 4, "smooth": 1}, {"points": [(90, 60)]}])
+def test_a_cut_of_an_analysis_equals_segment(options):
+    picture, reading = photo(step=3), {"deep": False, "mask": shapes(134, 200) != 3}
+    analysis = acsfcm.analyze(picture, **reading)
+    analysis.segment(regions=3)
+    cut, whole = analysis.segment(**options), acsfcm.segment(picture, **reading, **options)
+    assert np.array_equal(cut.memberships(), whole.memberships())
+    with pytest.raises(acsfcm.AcsfcmError, match="give it to analyze"):
+        analysis.segment(mask=reading["mask"])
