@@ -15,7 +15,8 @@ from acsfcm.image import Image, Window
 from acsfcm.methods.labelling import Memberships
 
 LEAD = 1.05  # a pixel's own label has at least this many times any other's membership
-_KNOT_STEP = 6  # working pixels between the places that memberships are interpolated from
+_KNOT_STEP = 4  # working pixels between the places that memberships are interpolated from
+_BLURS = 2  # passes of a 1-2-1 filter over the knots, which hide their grid
 
 Planes = NDArray[np.float32]
 
@@ -32,7 +33,11 @@ def raise_to_lead(shares: Planes, own: NDArray[Any]) -> Planes:
 def _between_knots(pixels: slice, step: int) -> tuple[NDArray[np.intp], NDArray[np.intp], Planes]:
     """The knots that a span of pixels needs; for each pixel, the knot before it and the next one's weight."""
     before, past = np.divmod(np.arange(pixels.start, pixels.stop), step)
-    return np.arange(before[0], before[-1] + 2), before - before[0], (past / step).astype(np.float32)
+    return (
+        np.arange(before[0] - _BLURS, before[-1] + 2 + _BLURS),
+        before - before[0],
+        (past / step).astype(np.float32),
+    )
 
 
 @dataclass(frozen=True)
@@ -92,13 +97,16 @@ class SuperpixelLabeller:
         return lines.take(rows - rows[0], axis=0).ravel()
 
     def _interpolated(self, values: Planes, window: Window) -> Planes:
-        """(planes, superpixels) values, bilinear between knots. Knots on left-out pixels count as 0."""
+        """(planes, superpixels) values, smoothed between knots. Knots on left-out pixels count as 0."""
         working = self.analysis.working
         step = _KNOT_STEP * working.factor
         (rows, above, down), (columns, left, across) = (_between_knots(axis, step) for axis in window)
         height, width = working.shape
-        knots = np.ix_((_KNOT_STEP * rows).clip(max=height - 1), (_KNOT_STEP * columns).clip(max=width - 1))
+        knots = np.ix_((_KNOT_STEP * rows).clip(0, height - 1), (_KNOT_STEP * columns).clip(0, width - 1))
         grid = values[:, self.superpixels[knots]] * working.valid[knots]
+        for _ in range(_BLURS):
+            grid = (grid[:, :-2] + 2 * grid[:, 1:-1] + grid[:, 2:]) / 4
+            grid = (grid[..., :-2] + 2 * grid[..., 1:-1] + grid[..., 2:]) / 4
         lines = grid.take(left, axis=2) * (1 - across) + grid.take(left + 1, axis=2) * across
         return lines[:, above] + np.diff(lines, axis=1)[:, above] * down[:, None]
 
