@@ -215,3 +215,15 @@ def test_black_and_white_does_not_number_objects():
             evaluate(predicted, truth, instances=True)
     assert evaluate(objects, two, instances=True, as_stored=True).true_objects == 1
     assert evaluate(WHITE, WHITE, instances=True).object_f1 == 1
+
+
+@pytest.mark.parametrize(("first", "regions"), [(1, 3), (0, 12)])
+def test_a_region_map_may_have_a_tiny_region(first, regions):
+    truth = with_pixels(np.kron(np.arange(regions)[None], np.ones((50, 20), int)), regions) + first
+    assert evaluate(truth, [truth, truth]).pri == 1
+
+
+def test_regions_numbered_in_turn_are_no_ramp():
+    truth = np.kron(np.arange(1, 51).reshape(5, 10), np.ones((6, 6), int))
+    truth = np.hstack([np.full((30, 40), 1), truth, np.full((30, 40), 50)])
+    assert len(evaluate(truth, truth).classes) == 50

@@ -38,6 +38,10 @@ def _strays(stored: Stored) -> set[int]:
     labels, (values, counts) = stored.labels, stored.histogram
     if len(values) > _FEW or stored.others or stored.ours or stored.names:
         return set()
+    # A region map numbers its regions in turn, mostly from 1, and some of them are tiny.
+    is_consecutive = int(values[-1]) - int(values[0]) == len(values) - 1
+    if is_consecutive and (values[0] == 1 or len(values) >= 8):
+        return set()
     is_rare = counts <= min(_FEW, labels.size / 1000)
     is_black_and_white = values[~is_rare].tolist() == [0, 255]
     width, strays = labels.shape[2], set()

@@ -22,17 +22,28 @@ def find_blends(stored: Stored) -> NDArray[np.bool_]:
     return np.bincount(np.searchsorted(values, labels[is_blend]), minlength=len(values)) >= 0.4 * counts
 
 
+def _is_ramp(labels: Labels, values: Labels) -> bool:
+    """A wide ramp repeats each of its levels, so they are no blends. Its steps are small, though."""
+    if len(values) <= 32:
+        return False
+    steps = np.abs(np.diff(labels.astype(np.int32)))
+    if not steps.any():
+        return False
+    if len(values) <= 200:  # regions that are numbered in turn mostly differ little too, but not everywhere
+        return bool(steps.max() < values[-1] / 4)
+    return bool(np.median(steps[steps > 0]) < values[-1] / 8)
+
+
 def is_soft(stored: Stored) -> bool:
     labels, (values, counts) = stored.labels, stored.histogram
     ends_dominate = min(counts[0], counts[-2:].max()) > 5 * np.median(counts)
     is_deep_matte = 60_000 < values[-1] <= 65535 and ends_dominate
     if len(values) < 4 or not (stored.colored or values[-1] <= 255 or is_deep_matte):
         return False
-    if not stored.colored and len(values) > 32 and ends_dominate:  # a wide ramp repeats each of its levels
-        steps = np.abs(np.diff(labels.astype(np.int32)))
-        if steps.any() and np.median(steps[steps > 0]) < values[-1] / 8:
-            return True
-    if values[-1] < 64:
+    if not stored.colored and ends_dominate and _is_ramp(labels, values):
+        return True
+    is_region_map = values[0] == 1 and values[-1] == len(values) and len(values) < 200
+    if values[-1] < 64 or is_region_map:
         return False
     blends = find_blends(stored)
     # A clustering of single pixels is scattered too, but its few values cover much of the picture.
