@@ -76,3 +76,15 @@ def test_an_empty_or_dim_field_from_the_same_camera_is_background():
 @pytest.mark.parametrize("scale", [np.uint16(25), np.uint16(2), 1 / 3000, 0.1])
 def test_a_model_of_a_dim_picture_applies_to_that_picture(scale):
     assert np.array_equal(applied(COLOUR * scale, COLOUR * scale), CLASSES)
+
+
+@pytest.mark.parametrize("picture", [GREY, COLOUR], ids=["grey", "colour"])
+@pytest.mark.parametrize("scales", [(1.0, 1 / 255), (1 / 255, 1.0), (np.uint8(1), np.uint16(16))])
+def test_examples_on_different_scales_are_refused(picture, scales):
+    with pytest.raises(acsfcm.AcsfcmError, match=r"Image 2 cannot teach.*--white"):
+        acsfcm.learn([picture * scale for scale in scales], [CLASSES] * 2)
+
+
+def test_examples_of_eight_and_sixteen_bits_teach_together():
+    model = acsfcm.learn([GREY, GREY * np.uint16(257)], [CLASSES] * 2)
+    assert np.array_equal(acsfcm.segment(GREY, model=model).labels, CLASSES)

@@ -228,6 +228,10 @@ def check_model(model: Model, like: Image, sampler: Sampler) -> None:
     """Refuse an image with other bands, or perhaps another range of values. `like` is any part of it."""
     if model.extractor.dimensions == 3 and like.depth == 1:
         raise AcsfcmError("The classes were fitted on volumes, with features in depth, and this is not one.")
-    model.extractor.levels_for(like)
-    if model.extractor.is_range_in_doubt(like):
-        model.extractor.check_range(sampler.draw(PixelDraw(), _CHECKED_PIXELS, _CHECKED_TILES).samples)
+    check_values(model.extractor, like, sampler)
+
+
+def check_values(extractor: FeatureExtractor, like: Image, sampler: Sampler) -> None:
+    extractor.levels_for(like)
+    if extractor.is_range_in_doubt(like):
+        extractor.check_range(sampler.draw(PixelDraw(), _CHECKED_PIXELS, _CHECKED_TILES).samples)

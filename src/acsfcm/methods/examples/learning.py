@@ -13,10 +13,12 @@ from acsfcm.analysis import Analysis
 from acsfcm.errors import AcsfcmError, UsageError
 from acsfcm.evaluation.marks import Marks, find_marks, read_marks
 from acsfcm.features.filter_bank import FilterBank
-from acsfcm.methods.classes import Fitted
+from acsfcm.image import Image
+from acsfcm.methods.classes import Fitted, check_values
 from acsfcm.methods.examples.fitting import check_classes, fit_examples
 from acsfcm.methods.examples.mark_kinds import LEAST_OBJECTS, are_numbered_objects, may_be_strokes
 from acsfcm.methods.examples.sampling import PIXELS_OF_A_CLASS, sample_marks
+from acsfcm.methods.sampler import Sampler
 from acsfcm.settings import Settings
 
 _FULLY_DRAWN_IMAGES = 30  # more images share as many drawn pixels as these would have
@@ -34,6 +36,18 @@ def _within_limit(analyses: Iterable[Analysis], settings: Settings) -> list[Anal
                 "A few are enough to learn from: give the marks of fewer, or raise --max-megapixels."
             )
     return kept
+
+
+def _check_one_scale(images: list[Image]) -> None:
+    """Each is compared with one of them, since a range measured on all would span every scale."""
+    lead = next((image for image in images if image.is_color), images[0])
+    bank = FilterBank.for_images([lead])
+    for number, image in enumerate(images, start=1):
+        try:
+            check_values(bank, image, Sampler.of(image.pages))
+        except AcsfcmError as error:
+            name = image.path or f"Image {number}"
+            raise AcsfcmError(f"{name} cannot teach along with the other images. {error}") from error
 
 
 def _objects_as_one_class(marks: Marks) -> Marks:
@@ -56,6 +70,8 @@ def learn_classes(analyses: Iterable[Analysis], examples: Sequence[Any], setting
         raise AcsfcmError(
             f"The images with marks have {min(bands)} and {max(bands)} bands: teach each kind apart."
         )
+    if len(images) > 1:
+        _check_one_scale(images)
     marks, bank = read_marks(examples, images, settings.unmarked), FilterBank.for_images(images)
     if settings.deep:
         bank = replace(bank, dimensions=2)  # the pretrained model sees one page at a time
