@@ -132,3 +132,12 @@ def test_a_mask_that_was_made_for_other_labels_is_pointed_out(out):
     for count, is_told in [(2, False), (3, True), (3, True)]:
         told = invoke("batch", out.parent / "photos", "-o", out, "-k", count, "--smooth", 1).stderr
         assert ("a.png: The edited mask was made for other labels" in told) == is_told
+
+
+def test_a_mask_that_was_edited_for_another_image_is_pointed_out(out):
+    correct(out)
+    photo = out.parent / "photos" / "a.png"
+    command, note = ("batch", photo.parent, "-o", out, "-k", 2), "a.png: The image has changed"
+    assert note not in invoke(*command).stderr
+    Image.open(photo).rotate(180).save(photo)
+    assert note in invoke(*command).stderr

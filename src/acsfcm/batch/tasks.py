@@ -32,6 +32,7 @@ _BYTES_A_PIXEL_TO_REFINE = 32  # a subject's matting, or splitting objects
 _BYTES_STREAMING = 600 << 20
 _LABELS_IF_UNKNOWN = 16
 _OTHER_LABELS = "The edited mask was made for other labels. Check that its numbers still mean the same."
+_OTHER_IMAGE = "The image has changed since its mask was edited. Delete the mask to segment it again."
 _KEPT_OF_IMAGE = "kind count edited unlike_examples pages height width unit uncertainty left_out notes"
 _KEPT_OF_LABEL = "label name pixels fraction size millilitres color mask_color mean_membership"
 
@@ -150,6 +151,8 @@ def _notes(task: Task, run: JobRun, saved: Saved) -> dict[str, Any]:
     row = _row(saved.summary) | previews
     if run.edited_mask and _may_mean_otherwise(run.manifest.about, saved.result):
         row["notes"] = [*row["notes"], _OTHER_LABELS]
+    if run.edited_mask and run.manifest.about.get("image") not in (None, run.image_stamp):
+        row["notes"] = [*row["notes"], _OTHER_IMAGE]
     return notes | {"row": row}
 
 

@@ -57,6 +57,8 @@ class Destination:
     outputs: Selection
     image_name: str
     """As files of annotations refer to the image."""
+    image_stamp: str | None = None
+    """Of the image's file, so that an edited mask can be told to be older."""
 
     def check_stack(self, source: Image) -> None:
         for name in self.outputs.names if source.is_stack else ():
@@ -124,6 +126,7 @@ class Destination:
             "names": result.findings.names,
             "ids": result.model.taught.ids if result.model and result.model.taught else {},
             "shared": settings.model is not None or settings.examples is not None,
+            "image": self.image_stamp,
             "inputs": {path.name: file_stamp(path)} if path and is_beside else {},
         }
 

@@ -135,9 +135,15 @@ class JobRun:
         return next((self.job.folder / name for name in masks if self.manifest.is_edited(name)), None)
 
     @cached_property
+    def image_stamp(self) -> str:
+        return file_stamp(self.job.image)
+
+    @cached_property
     def stamp(self) -> str:
         """Changes with anything that could change the result."""
-        return " ".join([settings_stamp(self.job.settings), *map(file_stamp, self._sources)])
+        return " ".join(
+            [settings_stamp(self.job.settings), self.image_stamp, *map(file_stamp, self._sources[1:])]
+        )
 
     def run(self) -> "Saved":
         """Segment the image and write its outputs."""
@@ -153,7 +159,7 @@ class JobRun:
 
         job = self.job
         outputs = job.outputs.without("mask") if self.edited_mask else job.outputs
-        return Destination(self.manifest, job.stem, outputs, job.image.name)
+        return Destination(self.manifest, job.stem, outputs, job.image.name, self.image_stamp)
 
     def _run_in_memory(self) -> "Saved":
         started, settings = time.perf_counter(), self.job.settings
