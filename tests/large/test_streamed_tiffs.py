@@ -314,3 +314,26 @@ def test_the_corrected_image_is_evenly_lit(write):
     stream(path, ("corrected",), classes=2, shading=True)
     centres = tifffile.imread(output(path, "corrected.tif"))[14::29, 15::31]
     assert centres.min() > 0.85 * centres.max()
+
+
+def test_masks_that_are_read_whole_lie_on_the_streamed_images_grid(tmp_path):
+    pixels, place = blotches(), rasterio.Affine(0.001, 0, 10, 0, -0.001, 50)
+    (height, width), path = pixels.shape[:2], tmp_path / "big.tif"
+    with rasterio.open(
+        path, "w", "GTiff", width, height, 3, "EPSG:4326", place, pixels.dtype, tiled=True
+    ) as file:
+        file.write(pixels.transpose(2, 0, 1))
+    keep = np.zeros((height, width), bool)
+    keep[20:50, 10:70] = True
+    np.save(tmp_path / "keep.npy", keep)
+    ring = [place * corner for corner in [(10, 20), (70, 20), (70, 50), (10, 50), (10, 20)]]
+    field = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [ring]}}
+    (tmp_path / "keep.geojson").write_text(json.dumps(field))
+    for name in "keep.npy", "keep.geojson":
+        stream(path, classes=2, mask=tmp_path / name)
+        assert np.array_equal(tifffile.imread(output(path, "mask.tif")) > 0, keep)
+
+    Image.fromarray(keep).save(tmp_path / "elsewhere.png")
+    (tmp_path / "elsewhere.pgw").write_text("0.001\n0\n0\n-0.001\n11\n50\n")
+    with pytest.raises(acsfcm.AcsfcmError, match="another grid"):
+        stream(path, classes=2, mask=tmp_path / "elsewhere.png")

@@ -46,8 +46,13 @@ def _channel_axis(mask: Any, grid: Grid) -> int | str:
     return "none" if grid.shape[0] in (3, 4) else "auto"
 
 
-def kept_pixels(mask: Any, shape: tuple[int, ...] | Grid, max_megapixels: float = MAX_MEGAPIXELS) -> Flags:
-    """(pages, height, width), for an image of shape ([pages,] height, width). One page may serve for all."""
+def kept_pixels(
+    mask: Any, shape: tuple[int, ...] | Grid, max_megapixels: float = MAX_MEGAPIXELS, depth: int = 1
+) -> Flags:
+    """(pages, height, width), for an image of shape ([pages,] height, width).
+
+    One page may serve for all, and one volume of `depth` pages for every time point.
+    """
     grid = shape if isinstance(shape, Grid) else Grid((1, *shape)[-3:])
     options = replace(_OPTIONS, channel_axis=_channel_axis(mask, grid), max_megapixels=max_megapixels)
     source = source_of(mask, "mask", options)
@@ -56,8 +61,8 @@ def kept_pixels(mask: Any, shape: tuple[int, ...] | Grid, max_megapixels: float 
     kept = _kept(stored) if own.nifti else grid.in_page_order(_kept(stored))
     if len(kept) == 1:
         kept = np.broadcast_to(kept, (grid.shape[0], *kept.shape[1:]))
-    elif own.nifti and grid.nifti and own.nifti.same_grid(grid.nifti):
-        kept = np.tile(kept, (max(grid.shape[0] // len(kept), 1), 1, 1))  # one volume for every time point
+    elif len(kept) == depth and (own.nifti or not grid.nifti):  # else the order of its axes is unknown
+        kept = np.tile(kept, (grid.shape[0] // depth, 1, 1))
     name = f"the mask {source}" if source.path else "the mask"
     check_same_grid(own._replace(shape=kept.shape), name, grid, "the image")
     return kept
@@ -67,7 +72,8 @@ def apply_mask(image: Image, mask: Any, max_megapixels: float = MAX_MEGAPIXELS) 
     """The image with all that the mask does not keep left out."""
     if mask is None:
         return image
-    valid = all_of([image.valid, kept_pixels(mask, Grid.of(image), max_megapixels).reshape(image.shape)])
+    kept = kept_pixels(mask, Grid.of(image), max_megapixels, image.depth)
+    valid = all_of([image.valid, kept.reshape(image.shape)])
     if valid is not None and not valid.any():
         raise AcsfcmError(f"{image.path or 'image'}: the mask leaves no pixels to segment")
     return replace(image, valid=valid)

@@ -18,7 +18,7 @@ from acsfcm.image import Image
 from acsfcm.io.formats import settle
 from acsfcm.io.formats.decoded import AlphaUse, ChannelAxis, Frame, Meaning
 from acsfcm.io.formats.describe import described
-from acsfcm.io.formats.detect import format_of, open_file
+from acsfcm.io.formats.detect import format_of, is_tiff, open_file
 from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import all_of, in_any_band, interpret, profile_notes
 from acsfcm.io.formats.tiff import TiffReader
@@ -159,9 +159,8 @@ class TiledTiff:
 
 def open_streamable(path: str | os.PathLike[str]) -> TiledTiff | None:
     """The open file if it can be streamed; None for any image that must be read whole."""
-    with reading(os.fspath(path)), open_file(Path(path)) as file:
-        if format_of(file) != "TIFF":
-            return None
+    if not is_tiff(Path(path)):
+        return None
     tiff = TiledTiff(path)
     if tiff.streamable:
         return tiff

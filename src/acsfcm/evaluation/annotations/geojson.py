@@ -1,5 +1,6 @@
 """Paint GeoJSON features on an image's grid: on the earth if it has a place there, and else in pixels."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from acsfcm.evaluation.annotations.legend import Legend, following
 from acsfcm.evaluation.grid import Grid
 from acsfcm.evaluation.masks.stored import Stored, class_name
 from acsfcm.evaluation.options import Options
+from acsfcm.evaluation.overlap import Labels
 
 _CLASS_PROPERTIES = ("classification", "class", "class_name", "category", "name", "label", "class_id")
 
@@ -19,9 +21,35 @@ def _category(feature: dict[str, Any]) -> str:
     return "" if named is None else class_name(named["name"] if isinstance(named, dict) else named)
 
 
+def _painted(shapes: list[tuple[Any, int]], grid: Grid, system: str, is_qupaths: bool) -> Labels:
+    """Where a grid is not on the earth, QuPath's features and ours are in pixels, and others in its units."""
+    from rasterio import Affine, features, warp
+    from rasterio.crs import CRS
+
+    def paint(transform: Any) -> Labels:
+        return features.rasterize(shapes, (height, width), transform=transform, dtype="int32")
+
+    place, (_, height, width) = grid.georeference, grid.shape
+    if place is None:
+        return paint(Affine.identity())
+    crs = CRS.from_wkt(place.crs) if place.crs else CRS()
+    if not (crs.is_geographic or crs.is_projected):
+        return paint(Affine.identity() if is_qupaths or not place.transform else Affine(*place.transform))
+    if not place.transform:
+        raise AcsfcmError("the image is placed only by control points; put it on a grid with gdalwarp")
+    shapes = [(warp.transform_geom(system, crs, shape), value) for shape, value in shapes]
+    transform = Affine(*place.transform)
+    labels = paint(transform)
+    if crs.is_geographic:  # its longitudes may run past 180 degrees, where GeoJSON's start again
+        longitudes = [(transform * corner)[0] for corner in product((0, width), (0, height))]
+        for turn in {round(longitude / 360) for longitude in longitudes} - {0}:
+            labels = np.maximum(labels, paint(Affine.translation(-360 * turn, 0) * transform))
+    return labels
+
+
 def read_geojson(document: Any, grid: Grid | None, options: Options) -> Stored:
     """Without a grid, only the names are read."""
-    from rasterio import Affine, features, warp
+    from rasterio import features
 
     legend = Legend(options.instances)
     with following("GeoJSON"):
@@ -35,14 +63,9 @@ def read_geojson(document: Any, grid: Grid | None, options: Options) -> Stored:
         legend.has_empty_shape = len(shapes) < len(listed)
         if grid is None:
             return legend.mask(np.unique([0, *values])[None], "GeoJSON")
-        place, transform = grid.georeference, Affine.identity()
-        if place and place.transform:
-            transform = Affine(*place.transform)
-        if place and place.transform and place.crs:  # QGIS names its own system, which RFC 7946 leaves out
-            named = document.get("crs") if isinstance(document, dict) else None
-            crs = named["properties"]["name"] if named else "EPSG:4326"
-            shapes = [(warp.transform_geom(crs, place.crs, shape), value) for shape, value in shapes]
-        labels = features.rasterize(shapes, grid.shape[1:], transform=transform, dtype="int32")
+        named = document.get("crs") if isinstance(document, dict) else None  # by QGIS; not in RFC 7946
+        is_qupaths = any("objectType" in (each.get("properties") or {}) for each in listed)
+        labels = _painted(shapes, grid, named["properties"]["name"] if named else "EPSG:4326", is_qupaths)
     if any(values) and not labels.any():
         raise AcsfcmError("none of its shapes lies on the image; are its coordinates in another system?")
     return legend.mask(labels, "GeoJSON")

@@ -51,6 +51,15 @@ def format_of(file: IO[bytes]) -> str:
     return kind
 
 
+def is_tiff(path: Path) -> bool:
+    """False too for a file that cannot be read, which its own reader reports."""
+    try:
+        with open_file(path) as file:
+            return format_of(file) == "TIFF"
+    except (AcsfcmError, OSError):
+        return False
+
+
 def _decompressed(head: bytes) -> bytes:
     return zlib.decompressobj(wbits=31).decompress(head, _HEAD_BYTES) if head[:3] == b"\x1f\x8b\x08" else b""
 

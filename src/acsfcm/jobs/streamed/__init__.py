@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from acsfcm.errors import AcsfcmError
-from acsfcm.io.formats.detect import format_of, open_file
+from acsfcm.io.formats.detect import is_tiff
 from acsfcm.jobs.inputs import reading_options
 from acsfcm.settings import Settings
 
@@ -19,10 +19,9 @@ def should_stream(path: Path, settings: Settings) -> bool:
     """From the header. False for a file that cannot be read, which the ordinary reader reports."""
     if settings.wants_regions or settings.subject or settings.deep or settings.corrections is not None:
         return False
+    if not is_tiff(Path(path)):
+        return False
     try:
-        with open_file(Path(path)) as file:
-            if format_of(file) != "TIFF":
-                return False
         from acsfcm.io.tiled import TiledTiff
 
         with TiledTiff(path, **reading_options(settings)) as tiff:

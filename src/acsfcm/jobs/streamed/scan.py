@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.evaluation.grid import Grid as PixelGrid
+from acsfcm.evaluation.grid import check_same_grid
 from acsfcm.features.frame import Frame
 from acsfcm.features.shading import ShadingField
 from acsfcm.image import Image, Window
@@ -81,16 +83,15 @@ class Scan:
         return Sampler(len(windows), lambda requests: self.map(sample, requests), self.tiff.bands)
 
 
+def _pixel_grid(file: TiledTiff) -> PixelGrid:
+    corner = file.described(file.window(slice(0, 1), slice(0, 1)))
+    return PixelGrid.of(corner)._replace(shape=(1, *file.shape))
+
+
 def _streamed_mask(mask: TiledTiff, tiff: TiledTiff) -> Callable[[slice, slice], NDArray[np.bool_]]:
-    from acsfcm.evaluation.grid import Grid as PixelGrid
-    from acsfcm.evaluation.grid import check_same_grid
     from acsfcm.evaluation.keep import window_rule
 
-    def grid_of(file: TiledTiff) -> PixelGrid:
-        corner = file.described(file.window(slice(0, 1), slice(0, 1)))
-        return PixelGrid.of(corner)._replace(shape=(1, *file.shape))
-
-    check_same_grid(grid_of(mask), f"the mask {mask.path}", grid_of(tiff), "the image")
+    check_same_grid(_pixel_grid(mask), f"the mask {mask.path}", _pixel_grid(tiff), "the image")
     windows = Grid.fitting(mask.shape, mask.chunk_shape, has_halo=False).windows()
     rule = window_rule(mask.frame(*window) for window in windows)
     return lambda rows, columns: rule(mask.frame(rows, columns))
@@ -108,6 +109,6 @@ def open_scan(path: Path, settings: Settings, model: Model | None = None) -> Ite
         elif mask is not None:
             from acsfcm.evaluation.keep import kept_pixels
 
-            (whole,) = kept_pixels(mask, tiff.shape, settings.max_megapixels)
+            (whole,) = kept_pixels(mask, _pixel_grid(tiff), settings.max_megapixels)
             kept = lambda rows, columns: whole[rows, columns]  # noqa: E731
         yield Scan(tiff, settings, Grid.fitting(tiff.shape, chunk, halo_for(settings, model) > 0), kept)

@@ -1,0 +1,50 @@
+"""Masks and shapes land on the right pixels of maps and of volumes in time."""
+
+import numpy as np
+import pytest
+import rasterio
+import tifffile
+from rasterio.control import GroundControlPoint
+
+import acsfcm
+
+ROWS, COLUMNS = np.indices((48, 64))
+DISC = np.hypot(ROWS - 24, COLUMNS - 30) < 18
+
+
+def segmented_map(folder, **place):
+    with rasterio.open(folder / "a.tif", "w", "GTiff", 64, 48, 1, dtype="uint8", **place) as file:
+        file.write(np.uint8(40 + 150 * DISC), 1)
+    acsfcm.segment(folder / "a.tif", classes=2).save(folder, "mask,geojson")
+    return folder / "a_mask.tif", folder / "a.geojson"
+
+
+@pytest.mark.parametrize(
+    ("crs", "transform"),
+    [
+        ("EPSG:4326", (0.1, 0, 177, 0, -0.1, 10)),
+        ("EPSG:4326", (0.1, 0, -183, 0, -0.1, 10)),
+        ("EPSG:4326", (0.1, 0, 250, 0, -0.1, 10)),
+        ("EPSG:32760", (1000, 0, 790_000, 0, -1000, 8.2e6)),
+        (None, (2, 0, 0, 0, -2, 96)),
+        ('LOCAL_CS["site",UNIT["metre",1]]', (2, 0, 500, 0, -2, 900)),
+    ],
+)
+def test_our_geojson_reads_back_as_its_mask(tmp_path, crs, transform):
+    mask, shapes = segmented_map(tmp_path, crs=crs, transform=rasterio.Affine(*transform))
+    assert acsfcm.evaluate(mask, shapes).mean_iou > 0.99
+
+
+def test_degrees_are_not_taken_for_pixels_on_an_image_with_control_points(tmp_path):
+    corners = [(0, 0), (0, 64), (48, 0), (48, 64)]
+    points = [GroundControlPoint(row, column, 10 + column / 10, 40 - row / 10) for row, column in corners]
+    with pytest.raises(acsfcm.AcsfcmError, match="control points"):
+        acsfcm.evaluate(*segmented_map(tmp_path, crs="EPSG:4326", gcps=points))
+
+
+def test_one_volume_masks_every_time_point_of_a_hyperstack(tmp_path):
+    keep = np.stack([np.roll(DISC, page, 1) for page in range(5)])
+    pixels = np.random.default_rng(0).integers(256, size=(2, *keep.shape), dtype=np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", pixels, imagej=True, metadata={"axes": "TZYX", "spacing": 1})
+    labels = acsfcm.segment(tmp_path / "a.tif", classes=2, mask=keep).labels
+    assert np.array_equal(labels.reshape(pixels.shape) > 0, [keep, keep])
