@@ -26,7 +26,7 @@ from acsfcm.settings import flag
 SIZES = (0.15, 1.2, 12)
 K5 = {"classes": 5}
 OPTIONS = [
-    *({**K5, "color": space} for space in ("lab", "ab", "rgb", "hsv", "gray", "bands")),
+    *({**K5, "color": space} for space in ("lab", "ab", "hsv", "gray")),
     *(
         {**K5, name: value}
         for name, value in (
@@ -38,8 +38,13 @@ OPTIONS = [
         )
     ),
     *({"classes": k} for k in (2, 10, 16, 64, "auto")),
+    {**K5, "shading": True},
+    {"classes": 2, "objects": 2},
     {"regions": "auto"},
     {"regions": 500},
+    {"deep": True},
+    {"subject": True},
+    {"subject": True, "deep": False},
 ]
 INPUTS = {
     "8-bit grey": lambda photo: photo[..., 1].copy(),
@@ -50,7 +55,22 @@ INPUTS = {
 
 
 def flags(options):
-    return [str(part) for name, value in options.items() for part in (flag(name), value)]
+    words = []
+    for name, value in options.items():
+        words += (
+            [flag(name)]
+            if value is True
+            else [f"--no-{name}"]
+            if value is False
+            else [flag(name), str(value)]
+        )
+    return words
+
+
+def finished(photo, **options):
+    """Objects and a subject's alpha are worked out when they are asked for."""
+    result = acsfcm.segment(photo, **options)
+    return result.alpha if options.get("subject") else result.objects
 
 
 def codec(photo_file, folder):
@@ -73,7 +93,7 @@ def cases(photo, folder):
         peer = bare if k is None else ("faiss", partial(faiss_labels, photo, 5 if k == "auto" else k))
         yield (
             f"`{' '.join(flags(options))}`",
-            partial(acsfcm.segment, photo, **options),
+            partial(finished, photo, **options),
             ["segment", file, *flags(options), *out],
             *peer,
         )
@@ -93,7 +113,18 @@ def cases(photo, folder):
             partial(faiss_labels, array),
         )
     result = acsfcm.segment(photo, **K5)
-    for kind in OUTPUTS:
+    marks = np.ma.masked_all(photo.shape[:2], np.uint8)
+    for row in (len(photo) // 3, 2 * len(photo) // 3):
+        marks[row : row + 4] = result.labels[row : row + 4]
+    Image.fromarray(marks.filled(0)).save(folder / "marks.png")
+    yield (
+        "`--examples`, two strokes",
+        partial(acsfcm.segment, photo, examples=marks),
+        ["segment", file, "--examples", folder / "marks.png", "--unmarked", "0", *out],
+        "faiss",
+        partial(faiss_labels, photo),
+    )
+    for kind in (name for name, output in OUTPUTS.items() if not output.obstacle(result.findings.settings)):
         save = partial(result.save, folder / kind, kind, name="photo")
         yield f"`--save {kind}`", save, ["segment", file, "-k", "5", "--save", kind, *out], *bare
     masks = [acsfcm.segment(photo, regions=count) for count in (10, 20)]

@@ -9,10 +9,15 @@ from PIL import Image
 COLOURS = [47, 111, 223, 242, 142, 28, 44, 179, 74, 224, 53, 63, 155, 89, 232]
 
 
-def faiss_labels(photo, k=5):
+def faiss_model(photo, k):
     points = photo.reshape(photo.shape[0] * photo.shape[1], -1).astype(np.float32)
     kmeans = faiss.Kmeans(points.shape[1], k, niter=20)
     kmeans.train(points)
+    return kmeans, points
+
+
+def faiss_labels(photo, k=5):
+    kmeans, points = faiss_model(photo, k)
     return kmeans.index.search(points, 1)[1].reshape(photo.shape[:2])
 
 

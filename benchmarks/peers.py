@@ -1,6 +1,6 @@
 """Speed beside other segmenters: python benchmarks/peers.py DATA [SPLIT].
 
-Peers cluster RGB values at the settings that their docs show. Timings are summed over several photos.
+Peers cluster RGB values at the settings that their docs show; regions.py has the peers of regions. Timings are summed over several photos.
 """
 
 import sys
@@ -10,16 +10,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 import skfuzzy
-from peer_script import faiss_labels
+from peer_script import faiss_labels, faiss_model
 from photos import enlarged, landscapes
 from PIL import Image
-from skimage.segmentation import felzenszwalb
 from threadpoolctl import threadpool_limits
 from timing import peak_megabytes, print_table, run_python, side_by_side
 from tribbleclustering.cfcm import fuzzy_c_means
 
 import acsfcm
-from acsfcm.engine.fcm import Sample, fcm_pass
+from acsfcm.engine.fcm import Sample, assign, fcm_pass
 
 K, PASSES = 5, 10
 NUMBA_FLOOR = "import numba\n\n@numba.njit(cache=True)\ndef add(a, b):\n    return a + b\n\nadd(1, 2)\n"
@@ -70,16 +69,39 @@ def one_pass(photo):
 
 
 def arrays(small, large):
-    classes = lambda photo: acsfcm.segment(photo, classes=K).labels  # noqa: E731
-    regions = lambda photo: acsfcm.segment(photo).labels  # noqa: E731
-    graph_based = {"felzenszwalb": lambda photo: felzenszwalb(photo, 400, 0.8, 1000)}
-    yield from rows("Classes, 481×321", classes, {"scikit-fuzzy": skfuzzy_labels}, small, rounds=1)
-    yield from rows(
-        "Classes, 481×321", classes, {"OpenCV k-means": opencv_labels, "faiss k-means": faiss_labels}, small
-    )
-    yield from rows("Classes, 12 MP", classes, {"faiss k-means": faiss_labels}, large)
-    yield from rows("Regions, 481×321", regions, graph_based, small)
-    yield from rows("Regions, 12 MP", regions, graph_based, large[:1], rounds=1, warm_up=False)
+    def classes(k=K, **options):
+        return lambda photo: acsfcm.segment(photo, classes=k, **options).labels
+
+    def faiss(k=K):
+        return {"faiss k-means": lambda photo: faiss_labels(photo, k)}
+
+    for k in (2, 3, 5, 10, 16, 32, 64):
+        yield from rows(f"`-k {k}`, 481×321", classes(k), faiss(k), small, rounds=15)
+    yield from rows("`-k 5`, 481×321", classes(), {"OpenCV k-means": opencv_labels}, small, rounds=3)
+    yield from rows("`-k 5`, 481×321", classes(), {"scikit-fuzzy": skfuzzy_labels}, small[:4], rounds=1)
+    yield from rows("`-k 5`, 12 MP", classes(), faiss(), large, rounds=3)
+    yield from rows("`-k 5 --smooth auto`, 12 MP", classes(smooth="auto"), faiss(), large, rounds=3)
+    yield from rows("`-k 5 --texture 1`, 12 MP", classes(texture=1), faiss(), large, rounds=3)
+
+
+def objectives(photos):
+    """On the RGB values that faiss clusters: FCM's J, and k-means' own sum of squares."""
+    table = []
+    for k in (5, 16, 64):
+        ratios = []
+        for photo in photos:
+            sample = Sample.of(photo.reshape(-1, 3).T)
+            both = np.array(
+                [
+                    acsfcm.segment(photo, classes=k, color="rgb", m=2).centers,
+                    faiss_model(photo, k)[0].centroids,
+                ]
+            )
+            fuzzy = fcm_pass(sample, both, 2.0).objectives
+            crisp = [assign(sample.points, centres, costs=True).costs.sum() for centres in both]
+            ratios.append((fuzzy[0] / fuzzy[1], crisp[0] / crisp[1]))
+        table.append((k, *(f"{np.mean(each):.3f} ({max(each):.3f})" for each in zip(*ratios, strict=True))))
+    print_table(["k", "Our J ÷ faiss's (highest)", "Our sum of squares ÷ faiss's (highest)"], table)
 
 
 def commands(small, large, folder):
@@ -100,13 +122,6 @@ def commands(small, large, folder):
         {"faiss and Pillow script": lambda file: run_python(script, file, folder)},
         files[1:],
     )
-    yield from rows(
-        "Command, `-k 5 --smooth auto`, 12 MP",
-        command("-k", "5", "--smooth", "auto"),
-        {"without `--smooth`": plain},
-        files[1:],
-        rounds=3,
-    )
 
 
 def main(data, split="val"):
@@ -116,6 +131,7 @@ def main(data, split="val"):
         folder = Path(name)
         table = [*one_pass(small[0]), *arrays(small, large), *commands(small, large, folder)]
         print_table(["Work", "acsfcm", "Peer", "Its time", "Its time ÷ ours"], table)
+        objectives(small)
         command = ["-m", "acsfcm", "segment", folder / "1.jpg", "-o", folder / "out"]
         peaks = [
             (kind, f"{peak_megabytes(*command, *options):.0f} MB")

@@ -14,10 +14,10 @@ from timing import print_table
 
 import acsfcm
 
-# For each set: plain FCM, and the recipe.
+# For each set: plain FCM, and the recipe, with the same number of classes.
 RECIPES = {
     "cells-1": ({"classes": 3}, {"classes": 3, "color": "hsv", "distance": "adaptive"}),
-    "cells-2": ({"classes": 3}, {"classes": 4, "color": "hsv", "distance": "adaptive", "smooth": 2}),
+    "cells-2": ({"classes": 4}, {"classes": 4, "color": "hsv", "distance": "adaptive", "smooth": 2}),
     "plants": ({"classes": 2, "color": "ab"}, {"classes": 2, "color": "ab", "texture": 0.3}),
 }
 DEEP_RECIPE = {"classes": 4, "deep": True}

@@ -16,7 +16,7 @@ with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:  # cached c
     from acsfcm import compiling
 
     rows = []
-    for kernel in compiling.kernels(compiling.SEGMENTING):
+    for kernel in compiling.all_kernels():
         (code,) = kernel.compile().inspect_asm().values()
         rows.append((kernel.__name__, *(len(re.findall(pattern, code)) for pattern in KINDS.values())))
     print_table(["Kernel", *KINDS], rows)
