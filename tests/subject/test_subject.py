@@ -197,3 +197,9 @@ def test_a_point_on_the_subject_loses_none_of_it(astronaut, point):
         astronaut.segment(subject=True, points=given).labels == 1 for given in (None, [point])
     )
     assert pointed[unaided].mean() > 0.98
+
+
+def test_excluding_the_face_opens_no_hole_in_the_suit():
+    alpha = acsfcm.segment(samples.astronaut(), points=[(200, 350)], exclude=[(225, 120)]).alpha
+    assert not alpha[60:150, 190:260].any()
+    assert (alpha[330:370, 150:190] == 1).all()  # the badge

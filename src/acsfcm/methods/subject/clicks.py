@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.graph.connected import components
+from acsfcm.graph.connected import Indices, components
 from acsfcm.matting.marks import FOREGROUND, Marks
 from acsfcm.matting.pyramid import overlap, shape_of, widened
 from acsfcm.matting.upsampling import dilated
@@ -98,16 +98,25 @@ def _next_clicks(corrections: dict[Click, float]) -> list[Click]:
     return [max(firsts.values(), key=corrections.__getitem__)]
 
 
+def _connected(view: View, nodes: Mask) -> Indices:
+    """A group for every node: those of `nodes` that touch share one."""
+    ends = view.nodes.ends
+    return components(len(nodes), *ends[nodes[ends].all(axis=1)].T)[0]
+
+
 def _clustered(view: View, labels: Labels, earlier: State | None, deep: bool) -> State:
     question = [*labels, *((*earlier.labels[:2], earlier.memberships) if earlier else ())]
     key = b"".join(np.asarray(part).tobytes() for part in question if part is not None)
     if key not in view.answers:
         memberships = cluster(view.nodes, view.prior, labels, earlier, fitted_perceptrons(deep))
-        # A point can only add, and an excluded point can only take away.
+        # A point can only add. An excluded point can only take away, and opens no hole elsewhere.
         if earlier and (labels.background <= earlier.labels.background).all():
             memberships = np.maximum(memberships, earlier.memberships)
         if earlier and (labels.subject <= earlier.labels.subject).all():
-            memberships = np.minimum(memberships, earlier.memberships)
+            groups = _connected(view, memberships <= 0.5)
+            is_outside = np.isin(groups, groups[(earlier.memberships <= 0.5) | labels.background])
+            is_hole = (memberships <= 0.5) & ~is_outside
+            memberships = np.where(is_hole, earlier.memberships, np.minimum(memberships, earlier.memberships))
         view.answers[key] = memberships
     return State(labels, view.answers[key])
 
@@ -147,8 +156,7 @@ def _chosen(view: View, state: State) -> Mask:
 def _pointed_at(view: View, unaided: State, point: Click, deep: bool) -> State:
     """The first point chooses afresh, but one on the subject as it stands keeps all that is joined to it."""
     state = _clustered(view, _with(unaided.labels, [point]), None, deep)
-    is_subject, ends = unaided.memberships > 0.5, view.nodes.ends
-    groups, _ = components(len(is_subject), *ends[is_subject[ends].all(axis=1)].T)
+    groups = _connected(view, unaided.memberships > 0.5)
     kept = unaided.memberships * (groups == groups[point.node])
     return state._replace(memberships=np.maximum(state.memberships, kept))
 
