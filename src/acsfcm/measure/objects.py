@@ -154,11 +154,12 @@ def find_objects(
     for scene, volume, out in zip(scenes, image.volumes, numbers, strict=True):
         found = splitter.split(scene)
         is_kept = np.bincount(found.ravel())[1:] >= least
-        renumbered = renumbering(is_kept)[found]
+        renumbered, kept = renumbering(is_kept)[found], int(is_kept.sum())
         measured = replace(scene, pixels=volume.pixels)
-        totals.append(object_totals(measured, np.pad(renumbered, 1), int(is_kept.sum()), scale))
+        totals.append(object_totals(measured, np.pad(renumbered, 1), kept, scale))
         np.add(renumbered, count, out=out, where=renumbered > 0)
-        count, dropped = count + int(is_kept.sum()), dropped + int((~is_kept).sum())
+        count += kept
+        dropped += len(is_kept) - kept
     sizes = np.concatenate([part.sums["size"] for part in totals])
     numbers = numbers.reshape(labels.shape).astype(number_type(count), copy=False)
     return Objects(label, least, dropped, sizes, known, splitter.notes, numbers, image, totals)

@@ -40,9 +40,10 @@ def gather(parts: Iterable[Part], path: Path) -> None:
     written = count(1)
     with path.open("w", encoding="ascii") as file:
         file.write('{"info": {"description": "Segmented by acsfcm"}, "licenses": [], "annotations": [')
-        for image_id, (image, _, _, data) in enumerate(parts, start=1):
+        for image_id, own in enumerate(parts, start=1):
+            data = own.data
             images.append(
-                {"id": image_id, "file_name": image, "height": data["height"], "width": data["width"]}
+                {"id": image_id, "file_name": own.image, "height": data["height"], "width": data["width"]}
             )
             for label, name in data["names"]:
                 if name not in categories:

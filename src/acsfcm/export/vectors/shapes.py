@@ -1,7 +1,6 @@
 """What every vector format is written from: a shape for each label, or for each object."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from acsfcm.errors import UsageError
 from acsfcm.measure.holes import open_holes
-from acsfcm.measure.outlines import Outlines, trace_for_painting, trace_outlines
+from acsfcm.measure.outlines import trace_for_painting, trace_outlines
 from acsfcm.methods.result import Segmentation
 
 _UNNAMED = {"classes": "class", "regions": "region", "subject": "label"}
@@ -48,13 +47,10 @@ class Shapes:
     def label_of(self, number: int) -> int:
         return self.object_label or number
 
-    @cached_property
-    def outlines(self) -> Outlines:
-        return trace_outlines(self.numbers)
-
     def geometries(self) -> tuple[list[int], NDArray[Any]]:
         """The shapes' numbers, and a Polygon for each object or a MultiPolygon for each label."""
-        polygons, owners = self.outlines.polygons(), self.outlines.labels
+        outlines = trace_outlines(self.numbers)
+        polygons, owners = outlines.polygons(), outlines.labels
         order = np.argsort(owners, kind="stable")
         numbers, places = np.unique(owners[order], return_inverse=True)
         if self.object_label or not len(numbers):
@@ -63,7 +59,7 @@ class Shapes:
 
     def simple_polygons(self, for_painting: bool) -> dict[int, list[NDArray[np.float64]]]:
         """Each shape as arrays of (x, y), for formats that have no holes."""
-        outlines = trace_for_painting(self.numbers) if for_painting else self.outlines
+        outlines = trace_for_painting(self.numbers) if for_painting else trace_outlines(self.numbers)
         parts, origins = open_holes(outlines, self.numbers)
         points, ends = shapely.get_coordinates(parts), np.cumsum(shapely.get_num_coordinates(parts))
         found: dict[int, list[NDArray[np.float64]]] = {}

@@ -10,7 +10,7 @@ import numpy as np
 from acsfcm.export.rasters import mean_colours
 from acsfcm.export.vectors.shapes import Shapes
 from acsfcm.io.palette import hex_code
-from acsfcm.measure.outlines import Outlines
+from acsfcm.measure.outlines import Outlines, trace_outlines
 from acsfcm.measure.tracing import neighbours_in_rings
 from acsfcm.methods.result import Segmentation
 
@@ -50,11 +50,10 @@ def write_svg(result: Segmentation, path: Path) -> None:
     root = ElementTree.Element("svg", frame, xmlns="http://www.w3.org/2000/svg")
     # Adding up the fills' coverage leaves no hairline between them. Programs that cannot, ignore this.
     group = ElementTree.SubElement(root, "g", style="isolation:isolate")
-    for number, outline in _paths(shapes.outlines).items():
+    kind = "object" if shapes.object_label else "label"
+    blend = {} if shapes.object_label else {"style": "mix-blend-mode:plus-lighter"}
+    for number, outline in _paths(trace_outlines(shapes.numbers)).items():
         label = shapes.label_of(number)
-        kind, blend = (
-            ("object", {}) if shapes.object_label else ("label", {"style": "mix-blend-mode:plus-lighter"})
-        )
         element = ElementTree.SubElement(group, "path", id=f"{kind}-{number}", fill=hex_code(colours[label]))
         element.attrib |= blend | {"d": outline}
         ElementTree.SubElement(element, "title").text = _NOT_IN_XML.sub("\ufffd", shapes.names[label])
