@@ -1,7 +1,7 @@
 """Counting and exporting, beside scikit-image: python benchmarks/objects.py DATA [--quality] [--speed].
 
-The splitter's constants were chosen on the 1st, 3rd, 5th... picture of each set; the figures are from the
-others.
+The splitter's constants were chosen on the 1st, 3rd, 5th... picture of each set and on altered copies of
+those; the figures are from the others.
 """
 
 import contextlib

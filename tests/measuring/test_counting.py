@@ -100,6 +100,15 @@ def test_a_faint_object_counts_on_a_plain_background_but_not_if_it_is_another_cl
     assert acsfcm.segment(picture, classes=3, objects=3).objects.count == 3
 
 
+def test_a_faint_smudge_is_no_object_but_an_equally_faint_disc_is():
+    picture, _ = discs((160, 260), [(30, 30), (30, 90), (90, 30), (130, 70)], 14, noise=1)
+    rows, columns = np.indices(picture.shape)
+    picture += (60 * np.exp(-((rows - 100) ** 2 + (columns - 190) ** 2) / 500)).astype(np.uint8)
+    picture[draw.disk((30, 150), 14)] += 60
+    objects = acsfcm.segment(picture, objects=2).objects
+    assert objects.count == 5 and objects.numbers[30, 150] and not objects.numbers[100, 190]
+
+
 def test_many_small_objects_are_not_specks_beside_a_few_giants():
     small = discs((300, 400), np.indices((4, 10)).reshape(2, -1).T * 30 + 20, 6)[0]
     assert (
@@ -203,7 +212,7 @@ def test_streamed_objects_equal_those_in_memory(monkeypatch, layout):
     np.testing.assert_array_equal(drawn, tiled)
 
 
-@pytest.mark.parametrize(("name", "label", "least"), [("fluorescent", 2, 0.89), ("stained", 1, 0.64)])
+@pytest.mark.parametrize(("name", "label", "least"), [("fluorescent", 2, 0.89), ("stained", 1, 0.66)])
 def test_nuclei_score_as_the_benchmarks_say(data, name, label, least):
     images, truths = (sorted((data / "nuclei" / name / part).iterdir())[1::2] for part in ("images", "truth"))
     scores = [

@@ -1,7 +1,8 @@
 """Split a class into objects, at necks in its outline and at dark seams in the picture.
 
 Every length is a multiple of the typical object's radius, which is measured first. The multiples were
-chosen on the 1st, 3rd, 5th... pictures of the nuclei benchmark, and on drawn discs and rods.
+chosen on the 1st, 3rd, 5th... pictures of the nuclei benchmark, on altered copies of those, and on
+drawn discs and rods.
 """
 
 import math
@@ -19,18 +20,20 @@ from acsfcm.measure.scene import Contrast, Field, Mask, Scene, some_of
 from acsfcm.measure.watershed import HIGHEST, watershed
 
 # In radii.
-_GRAIN = 0.14
-_PEAK_REACH, _BACKGROUND_REACH, _THRESHOLD_BLUR = 0.5, 1.5, 0.4
-_LEAST_DIP, _LEAST_PEAK = 0.05, 0.3
+_GRAIN, _RIM = 0.12, 0.4
+_PEAK_REACH, _BACKGROUND_REACH, _THRESHOLD_BLUR = 0.5, 1.2, 0.4
+_LEAST_DIP, _LEAST_PEAK = 0.07, 0.2
 # In typical objects.
-_DUST, _SPECK = 0.005, 0.1
-_PINHOLE, _HOLE, _BLOTCH = 0.005, 0.4, 0.5
+_DUST, _SPECK = 0.005, 0.08
+_PINHOLE, _HOLE = 0.005, 0.4
 # In contrast: 0 is the background and 1 is the class.
-_FAINTEST, _BARE, _SHALLOWEST_SEAM = 0.25, 0.15, 0.015
+_BARE, _FAINTEST, _FAINT = 0.1, 0.2, 0.6
+_SHALLOWEST_SEAM, _SOFTEST_EDGE = 0.015, 0.02
 
 _NOISE_MARGIN = 7  # standard deviations
-_FAINT_EDGE = 0.45  # of its height
-_SEAM_WEIGHT = 0.85
+_EDGE = 0.45  # of an object's height
+_SURROUNDINGS, _INTERIOR = 1.9, 4.5  # grains
+_SEAM_WEIGHT = 0.7
 _LEAST_SEPARATION = 2.5  # of the background's deviations; noise that is cut in two gives about 2
 _PASS_RATIO = 0.98
 _NOISE_PIXELS = 10
@@ -64,10 +67,10 @@ class Splitter:
         splitter = splitter._at_radius((dimensions + 1) * (float(depths.mean()) - 0.5), scenes)
         if splitter.is_blank:
             return splitter
-        typical = _typical(
-            np.concatenate([np.bincount(splitter.split(scene).ravel())[1:] for scene in scenes])
-        )
-        return splitter._at_radius((typical / replace(splitter, radius=1).size) ** (1 / dimensions), scenes)
+        sizes = np.concatenate([np.bincount(splitter.split(scene).ravel())[1:] for scene in scenes])
+        if not len(sizes):
+            return splitter
+        return splitter._at_radius(splitter.radius * splitter._widths(_typical(sizes)), scenes)
 
     @property
     def size(self) -> float:
@@ -95,20 +98,39 @@ class Splitter:
             inside |= np.minimum(contrast, smooth) > self._faint_threshold(smooth)
         inside = _filled(inside, _HOLE * self.size, contrast < _BARE, max(_PINHOLE * self.size, 2))
         inside &= scene.labels > 0
-        is_seam = self._seams(contrast, smooth) > max(_SHALLOWEST_SEAM, self.texture)
-        del contrast, smooth
-        cores = _filled(inside & ~is_seam, _BLOTCH * self.size, ~inside, 0)
-        heights = _SEAM_WEIGHT * distance_transform(cores, self.steps, HIGHEST)
-        heights += (1 - _SEAM_WEIGHT) * distance_transform(inside, self.steps, HIGHEST)
+        seams = self._seams(contrast, smooth)
+        cores = inside & (seams <= max(_SHALLOWEST_SEAM, self.texture))
+        contrast, seams = contrast[inside], seams[inside]
+        del smooth
+        cores = _filled(cores, _HOLE * self.size, ~inside, 0)
+        heights = distance_transform(inside, self.steps, HIGHEST)
+        is_rim = heights[inside] <= _RIM * self.radius
+        heights *= 1 - _SEAM_WEIGHT
+        heights += _SEAM_WEIGHT * distance_transform(cores, self.steps, HIGHEST)
         heights = self._blurred(heights, _GRAIN * self.radius)
         basins = watershed(
             heights, inside, self.steps, _PASS_RATIO, _LEAST_DIP * self.radius, _LEAST_PEAK * self.radius
         )
+        if self.contrast:
+            basins[inside] *= ~self._is_haze(basins[inside] - 1, contrast, seams, is_rim)
         return connected_components(basins, connectivity=1).astype(np.int32, copy=False)
+
+    def _is_haze(self, basins: NDArray[np.int32], contrast: Field, seams: Field, is_rim: Mask) -> Mask:
+        """For each pixel of the basins, whether it is a strong object's glow, or in a faint, edgeless one."""
+        sizes = np.bincount(basins)
+        heights = np.bincount(basins, contrast) / sizes
+        # A negative seam runs along the inside of a sharp edge, and so covers less of a wider object.
+        edges = np.bincount(basins, np.maximum(-seams, 0)) / sizes * self._widths(sizes)
+        is_smudge = (heights < _FAINT) & (edges < _SOFTEST_EDGE)
+        return is_smudge[basins] | (is_rim & (contrast < _EDGE * heights[basins]))
 
     @property
     def _grain(self) -> float:
         return max(_GRAIN * self.radius, 0.7)
+
+    def _widths(self, sizes: Any) -> Any:
+        """Of objects with so many pixels, where the typical one has 1."""
+        return (sizes / self.size) ** (1 / len(self.steps))
 
     def _contrast(self, scene: Scene) -> Field:
         return self.contrast.of(scene) if self.contrast else scene.membership
@@ -123,7 +145,7 @@ class Splitter:
         for scene in scenes:
             contrast, inside = self._contrast(scene), scene.inside
             smooth = self._blurred(contrast, splitter._grain)
-            is_interior = distance_transform(inside, self.steps, HIGHEST) > 4 * splitter._grain
+            is_interior = distance_transform(inside, self.steps, HIGHEST) > _INTERIOR * splitter._grain
             around.append(some_of(smooth[~inside & (scene.labels > 0)]))
             own.append(some_of(smooth[inside]))
             within.append(some_of(splitter._seams(contrast, smooth)[is_interior]))
@@ -148,12 +170,12 @@ class Splitter:
         """Between the nearby background and the nearby peak (Bernsen, ICPR 1986), and above the noise."""
         low = ndimage.minimum_filter(smooth, self._window(_BACKGROUND_REACH))
         high = ndimage.maximum_filter(np.minimum(smooth, 1), self._window(_PEAK_REACH))
-        low += np.maximum(_FAINT_EDGE * (high - low), max(_FAINTEST, _NOISE_MARGIN * self.noise))
+        low += np.maximum(_EDGE * (high - low), max(_FAINTEST, _NOISE_MARGIN * self.noise))
         return self._blurred(low, _THRESHOLD_BLUR * self.radius)
 
     def _seams(self, contrast: Field, smooth: Field) -> Field:
         """How much fainter each pixel is than its surroundings, with bright objects scaled down to 1."""
-        return (self._blurred(contrast, 2 * self._grain) - smooth) / np.maximum(smooth, 1)
+        return (self._blurred(contrast, _SURROUNDINGS * self._grain) - smooth) / np.maximum(smooth, 1)
 
 
 def _typical(sizes: NDArray[Any]) -> int:

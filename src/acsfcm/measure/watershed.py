@@ -17,7 +17,7 @@ _LEVELS = 64  # to a unit of height; 16-bit heights sort in linear time
 
 @exact_kernel
 def _flood(heights: U16x1, order: I64x1, offsets: I64x1, lengths: F64x1, passes: F64x1, peaks: I32x1) -> None:
-    """Give each pixel its basin's peak, by union-find from the highest down. 0 is "not reached".
+    """Number the basins in `peaks`, by union-find from the highest pixel down. 0 is "not reached".
 
     `passes` holds, by a peak's height, the lowest pass over which it joins a higher one.
     """
@@ -43,8 +43,13 @@ def _flood(heights: U16x1, order: I64x1, offsets: I64x1, lengths: F64x1, passes:
                 higher, lower = (own, other) if is_higher else (other, own)
                 if heights[pixel] >= passes[heights[lower]]:
                     peaks[lower] = own = higher
-    for pixel in order:
-        peaks[pixel] = peaks[peaks[pixel]]
+    count = 0
+    for pixel in order:  # each points to an earlier one, which has its number by now
+        if peaks[pixel] == pixel:
+            count += 1
+            peaks[pixel] = count
+        else:
+            peaks[pixel] = peaks[peaks[pixel]]
 
 
 def watershed(
@@ -55,7 +60,7 @@ def watershed(
     dip: float,
     least: float,
 ) -> NDArray[np.int32]:
-    """A number for the basin of each pixel that is `inside`, and 0 elsewhere. The numbers have gaps.
+    """The basin, numbered from 1, of each pixel that is `inside`, and 0 elsewhere.
 
     Two basins are one if the pass between them reaches `ratio` times the lower peak, less `dip`, or if
     that peak is below `least`.
