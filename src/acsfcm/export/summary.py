@@ -13,6 +13,7 @@ from acsfcm.export.rasters import mean_colours
 from acsfcm.features.levels import Levels
 from acsfcm.io.palette import hex_code, label_colours
 from acsfcm.measure.scale import Scale, scale_of
+from acsfcm.measure.units import millilitres
 from acsfcm.methods.result import Segmentation
 
 if TYPE_CHECKING:
@@ -47,7 +48,9 @@ class Extent(NamedTuple):
         if self.scale is None:
             return {}
         size = pixels * self.scale.pixel_size if self.sizes is None else self.sizes[label]
-        entries = {"size": size, "millilitres": size / 1000} if self.scale.unit == "mm3" else {"size": size}
+        entries = {"size": size}
+        if self.scale.unit in _UNITS_WITH_MILLILITRES:
+            entries["millilitres"] = millilitres(size, self.scale.unit)
         return {key: float(f"{value:.9g}") for key, value in entries.items()}
 
 

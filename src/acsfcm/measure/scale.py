@@ -84,7 +84,8 @@ def pixel_scale(dimensions: int) -> Scale:
 def scale_of(image: Image, shape: tuple[int, ...] | None = None) -> Scale | None:
     """None if nothing says how large a pixel is. `shape` is the whole's, if `image` is only its corner."""
     if image.spacing:
-        return Scale(image.spacing.steps, image.spacing.unit, math.prod(image.spacing.steps))
+        squareness = image.nifti.squareness if image.nifti and image.depth > 1 else 1.0
+        return Scale(image.spacing.steps, image.spacing.unit, math.prod(image.spacing.steps) * squareness)
     if image.georeference and image.georeference.crs and image.depth == 1:
         return _map_scale(image.georeference, shape or image.shape[-2:])
     return None

@@ -23,6 +23,10 @@ _FRIENDLY = {
 }
 
 
+def millilitres(size: float, unit: str) -> float:
+    return size * (100 * _METRES[unit[:-1]]) ** 3
+
+
 def friendly(size: float, unit: str) -> str:
     """An area or volume in a unit that suits it: (32100, "m2") gives "3.21 ha"."""
     power = int(unit[-1])

@@ -50,7 +50,7 @@ def _are_slices(samples: NDArray[Any], decoded: Decoded, options: Options) -> bo
     are_numbers = samples[samples != 255].max(initial=0) in range(1, LARGEST_CLASS_NUMBER + 1)
     if planes_first and (are_numbers or samples.dtype != np.uint8):
         return True
-    if planes_first or (are_numbers and samples[..., 1:3].any() and np.ptp(samples[..., :3], axis=2).any()):
+    if planes_first or (are_numbers and samples[..., 1:3].any() and np.diff(samples[..., :3]).any()):
         raise AcsfcmError(
             f"its {samples.shape[2]} planes could be colours or the slices of a stack; "
             f"pass --channel-axis none for a stack, or --channel-axis {0 if planes_first else 2} for colours"

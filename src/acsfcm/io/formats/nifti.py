@@ -42,6 +42,12 @@ class NiftiGrid:
         self._axes = sorted(range(3), key=lambda axis: (self._voxels[axis] > 1, turn[axis, 0]))
         self.volume_shape = tuple(self._voxels[axis] for axis in self._axes)
 
+    @property
+    def squareness(self) -> float:
+        """A voxel's volume over the product of its edges: below 1 where a tilted gantry shears the grid."""
+        volume = abs(np.linalg.det(self.affine[:3, :3]))
+        return round(float(volume / nibabel.affines.voxel_sizes(self.affine).prod()), 5)
+
     def in_page_order(self, steps: Any) -> tuple[float, ...]:
         """One number for each of the file's axes, reordered as (z, y, x)."""
         return tuple(steps[axis] for axis in self._axes)
