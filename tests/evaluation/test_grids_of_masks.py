@@ -1,5 +1,6 @@
 """Masks and shapes land on the right pixels of maps and of volumes in time."""
 
+import nibabel
 import numpy as np
 import pytest
 import rasterio
@@ -48,3 +49,18 @@ def test_one_volume_masks_every_time_point_of_a_hyperstack(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", pixels, imagej=True, metadata={"axes": "TZYX", "spacing": 1})
     labels = acsfcm.segment(tmp_path / "a.tif", classes=2, mask=keep).labels
     assert np.array_equal(labels.reshape(pixels.shape) > 0, [keep, keep])
+
+
+def test_three_planes_of_booleans_need_their_axis_named():
+    planes = np.dstack([DISC, DISC, ~DISC])
+    with pytest.raises(acsfcm.AcsfcmError, match="--channel-axis"):
+        acsfcm.evaluate(planes, planes)
+
+
+@pytest.mark.parametrize(("unit", "millimetre"), [("mm", 1), ("meter", 0.001)])
+def test_a_sheared_volume_has_its_true_millilitres(unit, millimetre):
+    affine = np.diag([millimetre] * 3 + [1]) @ [[1, 0, 0, 0], [0, 1, 1.5, 0], [0, 0, 2, 0], [0, 0, 0, 1]]
+    scan = nibabel.Nifti1Image(np.dstack([np.uint8(40 + 150 * DISC)] * 8), affine)
+    scan.header.set_xyzt_units(unit)
+    labels = acsfcm.segment(scan, classes=2).summary()["labels"]
+    assert labels[1]["millilitres"] == pytest.approx(8 * DISC.sum() * 2 / 1000, rel=1e-4)

@@ -49,7 +49,7 @@ class Extent(NamedTuple):
             return {}
         size = pixels * self.scale.pixel_size if self.sizes is None else self.sizes[label]
         entries = {"size": size}
-        if self.scale.unit in _UNITS_WITH_MILLILITRES:
+        if self.scale.unit in ("mm3", "cm3", "m3"):
             entries["millilitres"] = millilitres(size, self.scale.unit)
         return {key: float(f"{value:.9g}") for key, value in entries.items()}
 
