@@ -64,3 +64,14 @@ def test_a_sheared_volume_has_its_true_millilitres(unit, millimetre):
     scan.header.set_xyzt_units(unit)
     labels = acsfcm.segment(scan, classes=2).summary()["labels"]
     assert labels[1]["millilitres"] == pytest.approx(8 * DISC.sum() * 2 / 1000, rel=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(20, 20, 20), (16, 20, 24), (20, 20)])
+def test_nifti_masks_and_marks_fit_the_array_that_nibabel_gives(shape):
+    corner = np.zeros(shape, np.uint8)
+    corner[:6, :12] = 1
+    voxels, drawn = np.random.default_rng(0).normal(100 * corner, 3), nibabel.Nifti1Image(corner, np.eye(4))
+    kept = acsfcm.segment(voxels, classes=2, channel_axis="none", mask=drawn)
+    assert np.array_equal(kept.labels > 0, corner)
+    taught = acsfcm.segment(voxels, channel_axis="none", examples=drawn, unmarked="none")
+    assert np.array_equal(taught.labels - 1, corner)

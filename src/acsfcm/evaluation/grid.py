@@ -34,6 +34,15 @@ class Grid(NamedTuple):
             return labels
         return np.ascontiguousarray(self.nifti.to_pages(labels.reshape(self.nifti.shape)))
 
+    def for_image(self, labels: NDArray[Any], image: "Grid") -> NDArray[Any]:
+        """This grid's labels in the image's order. An image without an affine has a NIfTI mask's own axes."""
+        if self.nifti is None:
+            return image.in_page_order(labels)
+        if image.nifti:
+            return labels
+        stored = self.nifti.from_pages(labels).squeeze()
+        return np.ascontiguousarray(stored).reshape(-1, *(1, 1, *stored.shape)[-2:])
+
 
 def _are_apart_on_earth(one: Grid, other: Grid) -> bool:
     transforms = [grid.georeference and grid.georeference.transform for grid in (one, other)]

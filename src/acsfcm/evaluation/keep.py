@@ -58,7 +58,7 @@ def kept_pixels(
     source = source_of(mask, "mask", options)
     stored = source.read(options, grid)
     own = stored.grid or Grid(stored.labels.shape)
-    kept = _kept(stored) if own.nifti else grid.in_page_order(_kept(stored))
+    kept = own.for_image(_kept(stored), grid)
     if len(kept) == 1:
         kept = np.broadcast_to(kept, (grid.shape[0], *kept.shape[1:]))
     elif len(kept) == depth and (own.nifti or not grid.nifti):  # else the order of its axes is unknown

@@ -81,8 +81,10 @@ def read_marks(marks: Sequence[Any], images: Sequence[Image], unmarked: int | st
     masks, marked, is_declared = [], set[int](), unmarked is not None
     for source, image in zip(sources, images, strict=True):
         grid = Grid.of(image)
-        mask = encoding.read(source, grid)[0].in_order_of(grid)
-        check_same_grid(mask.grid, str(source), grid, str(image.path or "its image"))
+        mask = encoding.read(source, grid)[0]
+        mask = mask._replace(labels=mask.grid.for_image(mask.labels, grid))
+        own = mask.grid._replace(shape=mask.labels.shape)
+        check_same_grid(own, str(source), grid, str(image.path or "its image"))
         if source.needs_grid and unmarked is None:  # polygons on a map mark samples, not whole pictures
             mask = mask._replace(void=mask.void | {0})
         values = set(histogram(mask.labels)[0].tolist())
