@@ -1,6 +1,7 @@
 """Speed beside other segmenters: python benchmarks/peers.py DATA [SPLIT].
 
-Peers cluster RGB values at the settings that their docs show; regions.py has the peers of regions. Timings are summed over several photos.
+Peers cluster RGB values at the settings that their docs show; regions.py has the peers of regions.
+Timings are summed over several photos.
 """
 
 import sys

@@ -28,7 +28,8 @@ n4.SetMaximumNumberOfIterations([50, 50])
 n4.Execute(sitk.Shrink(image, [4] * 3), sitk.Shrink(mask, [4] * 3))
 evened = sitk.GetArrayFromImage(image / sitk.Exp(n4.GetLogBiasFieldAsImage(image))).T
 head = ants.image_read(head)
-found = ants.atropos(a=head.new_image_like(evened.astype("f4")), x=head, i="Kmeans[3]", m="[0.2,1x1x1]", c="[5,0]")
+image = head.new_image_like(evened.astype("f4"))
+found = ants.atropos(a=image, x=head, i="Kmeans[3]", m="[0.2,1x1x1]", c="[5,0]")
 ants.image_write(found["segmentation"], out)
 """
 

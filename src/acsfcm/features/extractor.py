@@ -4,6 +4,7 @@ Whatever is measured on a whole image or folder is stored in the extractor. A pi
 depend only on that and on the pixels within its `halo`, which makes saved models and tiles exact.
 """
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +26,7 @@ from acsfcm.threads import map_threads, spans
 
 _BLOCK_VALUES = 3 << 17  # pixels × bands worked on at once; with fewer, threads queue for the GIL
 _BLOCK_RESULTS = 8  # values a pixel that a block of that size may produce
-_TILE = 128
+_LEAST_TILE = 128
 _VOLUME_TILE = 48, 40, 256
 _SIXTEEN_BITS = 65535
 _THOROUGH_PIXELS = 4e6  # up to here, smoothing takes its time
@@ -56,6 +57,11 @@ def row_windows(picture: Image, results: int = 1) -> list[Window]:
     return [
         (rows, columns) for rows in spans(height, max(pixels // width, 1)) for columns in spans(width, pixels)
     ]
+
+
+def _even_spans(length: int, step: int) -> list[slice]:
+    """Of about this step, with no short one at the end."""
+    return spans(length, math.ceil(length / max(round(length / step), 1)))
 
 
 @dataclass(frozen=True)
@@ -168,8 +174,12 @@ class FeatureExtractor:
             return list(product(*map(spans, picture.shape, _VOLUME_TILE)))
         if not self.halo:
             return row_windows(picture, results)
+        # Large blocks waste less on their halos, but a small picture should still give each thread some.
         height, width = picture.shape
-        return list(product(spans(height, max(_TILE, _TILE**2 // width)), spans(width, _TILE)))
+        pixels = min(_BLOCK_VALUES // max(picture.bands, results // _BLOCK_RESULTS, 3), height * width // 4)
+        pixels = max(pixels, _LEAST_TILE**2)
+        across = _even_spans(width, math.isqrt(pixels))
+        return list(product(_even_spans(height, pixels // across[0].stop), across))
 
     def features(self, picture: Image, window: tuple[slice, ...], frame: Frame | None = None) -> Planes:
         """(features, pixels) for a window of the page or volume. Position is added if `frame` is given."""
