@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.blas import one_blas_thread
 from acsfcm.engine.fit import Plan
 from acsfcm.features.backbone import PATCHES, Patches, model_name, patch_features
 from acsfcm.graph.boundaries import BoundaryMap, find_boundaries
@@ -112,6 +113,7 @@ class Analysis:
             ),
         )
 
+    @one_blas_thread()
     def prepare(self, deep: bool) -> None:
         """Do now the slow work that regions need. A stack is left until it is known what is wanted of it."""
         if not self.image.is_stack:

@@ -89,7 +89,8 @@ def evaluate(
     """Score masks, from acsfcm or any other tool, against ground truth.
 
     PREDICTED and TRUTH are files or folders: PNG or TIFF masks (palette, grey or colour-coded), mattes,
-    cut-outs, NIfTI, .npy, BSDS .mat, labelme, COCO or GeoJSON. Give one TRUTH for each person who labelled the images.
+    cut-outs, NIfTI, .npy, BSDS .mat, labelme, COCO or GeoJSON.
+    Give one TRUTH for each person who labelled the images.
     """
     from acsfcm.evaluation.job import Job
     from acsfcm.evaluation.options import Options

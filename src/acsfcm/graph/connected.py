@@ -56,6 +56,13 @@ class Runs:
         starts = np.flatnonzero(begins)
         return cls(starts, np.diff(starts, append=labels.size), labels.ravel()[starts], labels.shape[1])
 
+    @classmethod
+    def stacked(cls, strips: list["Runs"]) -> "Runs":
+        """From those of an image's strips, top to bottom."""
+        lengths = np.concatenate([strip.lengths for strip in strips])
+        values = np.concatenate([strip.values for strip in strips])
+        return cls(np.cumsum(lengths) - lengths, lengths, values, strips[0].width)
+
     def painted(self) -> NDArray[Any]:
         """The label image."""
         return self.values.repeat(self.lengths).reshape(-1, self.width)

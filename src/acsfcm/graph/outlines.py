@@ -7,6 +7,7 @@ unreliable. So a clean edge is followed to the pixel, and a smooth line is drawn
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.graph.connected import Runs
 from acsfcm.graph.working_image import WorkingImage
 from acsfcm.jit import ConstU8x2, F32x2, F32x3, I64x1, U16x2, kernel
 from acsfcm.threads import map_threads, spans
@@ -37,13 +38,15 @@ def _redraw(
     factor: int,
     nearness: F32x3,
     cells: I64x1,
+    first_row: int,
     scratch: F32x2,
     voters: U16x2,
     out: U16x2,
 ) -> None:
     """Each pixel of the cells given takes the label that is most common nearby and most like it in colour.
 
-    Pictures come as (height, 3 × width), and `labels` has a border of zeros, _HALO wide.
+    Pictures come as (height, 3 × width), and `labels` has a border of zeros, _HALO wide. `out` holds
+    the picture's rows from `first_row` on.
     """
     red, green, blue, votes, best, winner = (
         scratch[0],
@@ -57,7 +60,7 @@ def _redraw(
     for cell in cells:
         row, column = divmod(cell, labels.shape[1] - 2 * _HALO)
         top, left = row * factor, column * factor
-        height, width = min(factor, len(out) - top), min(factor, out.shape[1] - left)
+        height, width = min(factor, len(full) - top), min(factor, out.shape[1] - left)
         for y in range(factor):
             source = full[top + min(y, height - 1), 3 * left :]
             for x in range(factor):
@@ -102,35 +105,34 @@ def _redraw(
                 winner[i] += (_f32(label) - winner[i]) * _f32(score > best[i])
                 best[i] = max(best[i], score)
         for y in range(height):
-            target, chosen = out[top + y, left:], winner[y * factor :]
+            target, chosen = out[top - first_row + y, left:], winner[y * factor :]
             for x in range(width):
                 target[x] = np.int32(chosen[x])
 
 
 def to_full_size(
     working: WorkingImage, labels: NDArray[np.uint16], valid: NDArray[np.bool_] | None, threads: int | None
-) -> NDArray[np.uint16]:
+) -> Runs:
     """`labels` are on the working image, 0 where left out; `valid` is the picture's."""
     factor, (height, width, _) = working.factor, working.full.shape
     if factor == 1:
-        return labels
+        return Runs.of(labels)
     padded = np.pad(labels, _HALO)
     is_mixed = np.zeros(labels.shape, bool)
     for down, across in np.ndindex(3, 3):
         other = padded[_HALO - 1 + down :, _HALO - 1 + across :][: labels.shape[0], : labels.shape[1]]
         is_mixed |= (other != labels) & (other != 0)
     is_mixed &= labels != 0
-    out, nearness = np.empty((height, width), np.uint16), _nearness(factor)
+    nearness = _nearness(factor)
     full, small = working.full.reshape(height, -1), working.rgb.reshape(len(labels), -1)
 
-    def work(cells: slice) -> None:
+    def strip(cells: slice) -> Runs:
+        """A strip stays in the cache until it is runs, so no array of the full size is made."""
         rows = slice(cells.start * factor, cells.stop * factor)
-        out[rows] = labels[cells].repeat(factor, axis=1)[:, :width].repeat(factor, axis=0)[: len(out[rows])]
+        out = labels[cells].repeat(factor, axis=1)[:, :width].repeat(factor, axis=0)[: height - rows.start]
         mixed = np.flatnonzero(is_mixed[cells]) + cells.start * labels.shape[1]
         scratch, voters = np.zeros((6, factor**2), np.float32), np.empty((_SIDE, _SIDE), np.uint16)
-        _redraw(full, small, padded, factor, nearness, mixed, scratch, voters, out)
-        if valid is not None:
-            out[rows] *= valid[rows]
+        _redraw(full, small, padded, factor, nearness, mixed, rows.start, scratch, voters, out)
+        return Runs.of(out if valid is None else out * valid[rows])
 
-    map_threads(work, spans(len(labels), 16), threads)
-    return out
+    return Runs.stacked(map_threads(strip, spans(len(labels), 16), threads))

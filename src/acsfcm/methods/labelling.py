@@ -69,6 +69,8 @@ def _threads_for(windows: list[Window], threads: int | None) -> int | None:
 def label_page(labeller: Labeller, threads: int | None, tally_levels: Levels | None = None) -> Page:
     """Label every pixel. With `tally_levels`, of about the data's range, take totals in the same pass."""
     picture = labeller.picture
+    if tally_levels is None and isinstance(known := getattr(labeller, "finished_labels", None), np.ndarray):
+        return Page(labeller, known)
     labels = np.empty(picture.shape, label_type(labeller.count))
     which: Memberships = "largest" if tally_levels else "none"
 

@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 
 from acsfcm.analysis import Analysis
+from acsfcm.blas import one_blas_thread
 from acsfcm.errors import UsageError
 from acsfcm.features.display import display_levels
 from acsfcm.methods.classes import Fitted, check_model, fit_classes
@@ -70,6 +71,7 @@ def _find(analysis: Analysis, settings: Settings) -> tuple[list[Labeller], Findi
     return find_regions(analysis, settings)
 
 
+@one_blas_thread()
 def cut(analysis: Analysis, settings: Settings, measure: bool = False) -> Segmentation:
     """With `measure`, the summary's totals are taken in the labelling pass rather than on request."""
     started, image = time.perf_counter(), analysis.image

@@ -39,15 +39,14 @@ def _connected_runs(analysis: Analysis, basin_runs: Runs, regions: Indices) -> R
     if working.factor == 1:
         return runs
     small = runs.painted()
-    labels = to_full_size(working, small, image.valid, analysis.threads)
-    runs = Runs.of(labels)
+    runs = to_full_size(working, small, image.valid, analysis.threads)
     # A region of a working pixel or two can lose every vote at full size.
-    lost = np.setdiff1d(regions + 1, runs.values)
-    for label in lost:
-        row, column = np.argwhere(small == label)[0] * working.factor
-        cell = slice(row, row + working.factor), slice(column, column + working.factor)
-        labels[cell] = label if image.valid is None else label * image.valid[cell]
-    if len(lost):
+    if len(lost := np.setdiff1d(regions + 1, runs.values)):
+        labels = runs.painted()
+        for label in lost:
+            row, column = np.argwhere(small == label)[0] * working.factor
+            cell = slice(row, row + working.factor), slice(column, column + working.factor)
+            labels[cell] = label if image.valid is None else label * image.valid[cell]
         runs = Runs.of(labels)
     return replace(runs, values=keep_connected(runs))
 

@@ -12,7 +12,7 @@ from acsfcm.analysis import Analysis
 from acsfcm.engine.fcm import Assignment
 from acsfcm.features.extractor import row_windows
 from acsfcm.image import Image, Window
-from acsfcm.methods.labelling import Memberships
+from acsfcm.methods.labelling import Memberships, label_type
 
 LEAD = 1.05  # a pixel's own label has at least this many times any other's membership
 _KNOT_STEP = 4  # working pixels between the places that memberships are interpolated from
@@ -56,6 +56,11 @@ class SuperpixelLabeller:
     def __getstate__(self) -> dict[str, Any]:
         """Without what is cached, some of which cannot be pickled."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def finished_labels(self) -> NDArray[Any]:
+        """Spares `label_page` a copy."""
+        return self.labels.astype(label_type(self.count), copy=False)
 
     @cached_property
     def _assigned(self) -> Assignment:

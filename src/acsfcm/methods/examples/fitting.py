@@ -6,12 +6,12 @@ from dataclasses import astuple, replace
 
 import numpy as np
 
+from acsfcm.blas import one_blas_thread
 from acsfcm.engine.fcm import Floats, Sample, assign
 from acsfcm.engine.seeding import spread_starts
 from acsfcm.errors import AcsfcmError
 from acsfcm.features.filter_bank import FilterBank
 from acsfcm.features.levels import Planes
-from acsfcm.methods.examples.blas import one_blas_thread
 from acsfcm.methods.examples.prototypes import M
 from acsfcm.methods.examples.sampling import MarkSample
 from acsfcm.methods.examples.spreading import spread_strokes
