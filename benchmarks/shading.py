@@ -1,6 +1,6 @@
 """Uneven light and bias fields, beside N4 with Atropos and Sauvola's threshold: python shading.py DATA.
 
-The method was tuned on fields and pages from seeds below 10, and on the 1st, 3rd, 5th... picture of each set.
+The method was tuned on fields and pages from seeds below 100, and on the 1st, 3rd, 5th... picture of each set.
 """
 
 import sys
@@ -11,7 +11,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import skimage.data
-from photos import enlarged, landscapes
+from photos import enlarged
 from skimage.filters import threshold_sauvola
 from small_sets import pairs
 from timing import peak_megabytes, print_table, run_python, side_by_side
@@ -47,7 +47,7 @@ def volumes(data, folder):
         "N4 (two levels, shrunk by 4), then Atropos": (["-c", PEER, scan, head, theirs], theirs),
     }
     found = {name: [] for name in commands}
-    for seed in range(100, 104):
+    for seed in range(200, 206):
         volume, truth, affine = noisy_volume(data, seed)
         nibabel.save(nibabel.Nifti1Image(volume.round().astype(np.int16), affine), scan)
         nibabel.save(nibabel.Nifti1Image((truth > 0).astype(np.uint8), affine), head)
@@ -112,7 +112,8 @@ def pages():
 
 
 def speed(data):
-    photo = vignetted(enlarged(landscapes(data, 7)[3], 12), np.random.default_rng(0))
+    photo = vignetted(enlarged(pairs(data, "nuclei/stained")[0][0][..., :3], 12), np.random.default_rng(0))
+    assert (acsfcm.segment(photo, classes=5, shading=True).findings.evened.pixels != photo).any(), "no field"
     seconds = side_by_side(
         {on: lambda on=on: acsfcm.segment(photo, classes=5, shading=on) for on in (False, True)}, 9
     )

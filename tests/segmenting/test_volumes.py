@@ -28,8 +28,10 @@ def test_smoothing_uses_the_pages_on_either_side():
 @pytest.mark.parametrize(
     "options", [{}, {"smooth": "auto"}, {"texture": 1}, {"spatial": 0.3}, {"shading": True, "smooth": 1}]
 )
-@pytest.mark.parametrize("shape", [(30, 36, 42), (104, 104, 104)], ids=["whole", "sampled"])
-def test_axis_order_changes_nothing(options, shape):
+@pytest.mark.parametrize("budget", [1 << 18, 5000, 500], ids=["every voxel", "some voxels", "cubes"])
+def test_axis_order_changes_nothing(options, budget, monkeypatch):
+    monkeypatch.setattr("acsfcm.methods.classes.PIXEL_BUDGET", budget)
+    shape = 30, 36, 42
     volume, steps = (
         noisy_ball(shape)[0] * np.linspace(0.7, 1, shape[1], dtype=np.float32)[:, None],
         (1.3, 1, 1),

@@ -21,6 +21,7 @@ from acsfcm.image import Image
 PIXEL_BUDGET = 1 << 18
 MOST_VALUES = 1 << 23  # pixels × bands
 _PATCH = 4  # side of the squares or cubes drawn when features need their surroundings
+_WHOLE_VOLUME = 48  # budgets; up to here, cubes with their margins would save little, and are a poor sample
 _MOSAIC_COLUMNS = 8
 _PIXELS_PER_RING = 128
 _RING_ROWS, _RING_COLUMNS = np.indices((3, 3)).reshape(2, -1) - 1
@@ -151,10 +152,16 @@ def _single_pixels(image: Image, budget: int) -> _Drawn:
     return _Drawn(_holding(image, values[None]), None, sources, population)
 
 
+def _pixels_in_place(image: Image, budget: int) -> _Drawn:
+    """The whole image serves as their surroundings."""
+    sources, population = valid_pixels(image, budget)
+    return _Drawn(_holding(image, image.pixels, image.valid), sources, sources, population)
+
+
 def _patches(image: Image, budget: int, margin: int) -> _Drawn:
     """Small squares or cubes, each with its margin, laid side by side as a mosaic."""
     side, dimensions = _PATCH + 2 * margin, len(image.shape)
-    centres, population = valid_pixels(image, max(4 * budget // side**dimensions, 1))
+    centres, population = valid_pixels(image, max(4 ** (dimensions - 1) * budget // side**dimensions, 1))
     # The axes are (mosaic row, the patch's own but its last, mosaic column, the patch's last).
     offsets = [np.expand_dims(offset, -2) for offset in np.indices((side,) * dimensions, sparse=True)]
     spare = -len(centres) % _MOSAIC_COLUMNS  # filled up from outside the image
@@ -200,6 +207,8 @@ def sample_pixels(
     budget = max(min(budget, MOST_VALUES // image.bands), 1)
     if math.prod(image.shape) <= budget * (4 if margin else 1):
         drawn = _every_pixel(image)
+    elif margin and image.is_stack and image.pixels.size <= _WHOLE_VOLUME * budget:
+        drawn = _pixels_in_place(image, budget)
     else:
         drawn = _patches(image, budget, margin) if margin else _single_pixels(image, budget)
     part, chosen, sources, population = drawn
@@ -230,9 +239,14 @@ def neighbourhoods(image: Image, budget: int) -> tuple[Indices, NDArray[Any], fl
     stands for.
     """
     flat, population = valid_pixels(image, max(min(budget, MOST_VALUES // 8 // image.bands), 1))
-    centres = np.array(np.unravel_index(flat, image.shape))
-    sides = np.array([3 if length > 2 else 1 for length in image.shape])
-    offsets = np.indices(tuple(sides)).reshape(len(sides), 1, -1) - sides[:, None, None] // 2
-    values, is_valid, _ = _gather(image, list(centres[..., None] + offsets))
-    is_whole = is_valid.all(axis=1)
-    return centres[:, is_whole], values[is_whole], population / max(len(flat), 1)
+    centres, lengths = np.array(np.unravel_index(flat, image.shape)), np.array(image.shape)[:, None]
+    reach = (lengths > 2).astype(np.intp)
+    is_whole = ((centres >= reach) & (centres < lengths - reach)).all(axis=0)
+    sides = (2 * reach + 1).ravel()
+    offsets = np.ravel_multi_index(tuple(np.indices(tuple(sides))), image.shape).ravel()
+    around = flat[is_whole, None] + (offsets - offsets[len(offsets) // 2])
+    centres = centres.compress(is_whole, axis=1)
+    if image.valid is not None:
+        is_whole = image.valid.ravel()[around].all(axis=1)
+        centres, around = centres[:, is_whole], around[is_whole]
+    return centres, image.pixels.reshape(-1, image.bands).take(around, axis=0), population / max(len(flat), 1)

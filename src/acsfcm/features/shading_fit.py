@@ -12,7 +12,7 @@ brightness plainly more uniform within classes:
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import product
 from typing import Any
 
@@ -31,10 +31,10 @@ Floats = NDArray[np.floating[Any]]
 LIGHT_SAMPLES = 1 << 15
 FEWEST_SAMPLES = 200
 _CELLS = {2: 96, 3: 20}  # along the longest side, by the number of dimensions
-_POLYNOMIAL_SAMPLES = {2: 1 << 13, 3: 1 << 15}
+_POLYNOMIAL_SAMPLES = {2: 5000, 3: 1 << 15}
 _GLANCE_PIXELS, _PLAIN_GAIN = 2000, 0.45  # to tell whether classes plainly follow the light
 _DEGREES = {2: 4, 3: 3}
-_TAILS = 8  # degrees of freedom of a class's t distribution
+_TAILS = 8  # degrees of freedom of a class's t distribution, whose density has the power 4.5
 _LEAST_SPREAD = 0.01  # in log brightness
 _PAIR_BLOCKS, _SHARE_BLOCKS = 10, 6  # along the longest side
 _SAME_SURFACE = 0.02  # a difference in log brightness that is no edge
@@ -48,12 +48,12 @@ _MOST_GAIN = 16
 class LightSample:
     places: NDArray[np.float32]
     """(axes, count), from 0 to 1 across the whole image."""
-    values: NDArray[np.float32]
+    values: NDArray[Any]
     """(count, bands): the pixels there."""
     brightness: NDArray[np.float32]
     """The mean around each."""
     noise: NDArray[np.float32]
-    """Of that mean, as a share of it."""
+    """Of some of those means, as a share of them."""
     weight: float
 
 
@@ -63,16 +63,17 @@ def draw_light(image: Image, frame: Frame, budget: int) -> list[LightSample]:
     count, size, bands = around.shape
     if not count:
         return []
-    shades = (around.reshape(-1, bands).astype(np.float32) @ np.full(bands, 1 / bands, np.float32)).reshape(
-        count, size
+    brightness = (
+        around.reshape(count, -1).astype(np.float32) @ np.ones(size * bands, np.float32) / (size * bands)
     )
-    brightness = shades @ np.full(size, 1 / size, np.float32)
     darkest, brightest = (1, full_scale(image) or np.inf) if image.pixels.dtype.kind != "f" else (0, np.inf)
     usable = (brightness > darkest) & (brightness < 0.995 * brightest)
-    scatter = shades[usable] / brightness[usable, None] - 1
-    noise = np.sqrt(np.einsum("ij,ij->i", scatter, scatter)) / size
-    places = (indices[:, usable] + np.array(frame.origin)[:, None] + 0.5) / np.array(frame.shape)[:, None]
-    values = around[usable, size // 2].astype(np.float32)
+    few = np.flatnonzero(usable)[::16]
+    noise = around[few].mean(axis=2, dtype=np.float32).std(axis=1) / (brightness[few] * size**0.5)
+    places = (indices.compress(usable, axis=1) + np.array(frame.origin)[:, None] + 0.5) / np.array(
+        frame.shape
+    )[:, None]
+    values = around[:, size // 2].compress(usable, axis=0)
     return [LightSample(places.astype(np.float32), values, brightness[usable], noise, weight)]
 
 
@@ -81,6 +82,7 @@ def _grid(frame: Frame, cells: float) -> tuple[int, ...]:
     return tuple(max(round(cells * side / sides.max()), 2) for side in sides)
 
 
+@lru_cache(maxsize=4)
 def _polynomials(grid: tuple[int, ...], degree: int) -> Floats:
     """(terms, cells): Legendre polynomials up to a total degree, the constant first."""
     along = [legvander((np.arange(cells) + 0.5) * 2 / cells - 1, min(degree, cells - 1)).T for cells in grid]
@@ -113,7 +115,7 @@ def _nearby_pairs(places: Floats, frame: Frame) -> tuple[NDArray[np.intp], NDArr
 def _field_from_pairs(logs: Floats, terms: Floats, pairs: Any, noise: float) -> Floats:
     """Coefficients. The tolerance starts wide, to take in steep fields."""
     first, second = pairs
-    differences, changes = logs[first] - logs[second], terms[:, first] - terms[:, second]
+    differences, changes = logs[first] - logs[second], terms.take(first, axis=1) - terms.take(second, axis=1)
     coefficients = np.zeros(len(terms), np.float32)
     for step in range(8):
         tolerance = max(_SAME_SURFACE, noise) * max(3 - step, 1)
@@ -133,7 +135,11 @@ def _field_with_classes(logs: Floats, terms: Floats, blocks: NDArray[np.intp], s
         gaps = evened - centres
         nearness = 1 / (1 + gaps * gaps / (_TAILS * variances))
         memberships = (
-            shares[:, blocks] / np.sqrt(variances) * nearness ** np.float32((_TAILS + 1) / 2) + 1e-30
+            shares.take(blocks, axis=1)
+            / np.sqrt(variances)
+            * np.square(np.square(nearness))
+            * np.sqrt(nearness)
+            + 1e-30
         )
         memberships /= memberships.sum(axis=0)
         pulls, sizes = memberships * nearness, memberships.sum(axis=1, keepdims=True)
@@ -150,13 +156,15 @@ def _field_with_classes(logs: Floats, terms: Floats, blocks: NDArray[np.intp], s
     return coefficients
 
 
+@lru_cache(maxsize=32)
+def _gaussian(cells: int, width: float) -> Floats:
+    gaps = np.subtract.outer(np.arange(cells), np.arange(cells)) / width
+    return (np.exp(-0.5 * np.square(gaps).clip(max=60)) / width).astype(np.float32)
+
+
 def _blurred(plane: Floats, width: float) -> Floats:
     """By a Gaussian of this many cells, with nothing outside the grid."""
-    rows, columns = (
-        np.exp(-0.5 * np.square(np.subtract.outer(np.arange(cells), np.arange(cells)) / width)) / width
-        for cells in plane.shape
-    )
-    return rows @ plane @ columns
+    return _gaussian(len(plane), width) @ plane.astype(np.float32) @ _gaussian(plane.shape[1], width)
 
 
 def _following_the_ground(logs: Floats, cells: NDArray[np.intp], start: Floats) -> Floats:
@@ -164,7 +172,7 @@ def _following_the_ground(logs: Floats, cells: NDArray[np.intp], start: Floats) 
     field = start + np.median(logs - start.ravel()[cells])
     for width in (8, 4, 4, 2, 2, 2, 1.2, 1.2, 1.2, 0.8, 0.8):
         left = logs - field.ravel()[cells]
-        tolerance = max(1.5 * np.median(np.abs(left[::8])), 0.02 * width, 0.04)
+        tolerance = max(1.5 * float(np.median(np.abs(left[::32]))), 0.02 * width, 0.04)
         weights = 1 / (1 + np.square(left / tolerance))
         weights /= np.square(1 + np.square(np.square(left / _DEEPEST_SHADOW)))
         totals, sums = (
@@ -205,7 +213,7 @@ def _log_field(
 ) -> Floats | None:
     cells, basis = cells_of(places, grid), _polynomials(grid, _DEGREES[len(grid)])
     few = scattered(len(logs), _POLYNOMIAL_SAMPLES[len(grid)])
-    terms, blocks = basis[:, cells[few]], cells_of(places[:, few], _grid(frame, _SHARE_BLOCKS))
+    terms, blocks = basis.take(cells[few], axis=1), cells_of(places[:, few], _grid(frame, _SHARE_BLOCKS))
     rough = _field_from_pairs(logs[few], terms, _nearby_pairs(places[:, few], frame), noise)
     refined = _field_with_classes(logs[few], terms, blocks, rough)
     fields = [(coefficients @ basis).reshape(grid) for coefficients in (refined, rough)]

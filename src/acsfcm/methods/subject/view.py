@@ -16,7 +16,7 @@ from acsfcm.methods.subject.saliency import saliency_features
 from acsfcm.methods.subject.walks import Values
 
 CLOSER_AREA = 210_000  # the most pixels in a closer look
-_CLOSER_PATCHES = 600  # fewer than for a whole photo, since a click waits for them
+_CLOSER_PATCHES = 480  # fewer than for a whole photo, since a click waits for them
 _OWN_PRIOR = 0.5  # the rest is that of the whole picture, which knows the context
 
 
