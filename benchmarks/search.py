@@ -1,6 +1,6 @@
 """How often each search finds the lowest J: python benchmarks/search.py DATA [SPLIT].
 
-30 photos × 4 seeds. J is measured on every pixel. The best known is the lowest that any run here reaches,
+50 photos × 4 seeds. J is measured on every pixel. The best known is the lowest that any run here reaches,
 or a far longer guided search on all the photo's colours, after FCM on all of them.
 """
 
@@ -21,21 +21,21 @@ from acsfcm.features.colour import colour_planes
 from acsfcm.features.levels import BYTES
 from acsfcm.features.sampling import scattered
 
-PHOTOS, SEEDS = 30, 4
+PHOTOS, SEEDS = 50, 4
 RESTARTS = "k-means++ restarts, same time"
 
 
 def restarts(photo, k, seed, seconds):
-    """Our own samples and kernels, but k-means++ starts, 16 at a time, in place of the cuckoo search."""
+    """Our own samples and kernels, but k-means++ starts, 12 at a time, in place of the cuckoo search."""
     started, rng = time.perf_counter(), np.random.default_rng(seed)
     pixels = photo.reshape(-1, 3)
-    pixels = pixels[scattered(len(pixels), int(len(pixels) * (0.2 if k <= 6 else 0.45)))]
+    pixels = pixels[scattered(len(pixels), max(int(len(pixels) * min(0.04 * k, 0.45)), 20_000))]
     samples, found = Samples.of(Sample.of(colour_planes(pixels, "lab", BYTES, True)), k, Plan(), rng), []
     landscape = CentreLandscape(samples.coarse, 2.0)
     while not found or time.perf_counter() - started < 0.8 * seconds:  # the rest is for the polish
-        found += zip(*landscape.settle(spread_starts(samples.coarse, k, 16, rng)), strict=True)
+        found += zip(*landscape.settle(spread_starts(samples.coarse, k, 12, rng)), strict=True)
     valleys = {round(np.log(objective) / 2e-4): nest for nest, objective in found}
-    finalists = np.array([valleys[key] for key in sorted(valleys)[: 2 if k <= 6 else 6]])
+    finalists = np.array([valleys[key] for key in sorted(valleys)[: 3 if k <= 6 else 6]])
     nests, last = settle(samples.middle, finalists, 2.0, 40, 1e-5)
     return settle(samples.fine, nests[[last.objectives.argmin()]], 2.0, 60, 2e-7)[0][0]
 

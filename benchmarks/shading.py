@@ -1,6 +1,6 @@
 """Uneven light and bias fields, beside N4 with Atropos and Sauvola's threshold: python shading.py DATA.
 
-The method was tuned on fields and pages from seeds below 100, and on the 1st, 3rd, 5th... picture of each set.
+The method was tuned on fields and pages from seeds below 100, and on every other picture of each set.
 """
 
 import sys

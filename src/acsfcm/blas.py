@@ -4,7 +4,6 @@ Our matrices are small. After each product its threads would spin on the cores t
 would depend on how many it has.
 """
 
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -27,7 +26,7 @@ def one_blas_thread() -> Iterator[None]:
     """The count is one setting for the whole process, so the last thread to leave restores it."""
     global _users
     with _lock:
-        if not _users and os.environ.get("OPENBLAS_NUM_THREADS") != "1":  # as the command line sets it
+        if not _users:
             _limit.enter_context(_libraries().limit(limits=1))
         _users += 1
     try:

@@ -22,7 +22,7 @@ _helpers: list[subprocess.Popen[bytes]] | None = None  # a list while `all_at_on
 def all_kernels() -> list[Any]:
     found = []
     for path in sorted(_PACKAGE.rglob("*.py")):
-        names = re.findall(r"^@(?:exact_)?kernel\ndef (\w+)", path.read_text("utf-8"), re.MULTILINE)
+        names = re.findall(r"^@\w*kernel\ndef (\w+)", path.read_text("utf-8"), re.MULTILINE)
         module = ".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts)
         found += [getattr(import_module(module), name) for name in names]
     return found

@@ -70,13 +70,17 @@ class _Announcer(event.Listener):
         pass
 
 
+def _is_checked_release() -> bool:
+    """Numba's private parts are used only on releases that they were checked with."""
+    return bool(numba.version_info.short <= _NEWEST_CHECKED_NUMBA)
+
+
 def _load_quickly(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
     """Take machine code from the cache without importing all that compiling needs: half of the start-up.
 
-    This uses Numba's private parts, so it is tried only on releases that it was checked with, and any
-    failure leaves the work to the public route.
+    Any failure leaves the work to the public route.
     """
-    if numba.version_info.short > _NEWEST_CHECKED_NUMBA:
+    if not _is_checked_release():
         return False
     try:
         from numba.core.compiler_lock import global_compiler_lock
@@ -95,10 +99,13 @@ def _load_quickly(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
 class Kernel(Generic[P, R]):
     """A function that runs compiled and without the GIL."""
 
-    def __init__(self, function: Callable[P, R], fastmath: bool) -> None:
+    def __init__(self, function: Callable[P, R], fastmath: bool, allocates: bool = False) -> None:
         functools.update_wrapper(self, function)
         self._function = function
         self._options = {"nogil": True, "error_model": "numpy", "fastmath": _FAST if fastmath else False}
+        if _is_checked_release() and not allocates:
+            # Counting references to slices takes up to half of a kernel's time.
+            self._options["_nrt"] = False
         self._compiled: Any = None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -132,6 +139,11 @@ def kernel(function: Callable[P, R]) -> Kernel[P, R]:
 def exact_kernel(function: Callable[P, R]) -> Kernel[P, R]:
     """Compile `function` in strict arithmetic: a pixel's result cannot depend on its place in a block."""
     return Kernel(function, fastmath=False)
+
+
+def allocating_kernel(function: Callable[P, R]) -> Kernel[P, R]:
+    """An exact kernel that may make arrays of its own, which the others may not."""
+    return Kernel(function, fastmath=False, allocates=True)
 
 
 def inline(function: Callable[P, R]) -> Callable[P, R]:

@@ -204,8 +204,8 @@ class Settings:
         object.__setattr__(self, name, value)
 
     def _given(self, kind: Kind) -> list[str]:
-        values = {name: getattr(self, name) for name, option in OPTIONS.items() if option.only == kind}
-        return [name for name, value in values.items() if value is not None and value is not False]
+        values = vars(self)
+        return [name for name in _ONLY_FOR[kind] if values[name] is not None and values[name] is not False]
 
     def _check_one_kind(self) -> None:
         asked = [
@@ -281,7 +281,8 @@ class Settings:
 
     def applying(self, model: Any) -> "Settings":
         """These settings, with a fitted model in place of the options that fitted it."""
-        return replace(self, **dict.fromkeys(_FOR_FITTING), model=model)
+        not_given: dict[str, Any] = dict.fromkeys(_FOR_FITTING)
+        return replace(self, **not_given, model=model)
 
     def files(self) -> dict[str, Path]:
         """The files and folders that these settings name, by option."""
@@ -304,6 +305,7 @@ class Settings:
 
 
 OPTIONS: dict[str, Option] = {item.name: item.metadata["option"] for item in fields(Settings)}
+_ONLY_FOR = {kind: [name for name, option in OPTIONS.items() if option.only == kind] for kind in _KIND_NAMES}
 _FOR_FITTING = tuple(name for name, option in OPTIONS.items() if option.is_for_fitting)
 
 

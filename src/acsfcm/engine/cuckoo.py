@@ -95,6 +95,8 @@ def cuckoo_search(
         nests[holders[wins]], fitness[holders[wins]] = rivals[wins], scores[wins]
 
     for iteration in range(1, iterations + 1):
+        if agreement and 4 * np.count_nonzero(fitness <= history[-1] * (1 + agreement)) >= 3 * len(nests):
+            break
         progress = iteration / iterations
         steps, chance = scheme.alpha(progress) * levy_steps(nests.shape, rng), scheme.abandonment(progress)
         if scheme.is_guided:
@@ -112,7 +114,5 @@ def cuckoo_search(
             keep_better(abandoned, rebuilt, landscape.score(rebuilt))
 
         history.append(float(fitness.min()))
-        if agreement and 4 * np.count_nonzero(fitness <= history[-1] * (1 + agreement)) >= 3 * len(nests):
-            break
     order = np.argsort(fitness, kind="stable")
     return Outcome(nests[order], fitness[order], history)

@@ -63,7 +63,7 @@ class Labelled(NamedTuple):
     @classmethod
     def of(cls, sample: Sample, owners: NDArray[np.integer], k: int) -> "Labelled":
         """`owners` has each point's centre, counted from 0."""
-        masses = np.bincount(owners, sample.weights, k)[:, None]
+        masses = np.bincount(owners, sample.weights, k).astype(np.float64)[:, None]
         sums = np.stack([np.bincount(owners, sample.weights * values, k) for values in sample.points], axis=1)
         means = sums / np.maximum(masses, 1e-300)
         return cls(

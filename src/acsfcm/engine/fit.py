@@ -59,7 +59,7 @@ class Samples(NamedTuple):
         if not is_gridded(sample):
             sizes = min(max(600 * k, 2048), 4096), 32768, 32768
         elif k <= FEW_CENTRES:
-            sizes = 160, 2048, 2048
+            sizes = 192, 2048, 2048
         else:
             sizes = min(32 * k, 640 + 8 * k), min(max(128 * k, 1024), 3072), 8192 if k <= 64 else 32768
         fine = condense(sample, max(plan.sample_size or sizes[2], 4 * k), rng)
@@ -68,19 +68,28 @@ class Samples(NamedTuple):
         return cls(coarse if len(coarse) >= k else fine, middle if len(middle) >= k else fine, fine)
 
 
-def _guided_size(sample: Sample, k: int) -> tuple[int, int]:
-    """Nests and iterations."""
+class _Effort(NamedTuple):
+    nests: int
+    iterations: int
+    brood: int = 1
+    starts_per_nest: int = 1
+
+
+def _guided_effort(sample: Sample, k: int) -> _Effort:
     if k > _MANY_CENTRES:
-        return max(256 // k, 4), max(160 // k, 2)
+        return _Effort(max(256 // k, 4), max(160 // k, 2))
     if not is_gridded(sample):
-        return 8, min(max(k * k // 4, 4), 24)
-    # On so few points, an iteration costs as much as a dozen more nests.
-    return (max(4 * k, 8), 2) if k <= FEW_CENTRES else (16, k // 2)
+        return _Effort(8, min(max(k * k // 4, 4), 24))
+    # On so few points, an iteration costs as much as a dozen more nests, so there are few and full ones.
+    if k <= FEW_CENTRES:
+        return _Effort(max(5 * k, 8), 2)
+    return _Effort(12, 3 if k <= 12 else 4, brood=3, starts_per_nest=2)
 
 
 def search_centres(sample: Sample, k: int, m: float, plan: Plan, rng: np.random.Generator) -> cuckoo.Outcome:
     """Promising sets of centres, best first, before any polishing."""
-    landscape = CentreLandscape(sample, m)
+    effort = _guided_effort(sample, k)
+    landscape = CentreLandscape(sample, m, effort.brood)
     if plan.search == "none" or k == 1:
         start = spread_starts(sample, k, 1, rng)
         return cuckoo.Outcome(start, landscape.score(start), [])
@@ -89,11 +98,12 @@ def search_centres(sample: Sample, k: int, m: float, plan: Plan, rng: np.random.
         return cuckoo.cuckoo_search(
             landscape, starts, cuckoo.PAPER, plan.iterations or _PAPER_ITERATIONS, rng
         )
-    nests, iterations = _guided_size(sample, k)
-    starts, _ = landscape.settle(spread_starts(sample, k, plan.nests or nests, rng))
+    nests = plan.nests or effort.nests
+    starts, fitness = landscape.settle(spread_starts(sample, k, nests * effort.starts_per_nest, rng))
+    starts = starts[np.sort(np.argsort(fitness, kind="stable")[:nests])]
     agreement = 0 if plan.iterations else 1e-3 if k <= FEW_CENTRES else _SAME_VALLEY
     return cuckoo.cuckoo_search(
-        landscape, starts, cuckoo.GUIDED, plan.iterations or iterations, rng, agreement
+        landscape, starts, cuckoo.GUIDED, plan.iterations or effort.iterations, rng, agreement
     )
 
 
@@ -102,10 +112,11 @@ def distinct_centres(sample: Sample, centres: Floats) -> list[int]:
     labels, costs, _ = assign(sample.points, centres, costs=True)
     owned = np.bincount(labels, sample.weights, len(centres) + 1)[1:]
     spread = np.bincount(labels, sample.weights * costs, len(centres) + 1)[1:] / np.maximum(owned, 1e-30)
+    gaps = sum(np.square(values[:, None] - values) for values in centres.T)
+    are_twins = (gaps <= _TWIN_GAP**2 * np.minimum(spread[:, None], spread)).tolist()
     kept: list[int] = []
     for index in np.flatnonzero(owned).tolist():
-        gaps = np.square(centres[kept] - centres[index]).sum(axis=1)
-        if not (gaps <= _TWIN_GAP**2 * np.minimum(spread[kept], spread[index])).any():
+        if not any(are_twins[index][other] for other in kept):
             kept.append(index)
     return kept
 
@@ -146,7 +157,7 @@ def _finalists(outcome: cuckoo.Outcome, k: int) -> Floats:
     """The best nest of each of the deepest valleys, since the coarse sample can misjudge close ones."""
     valleys = np.round(np.log(outcome.fitness + 1e-300) / _SAME_VALLEY)
     is_first = np.append(True, valleys[1:] != valleys[:-1])
-    most = 2 if k <= FEW_CENTRES or k > _MANY_CENTRES else 6
+    most = 6 if FEW_CENTRES < k <= _MANY_CENTRES else 3
     return outcome.nests[is_first & (outcome.fitness <= 1.01 * outcome.fitness[0])][:most]
 
 

@@ -62,6 +62,27 @@ def _distances(points: F32x2, start: int, size: int, centre: F32x1, out: F32x1) 
 
 
 @inline
+def _inverse_distances(
+    points: F32x2, start: int, size: int, centre: F32x1, spare: F32x1, out: F32x1, total: F32x1
+) -> None:
+    """At m = 2 these are the memberships before normalising. Colour needs only one sweep."""
+    if len(centre) == 3:
+        x, y, z = points[0, start:], points[1, start:], points[2, start:]
+        cx, cy, cz = centre[0], centre[1], centre[2]
+        for i in range(size):
+            dx, dy, dz = x[i] - cx, y[i] - cy, z[i] - cz
+            inverse = _f32(1) / (_TINY + dx * dx + dy * dy + dz * dz)
+            out[i] = inverse
+            total[i] += inverse
+    else:
+        _distances(points, start, size, centre, spare)
+        for i in range(size):
+            inverse = _f32(1) / min(spare[i], _HUGE)
+            out[i] = inverse
+            total[i] += inverse
+
+
+@inline
 def _affinities(distances: F32x1, nearest: F32x1, size: int, m: float, out: F32x1, total: F32x1) -> None:
     """Memberships before normalising: (nearest / distance) ** (1 / (m - 1)), which cannot overflow."""
     if m == 2:
@@ -95,46 +116,54 @@ def _accumulate(
     for start in range(first, stop, BLOCK):
         size = min(BLOCK, stop - start)
         w = weights[start:]
+        # A point pulls centre j by (scratch[k + j] × factor)², times `scale`.
         for i in range(size):
-            nearest[i] = _HUGE
             total[i] = 0
-        for j in range(k):
-            row = scratch[j]
-            _distances(points, start, size, centres[j], row)
-            for i in range(size):
-                nearest[i] = abs(min(nearest[i], row[i]))  # a bare min compiles to slow masked stores
-        for j in range(k):
-            _affinities(scratch[j], nearest, size, m, scratch[k + j], total)
-
-        scale = 1.0  # taken out of total ** -m, which a large m would drive below float32's range
+        cost, scale = _f32(0), 1.0
         if m == 2:
+            for j in range(k):
+                _inverse_distances(points, start, size, centres[j], scratch[j], scratch[k + j], total)
             for i in range(size):
-                factor[i] = w[i] / (total[i] * total[i])
+                factor[i] = np.sqrt(w[i]) / total[i]
+                cost += w[i] / total[i]
         else:
+            for i in range(size):
+                nearest[i] = _HUGE
+            for j in range(k):
+                row = scratch[j]
+                _distances(points, start, size, centres[j], row)
+                for i in range(size):
+                    nearest[i] = abs(min(nearest[i], row[i]))  # a bare min compiles to slow masked stores
+            power = _f32(1 / (m - 1))
+            for j in range(k):
+                row, pull = scratch[j], scratch[k + j]
+                for i in range(size):
+                    ratio = nearest[i] / row[i]
+                    affinity = _exp2(power * _log2(ratio))
+                    pull[i] = np.sqrt(affinity * ratio)
+                    total[i] += affinity
             least = _HUGE
             for i in range(size):
                 least = min(least, total[i])
-            scale = np.float64(least) ** -m
+            scale = (
+                np.float64(least) ** -m
+            )  # taken out of total ** -m, which a large m would drive below float32's range
             for i in range(size):
-                factor[i] = w[i] * _exp2(_f32(m) * _log2(least / total[i]))
-        cost = _f32(0)
-        for i in range(size):
-            cost += factor[i] * total[i] * nearest[i]
-        objective += scale * cost
+                weight = w[i] * _exp2(_f32(m) * _log2(least / total[i]))
+                factor[i] = np.sqrt(weight)
+                cost += weight * total[i] * nearest[i]
+        objective += scale * np.float64(cost)
 
         for j in range(k):
-            row, pull, centre, out = scratch[j], scratch[k + j], centres[j], sums[j]
-            if m != 2:
-                for i in range(size):
-                    row[i] = nearest[i] / row[i]
-            ratio = pull if m == 2 else row  # affinity ** (m - 1)
+            pull, centre, out = scratch[k + j], centres[j], sums[j]
             # With fewer than three features, the last is read again and its sums are dropped.
             second, third = min(1, features - 1), min(2, features - 1)
             x, y, z = points[0, start:], points[second, start:], points[third, start:]
             cx, cy, cz = centre[0], centre[second], centre[third]
             mass = sx = sy = sz = _f32(0)
             for i in range(size):
-                share = pull[i] * ratio[i] * factor[i]
+                root = pull[i] * factor[i]
+                share = root * root
                 mass += share
                 sx += share * (x[i] - cx)
                 sy += share * (y[i] - cy)
@@ -147,7 +176,8 @@ def _accumulate(
                 out[2] += scale * sz
             if features > 3:
                 for i in range(size):
-                    total[i] = pull[i] * ratio[i] * factor[i]
+                    root = pull[i] * factor[i]
+                    total[i] = root * root
             for feature in range(3, features):
                 x, cx, sx = points[feature, start:], centre[feature], _f32(0)
                 for i in range(size):

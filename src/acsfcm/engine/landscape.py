@@ -10,8 +10,9 @@ _PASSES, _TOLERANCE = 24, 5e-5
 
 
 class CentreLandscape:
-    def __init__(self, sample: Sample, m: float) -> None:
-        self.sample, self.m = sample, m
+    def __init__(self, sample: Sample, m: float, brood: int = 1) -> None:
+        """An abandoned nest gets the best of a `brood` of rivals."""
+        self.sample, self.m, self._brood = sample, m, brood
         self.low: Floats = sample.points.min(axis=1).astype(np.float64)
         self.high: Floats = sample.points.max(axis=1).astype(np.float64)
         self._masses = np.empty(0)
@@ -36,5 +37,8 @@ class CentreLandscape:
         abandoned = np.flatnonzero(rng.random(len(nests)) < chance)
         # As abandonment grows rarer, more rivals are bred from the best nest.
         parents = np.where(rng.random(len(abandoned)) > chance / 0.75, fitness.argmin(), abandoned)
+        parents = parents.repeat(self._brood)
         moved = move_one_centre(self.sample, nests[parents], self._masses[parents], rng)
-        return abandoned, *self.settle(moved, fitness[abandoned])
+        rivals, scores = self.settle(moved, fitness[abandoned].repeat(self._brood))
+        best = scores.reshape(-1, self._brood).argmin(axis=1) + self._brood * np.arange(len(abandoned))
+        return abandoned, rivals[best], scores[best]

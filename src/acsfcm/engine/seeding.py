@@ -71,8 +71,10 @@ def random_starts(sample: Sample, k: int, count: int, rng: np.random.Generator) 
 
 def move_one_centre(sample: Sample, nests: Floats, masses: Floats, rng: np.random.Generator) -> Floats:
     """In each nest, move a centre of little use to a point that is badly served."""
-    gaps = np.square(nests[:, :, None] - nests[:, None]).sum(axis=3)
-    use = masses * np.partition(gaps, 1, axis=2)[..., 1]
+    squares = np.einsum("nkf,nkf->nk", nests, nests)
+    gaps = squares[:, :, None] + squares[:, None] - 2 * nests @ nests.swapaxes(1, 2)
+    np.einsum("nkk->nk", gaps)[:] = np.inf
+    use = masses * gaps.min(axis=2).clip(0)
     leaving = np.argmin(use * rng.exponential(size=use.shape), axis=1)
     moved = nests.copy()
     moved[np.arange(len(nests)), leaving] = nests[:, -1]

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.evaluation.overlap import Labels
-from acsfcm.jit import F64x1, I64x1, exact_kernel
+from acsfcm.jit import F64x1, I64x1, allocating_kernel
 
 _FREE = -1
 
 
-@exact_kernel
+@allocating_kernel
 def _assign(order: I64x1, starts: I64x1, columns: I64x1, costs: F64x1, owners: I64x1) -> None:
     prices, distances = np.zeros(len(owners)), np.full(len(owners), np.inf)
     reached_from, is_settled = np.empty_like(owners), np.zeros(len(owners), np.bool_)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.jit import I32x1, I64x1, I64x2, kernel
+from acsfcm.jit import I32x1, I64x1, I64x2, allocating_kernel, kernel
 
 _FREE = -1
 _UNREACHABLE = 2**30
@@ -55,7 +55,7 @@ def _pair_closest(points: I64x1, before: I32x1, steps: I64x1, mates: I32x1, back
         count = kept
 
 
-@kernel
+@allocating_kernel
 def _measure_depths(
     points: I64x1, true_before: I32x1, rows: I64x2, true_mates: I32x1, depths: I32x1, queue: I32x1, count: int
 ) -> None:

@@ -25,6 +25,7 @@ from acsfcm.settings import Settings
 from acsfcm.threads import map_threads, spans
 
 _BLOCK_VALUES = 3 << 17  # pixels × bands worked on at once; with fewer, threads queue for the GIL
+SMALL_PICTURE = 400_000  # pixels
 _BLOCK_RESULTS = 8  # values a pixel that a block of that size may produce
 _LEAST_TILE = 128
 _VOLUME_TILE = 48, 40, 256
@@ -54,6 +55,8 @@ def row_windows(picture: Image, results: int = 1) -> list[Window]:
     """Blocks for work that gives so many `results` for each pixel."""
     height, width = picture.shape
     pixels = max(_BLOCK_VALUES // picture.bands * _BLOCK_RESULTS // max(results, _BLOCK_RESULTS), 2048)
+    if height * width < SMALL_PICTURE:
+        pixels = min(pixels, SMALL_PICTURE // 10)  # no threads to feed, and these stay in the cache
     return [
         (rows, columns) for rows in spans(height, max(pixels // width, 1)) for columns in spans(width, pixels)
     ]
@@ -253,7 +256,7 @@ def feature_planes(
 
 
 def _default_space(picture: Image, values: list[NDArray[np.generic]]) -> str:
-    if any(part.shape[1] == 3 and (part != part[:, :1]).any() for part in values) and picture.is_color:
+    if picture.is_color and any(part.shape[1] == 3 and (part[:, 1:] != part[:, :1]).any() for part in values):
         return "lab"
     # A grey picture that was saved as RGB gives what the grey file would.
     return "gray" if picture.is_color else "bands"
@@ -271,7 +274,7 @@ def measure_extractor(samples: Sequence[PixelSample], settings: Settings) -> Fea
     images = [sample.image for sample in samples if full_scale(sample.image) == usual]
     lead = next((image for image in images if image.is_color), images[0])
     values = [sample.values(max(_MEASURED_PIXELS // len(samples), 16)) for sample in samples]
-    color = settings.color or _default_space(lead, values)
+    color = settings.color or _default_space(lead, [part[::32] for part in values])
     if color == "gray" and not settings.color:
         color = _default_space(lead, [sample.values() for sample in samples])
     if color in NEEDS_RGB and lead.bands not in (1, 3):

@@ -69,7 +69,7 @@ def draw_light(image: Image, frame: Frame, budget: int) -> list[LightSample]:
     darkest, brightest = (1, full_scale(image) or np.inf) if image.pixels.dtype.kind != "f" else (0, np.inf)
     usable = (brightness > darkest) & (brightness < 0.995 * brightest)
     few = np.flatnonzero(usable)[::16]
-    noise = around[few].mean(axis=2, dtype=np.float32).std(axis=1) / (brightness[few] * size**0.5)
+    noise = (around[few].mean(axis=2, dtype=np.float32) / brightness[few, None]).std(axis=1) / size**0.5
     places = (indices.compress(usable, axis=1) + np.array(frame.origin)[:, None] + 0.5) / np.array(
         frame.shape
     )[:, None]
@@ -162,7 +162,7 @@ def _gaussian(cells: int, width: float) -> Floats:
     return (np.exp(-0.5 * np.square(gaps).clip(max=60)) / width).astype(np.float32)
 
 
-def _blurred(plane: Floats, width: float) -> Floats:
+def _blurred(plane: NDArray[Any], width: float) -> Floats:
     """By a Gaussian of this many cells, with nothing outside the grid."""
     return _gaussian(len(plane), width) @ plane.astype(np.float32) @ _gaussian(plane.shape[1], width)
 

@@ -6,6 +6,7 @@ Arithmetic is strict and no sum runs along a row, so a pixel's result is the sam
 
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ _f32 = np.float32
 _ROUNDS = ((3, 1, True, 4.0), (3, 2, True, 1.0), (3, 3, False, 1.5))
 # A third of the work, for large images. On noisy brain slices, which are small, it costs 0.004 in accuracy.
 _BRIEF_ROUNDS = ((2, 1, True, 4.0), (1, 3, True, 1.0), (1, 5, False, 1.5))
+_CHUNK = 1024  # pixels whose weights stay in the cache while every feature takes its turn
 _OWN_VOTE = _f32(0.25)
 _SPECK_HALO = 3
 NEAR_HALO = 6  # surroundings enough for a fit, which needs typical values and not exact ones
@@ -156,18 +158,20 @@ def _weigh(
 @exact_kernel
 def _collect(values: F32x2, weight: F32x1, offset: int, margin: int, sums: F32x2) -> None:
     """Add the votes of the pixels `offset` ahead and behind. The last row of `sums` takes their weights."""
-    size, ahead, behind = len(weight) - 2 * margin, weight[margin:], weight[margin - offset :]
-    for feature in range(len(values)):
-        total, later, earlier = (
-            sums[feature, margin:],
-            values[feature, margin + offset :],
-            values[feature, margin - offset :],
+    for start in range(margin, len(weight) - margin, _CHUNK):
+        size, ahead, behind = (
+            min(_CHUNK, len(weight) - margin - start),
+            weight[start:],
+            weight[start - offset :],
         )
+        for feature in range(len(values)):
+            total, row = sums[feature, start:], values[feature]
+            later, earlier = row[start + offset :], row[start - offset :]
+            for i in range(size):
+                total[i] += ahead[i] * later[i] + behind[i] * earlier[i]
+        total = sums[len(values), start:]
         for i in range(size):
-            total[i] += ahead[i] * later[i] + behind[i] * earlier[i]
-    total = sums[len(values), margin:]
-    for i in range(size):
-        total[i] += ahead[i] + behind[i]
+            total[i] += ahead[i] + behind[i]
 
 
 def average_alike(
@@ -207,7 +211,8 @@ def _vote(planes: Planes, valid: Planes, radius: int, stride: int, patches: bool
 def trimmed(planes: Planes, shape: tuple[int, ...]) -> Planes:
     """The middle of the last axes, of this shape."""
     rim = (planes.shape[-1] - shape[-1]) // 2
-    return np.ascontiguousarray(planes[..., *(slice(rim, rim + length) for length in shape)])
+    middle: Any = (..., *(slice(rim, rim + length) for length in shape))
+    return np.ascontiguousarray(planes[middle])
 
 
 def smooth(planes: Planes, valid: Planes, noise: Noise) -> Planes:

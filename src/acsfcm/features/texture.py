@@ -34,23 +34,17 @@ def _changes(colours: F32x2, valid: F32x1, offset: int, spare: F32x1, out: F32x1
 @exact_kernel
 def _blur(plane: F32x1, width: int, spare: F32x1) -> None:
     """In place: a sum of 13, as four sums of three and one more, twice in each direction."""
+    threes, source, target = spare[: len(plane)], plane, spare[len(plane) :]
     for turn in range(4):
         step = 1 if turn < 2 else width
-        second, third = plane[step:], plane[2 * step :]
+        second, third = source[step:], source[2 * step :]
         for i in range(len(third)):
-            spare[i] = plane[i] + second[i] + third[i]
-        fourth, seventh, tenth, last = (
-            spare[3 * step :],
-            spare[6 * step :],
-            spare[9 * step :],
-            plane[12 * step :],
-        )
-        sums = spare[len(plane) :]
+            threes[i] = source[i] + second[i] + third[i]
+        fourth, seventh, tenth = threes[3 * step :], threes[6 * step :], threes[9 * step :]
+        last, centred = source[12 * step :], target[_RADIUS * step :]
         for i in range(len(last)):
-            sums[i] = spare[i] + fourth[i] + seventh[i] + tenth[i] + last[i]
-        centred = plane[_RADIUS * step :]
-        for i in range(len(last)):
-            centred[i] = sums[i]
+            centred[i] = threes[i] + fourth[i] + seventh[i] + tenth[i] + last[i]
+        source, target = target, source
 
 
 def with_texture(colours: Planes, valid: Planes, weight: float) -> Planes:
@@ -59,7 +53,7 @@ def with_texture(colours: Planes, valid: Planes, weight: float) -> Planes:
     flat, is_valid = colours.reshape(count, -1), valid.ravel()
     sums, spare = (
         np.empty((count + len(NAMES) + 1, valid.size), np.float32),
-        np.empty(2 * valid.size, np.float32),
+        np.zeros(2 * valid.size, np.float32),
     )
     np.multiply(flat, is_valid, out=sums[:count])
     sums[-1] = is_valid

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.jit import F32x2, exact_kernel
+from acsfcm.jit import F32x2, allocating_kernel
 
 
-@exact_kernel
+@allocating_kernel
 def _lower_envelopes(lines: F32x2, step: float) -> None:
     """Replace each squared distance by the least over its line of that there plus the squared way there."""
     length = lines.shape[1]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from skimage.measure import label as connected_components
 
-from acsfcm.jit import I32x1, I64x1, U8x1, exact_kernel
+from acsfcm.jit import I32x1, I64x1, U8x1, allocating_kernel
 
 _OUTSIDE = -1
 
@@ -28,7 +28,7 @@ class Rings(NamedTuple):
     """Each ring's."""
 
 
-@exact_kernel
+@allocating_kernel
 def _follow(
     pixels: I32x1, width: int, tops: I64x1, places: I64x1, is_junction: U8x1, is_leading: U8x1, ends: I64x1
 ) -> None:

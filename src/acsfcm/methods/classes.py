@@ -32,7 +32,7 @@ from acsfcm.methods.sampler import Sampler
 from acsfcm.settings import Settings
 
 _CHECKED_PIXELS, _CHECKED_TILES = 8192, 64  # to tell an image's range of values
-_FEWEST_PIXELS = 30_000
+_FEWEST_PIXELS = 20_000
 _RARE_SHARE = 0.01  # of one image, for a shared class
 _MOST_STRAYS = 256  # from a tile
 
@@ -214,7 +214,7 @@ def fit_classes(sampler: Sampler, settings: Settings, most_tiles: int | None = N
         and isinstance(k, int)
         and not (settings.sample_size or settings.smooth or settings.texture)
     ):
-        share = 0.2 if k <= FEW_CENTRES else 0.45  # on a 481×321 photo, this costs about 0.005% of J
+        share = min(0.04 * k, 0.45)  # on a 481×321 photo, this costs about 0.005% of J
         budget //= 4 if k <= FEW_CENTRES else 1
     drawn = sampler.draw(replace(draw, share=share), budget, most_tiles)
     fitted = fit_samples(drawn.samples, settings, sampler.images)

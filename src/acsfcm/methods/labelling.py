@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.engine.fcm import Assignment
+from acsfcm.features.extractor import SMALL_PICTURE
 from acsfcm.features.levels import Levels
 from acsfcm.image import Image, Window
 from acsfcm.methods.tally import Tally, total
@@ -63,7 +64,10 @@ def _assign_valid(labeller: Labeller, window: Window, memberships: Memberships) 
 
 
 def _threads_for(windows: list[Window], threads: int | None) -> int | None:
-    return threads if len(windows) >= _WORTH_THREADS else 1
+    """A small picture's blocks of whole rows take less time than starting threads does."""
+    rows, columns = windows[-1]
+    is_quick = columns.start == 0 and rows.stop * columns.stop < SMALL_PICTURE
+    return threads if len(windows) >= _WORTH_THREADS and not is_quick else 1
 
 
 def label_page(labeller: Labeller, threads: int | None, tally_levels: Levels | None = None) -> Page:

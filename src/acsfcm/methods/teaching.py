@@ -8,7 +8,7 @@ import numpy as np
 
 from acsfcm.engine.fcm import Assignment, Floats, assign
 from acsfcm.features.levels import Planes
-from acsfcm.jit import F32x1, F32x2, I64x1, U16x1, exact_kernel
+from acsfcm.jit import F32x1, F32x2, I64x1, U16x1, allocating_kernel, exact_kernel
 from acsfcm.methods.labelling import Memberships
 
 _BLOCK = 512
@@ -38,7 +38,7 @@ def _project(features: F32x2, low: F32x1, high: F32x1, weights: F32x2, held: F32
                     place[i] += (wa * a[i] + wb * b[i]) + (wc * c[i] + wd * d[i])
 
 
-@exact_kernel
+@allocating_kernel
 def _add_by_class(of_centres: F32x2, rows: I64x1, shares: F32x2, largest: F32x1, labels: U16x1) -> None:
     """Add each centre's memberships to its row of `shares`, and find each point's largest."""
     best = np.empty(_BLOCK, np.float32)

@@ -39,7 +39,8 @@ class Nodes:
     @property
     def links(self) -> Table:
         """How readily a walk crosses each border."""
-        return self.lengths * (np.exp(-_BARRIER * self.boundaries) + np.float32(1e-4))
+        ease: Table = np.exp(-_BARRIER * self.boundaries)
+        return self.lengths * (ease + np.float32(1e-4))
 
 
 def squared_distances(points: Table, centres: Table) -> Table:
