@@ -59,7 +59,7 @@ class Samples(NamedTuple):
         if not is_gridded(sample):
             sizes = min(max(600 * k, 2048), 4096), 32768, 32768
         elif k <= FEW_CENTRES:
-            sizes = 192, 2048, 2048
+            sizes = 192, 2560, 2560
         else:
             sizes = min(32 * k, 640 + 8 * k), min(max(128 * k, 1024), 3072), 8192 if k <= 64 else 32768
         fine = condense(sample, max(plan.sample_size or sizes[2], 4 * k), rng)

@@ -214,7 +214,7 @@ def fit_classes(sampler: Sampler, settings: Settings, most_tiles: int | None = N
         and isinstance(k, int)
         and not (settings.sample_size or settings.smooth or settings.texture)
     ):
-        share = min(0.04 * k, 0.45)  # on a 481×321 photo, this costs about 0.005% of J
+        share = min(0.05 * k, 0.6)  # on a 481×321 photo, this costs under 0.01% of J
         budget //= 4 if k <= FEW_CENTRES else 1
     drawn = sampler.draw(replace(draw, share=share), budget, most_tiles)
     fitted = fit_samples(drawn.samples, settings, sampler.images)
