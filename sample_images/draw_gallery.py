@@ -1,5 +1,6 @@
-"""Redraw the pictures that the README shows: python sample_images/draw_gallery.py"""
+"""Redraw the pictures that the manual shows: python sample_images/draw_gallery.py"""
 
+import tempfile
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
@@ -21,23 +22,35 @@ def sheet(rows, cell):
             left, top = across * width, down * height
             pen.text((left + 2, top + 5), caption.replace(" ", "  "), "black", ImageFont.load_default(16))
             page.paste(
-                ImageOps.fit(picture.convert("RGB"), cell, centering=(0.5, 0.2)), (left, top + CAPTION)
+                ImageOps.fit(picture.convert("RGB"), cell, centering=(0.5, 0)), (left, top + CAPTION)
             )
     return page
 
 
+def overlay(name, **options):
+    return acsfcm.segment(HERE / name, **options).overlay()
+
+
+def cutout(name):
+    with tempfile.TemporaryDirectory() as folder:
+        acsfcm.segment(HERE / name, subject=True).save(folder, background="#dfe7f0")
+        with Image.open(next(Path(folder).glob("*_cutout.png"))) as picture:
+            return picture.copy()
+
+
 def row(name, *runs):
-    image = HERE / name
-    return [(image.name, Image.open(image))] + [
-        (caption, acsfcm.segment(image, **options).overlay()) for caption, options in runs
-    ]
+    photo = (Path(name).name, Image.open(HERE / name))
+    return [photo, *((caption, overlay(name, **options)) for caption, options in runs)]
 
 
 if __name__ == "__main__":
-    both = ("classes: -k 5", {"classes": 5}), ("regions: no options", {})
-    photos = [row(name, *both) for name in ("coffee.png", "rocket.jpg", "astronaut.png")]
-    sheet(photos[:1], (480, 320)).save(GALLERY / "coffee.jpg", quality=88)
-    sheet(photos[1:], (480, 320)).save(GALLERY / "photos.jpg", quality=88)
+    names = "coffee.png", "ihc.png", "astronaut.png"
+    answers = overlay(names[0]), overlay(names[1], classes=3), cutout(names[2])
+    questions = [
+        [(name, Image.open(HERE / name)) for name in names],
+        list(zip(("1. Regions", "2. Classes", "3. The subject"), answers, strict=True)),
+    ]
+    sheet(questions, (390, 270)).save(GALLERY / "questions.jpg", quality=88)
     plain = ("-k 4", {"classes": 4})
     scenes = [
         row("scenes/noisy.png", plain, ("-k 4 --smooth auto", {"classes": 4, "smooth": "auto"})),

@@ -33,7 +33,7 @@ def _thumbnail(photo: Image.Image, labels: NDArray[Any], count: int, kind: str) 
     """One JPEG, with the photo above its overlay."""
     step = max(round(max(labels.shape) / _THUMBNAIL_SIDE), 1)
     small = photo.reduce(step)
-    both = Image.new("RGB", (small.width, 2 * small.height))
+    both = Image.new("RGB", (small.width, 2 * small.height), None)
     both.paste(small)
     both.paste(draw_overlay(np.asarray(small), labels[::step, ::step], BYTES, count, kind), (0, small.height))
     return jpeg(both)

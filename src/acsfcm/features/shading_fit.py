@@ -266,8 +266,9 @@ def looks_shaded(page: Image, labels: NDArray[Any]) -> bool:
     def explains_the_classes(field: Floats, least_gain: float) -> bool:
         light = field.ravel()[cells] - field.ravel()[cells].mean()
         between_classes = (np.square(np.bincount(labels, light)) / np.bincount(labels).clip(1)).sum()
-        gain = _entropy(logs, 0) - _entropy(logs - light, 0)
-        return bool(gain > least_gain and between_classes > 0.3 * np.square(light).sum())
+        if between_classes <= 0.3 * np.square(light).sum():
+            return False
+        return bool(_entropy(logs, 0) - _entropy(logs - light, 0) > least_gain)
 
     if explains_the_classes(smooth, _PLAIN_GAIN):
         return True

@@ -44,6 +44,9 @@ def jpeg(photo: PIL.Image.Image, is_fine: bool = False) -> bytes:
 
 def encoded_plane(values: NDArray[Any]) -> dict[str, Any]:
     """JSON data for a two-dimensional array of unsigned integers."""
-    packed = zlib.compress(values.astype(values.dtype.newbyteorder("<"), "C", copy=False).data, 1)
+    # Labels of one byte come in runs, which this strategy packs better and sooner.
+    packer = zlib.compressobj(1, strategy=zlib.Z_RLE if values.itemsize == 1 else zlib.Z_DEFAULT_STRATEGY)
+    stored = values.astype(values.dtype.newbyteorder("<"), "C", copy=False)
+    packed = packer.compress(stored.data) + packer.flush()
     height, width = values.shape
     return {"width": width, "height": height, "data": base64.b64encode(packed).decode()}
