@@ -110,7 +110,7 @@ def quality(data, sam_cache):
         rows = []
         for way, results in scores.items():
             unaided, boxed, runs = zip(*results, strict=True)
-            means = (f"{np.mean(values):.3f}".replace("nan", "") for values in (unaided, boxed))
+            means = (f"{np.mean(values):.3f}" if np.mean(values) > 0 else "" for values in (unaided, boxed))
             rows.append((way, len(results), *means, *click_summary(runs, goal)))
         rows.append(("GrabCut", len(boxes), "", f"{np.mean(boxes):.3f}", "", "", "", ""))
         titles = (

@@ -19,7 +19,7 @@ from acsfcm.io.palette import hex_code, label_colours
 from acsfcm.methods.result import Segmentation
 from acsfcm.web.pictures import encoded_plane, jpeg, screen_photo, step_for
 
-_THUMBNAIL_SIDE = 340  # roughly
+_THUMBNAIL_SIDE = 400
 _VIEW_SIDE = 1600
 
 
@@ -31,7 +31,7 @@ def _names(image_name: str) -> dict[str, str]:
 
 def _thumbnail(photo: Image.Image, labels: NDArray[Any], count: int, kind: str) -> bytes:
     """One JPEG, with the photo above its overlay."""
-    step = max(round(max(labels.shape) / _THUMBNAIL_SIDE), 1)
+    step = step_for(labels.shape, _THUMBNAIL_SIDE)
     small = photo.reduce(step)
     both = Image.new("RGB", (small.width, 2 * small.height), None)
     both.paste(small)
