@@ -21,9 +21,7 @@ def sheet(rows, cell):
         for across, (caption, picture) in enumerate(row):
             left, top = across * width, down * height
             pen.text((left + 2, top + 5), caption.replace(" ", "  "), "black", ImageFont.load_default(16))
-            page.paste(
-                ImageOps.fit(picture.convert("RGB"), cell, centering=(0.5, 0)), (left, top + CAPTION)
-            )
+            page.paste(ImageOps.fit(picture.convert("RGB"), cell, centering=(0.5, 0)), (left, top + CAPTION))
     return page
 
 

@@ -85,8 +85,7 @@ def test_the_first_run_compiles_everything_and_equals_the_second(tmp_path):
 
 def test_every_kernel_is_compiled_on_the_first_run():
     marks = sum(
-        len(re.findall(r"^\s*@\w*kernel", path.read_text("utf-8"), re.M))
-        for path in PACKAGE.rglob("*.py")
+        len(re.findall(r"^\s*@\w*kernel", path.read_text("utf-8"), re.M)) for path in PACKAGE.rglob("*.py")
     )
     assert len(set(compiling.all_kernels())) == marks
 
