@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from acsfcm.measure.outlines import Outlines
 
 # Within a column of pixels. A slit is far too thin to see, and misses the pixels' centres.
-_LEFT, _RIGHT = 0.504, 0.51
+_LEFT, _WIDTH = 0.502, 0.004
 
 
 def open_holes(outlines: Outlines, labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -25,12 +25,14 @@ def open_holes(outlines: Outlines, labels: NDArray[Any]) -> tuple[NDArray[Any], 
     height, upright = len(labels), np.ascontiguousarray(labels.T)
     run_starts = np.flatnonzero(np.diff(upright, axis=1, prepend=0))
     run_tops = run_starts[np.searchsorted(run_starts, columns * np.int64(height) + rows) - 1] % height
-    slits = shapely.box(columns + _LEFT, run_tops - 0.6, columns + _RIGHT, rows + 0.6)
+    # Slits in one column take two lanes in turn, since uniting those that overlap would be slow.
+    lanes = np.argsort(np.lexsort((rows, columns))) % 2
+    lefts = columns + _LEFT + lanes * (_WIDTH + 0.001)
+    slits = shapely.box(lefts, run_tops - 0.6, lefts + _WIDTH, rows + 0.6)
     order = np.argsort(owners, kind="stable")
     holed, places = np.unique(owners[order], return_inverse=True)
-    # Slits in one column may overlap at their ends, which a collection allows.
     polygons[holed] = shapely.difference(
-        polygons[holed], shapely.geometrycollections(slits[order], indices=places)
+        polygons[holed], shapely.multipolygons(slits[order], indices=places)
     )
     parts, origins = shapely.get_parts(polygons, return_index=True)
     return shapely.polygons(shapely.get_exterior_ring(parts)), origins
