@@ -29,7 +29,7 @@ def restarts(photo, k, seed, seconds):
     """Our own samples and kernels, but k-means++ starts, 12 at a time, in place of the cuckoo search."""
     started, rng = time.perf_counter(), np.random.default_rng(seed)
     pixels = photo.reshape(-1, 3)
-    pixels = pixels[scattered(len(pixels), max(int(len(pixels) * min(0.05 * k, 0.6)), 20_000))]
+    pixels = pixels[scattered(len(pixels), max(int(len(pixels) * min(0.05 * k, 0.6)), 30_000))]
     samples, found = Samples.of(Sample.of(colour_planes(pixels, "lab", BYTES, True)), k, Plan(), rng), []
     landscape = CentreLandscape(samples.coarse, 2.0)
     while not found or time.perf_counter() - started < 0.8 * seconds:  # the rest is for the polish

@@ -32,7 +32,7 @@ from acsfcm.methods.sampler import Sampler
 from acsfcm.settings import Settings
 
 _CHECKED_PIXELS, _CHECKED_TILES = 8192, 64  # to tell an image's range of values
-_FEWEST_PIXELS = 20_000
+_FEWEST_PIXELS = 30_000
 _RARE_SHARE = 0.01  # of one image, for a shared class
 _MOST_STRAYS = 256  # from a tile
 
@@ -168,7 +168,9 @@ def fit_sample(
     wanted, evidence = (
         (settings.classes, None) if isinstance(settings.classes, int) else choose_count(sample, noise, rng)
     )
-    fit = fit_centres(sample, wanted, plan_of(settings), rng)
+    # A volume's fit runs on until the order of its axes, which steers the search, leaves no trace.
+    plan = plan_of(settings, 1e-11) if extractor.dimensions == 3 else plan_of(settings)
+    fit = fit_centres(sample, wanted, plan, rng)
     if images > 1:  # a class that is rare in the folder may be much of one image
         scaled = Sample.of(sample.points * fit.scales.astype(np.float32)[:, None], sample.weights)
         least = _RARE_SHARE * float(sample.weights.sum()) / images

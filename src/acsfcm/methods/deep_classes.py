@@ -124,7 +124,7 @@ def _labeller(picture: Image, page: Analysis, model: Model) -> Labeller:
     assert patchwork and model.deep
     assign_groups = partial(_assign, model, patchwork.sample.points(model.extractor, model.deep))
     of_groups, working = assign_groups(), page.working
-    small = of_groups.labels[patchwork.groups] * (working.valid)
+    small = of_groups.labels[patchwork.groups] * working.valid
     labels = to_full_size(working, small, picture.valid, page.threads).painted()
     if picture.valid is not None:
         labels *= picture.valid
