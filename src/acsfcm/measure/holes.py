@@ -31,8 +31,6 @@ def open_holes(outlines: Outlines, labels: NDArray[Any]) -> tuple[NDArray[Any], 
     slits = shapely.box(lefts, run_tops - 0.6, lefts + _WIDTH, rows + 0.6)
     order = np.argsort(owners, kind="stable")
     holed, places = np.unique(owners[order], return_inverse=True)
-    polygons[holed] = shapely.difference(
-        polygons[holed], shapely.multipolygons(slits[order], indices=places)
-    )
+    polygons[holed] = shapely.difference(polygons[holed], shapely.multipolygons(slits[order], indices=places))
     parts, origins = shapely.get_parts(polygons, return_index=True)
     return shapely.polygons(shapely.get_exterior_ring(parts)), origins
