@@ -8,7 +8,7 @@ from acsfcm.errors import AcsfcmError
 if TYPE_CHECKING:
     from acsfcm.api import Analysis, analyze, learn, segment
     from acsfcm.estimator import ACSFCM
-    from acsfcm.evaluation import evaluate
+    from acsfcm.evaluation.job import evaluate
     from acsfcm.methods.model import Model
     from acsfcm.result import Result
 
@@ -22,7 +22,7 @@ _HOMES = {
     "Model": "acsfcm.methods.model",
     "Result": "acsfcm.result",
     "analyze": "acsfcm.api",
-    "evaluate": "acsfcm.evaluation",
+    "evaluate": "acsfcm.evaluation.job",
     "learn": "acsfcm.api",
     "segment": "acsfcm.api",
 }

@@ -13,8 +13,6 @@ from acsfcm.image import Georeference, Image
 from acsfcm.io.formats.guard import quiet
 from acsfcm.io.manifest import SOFTWARE
 
-RASTER_SUFFIXES = (".png", ".tif", ".nii.gz")
-
 _DEFLATE = {"compression": "adobe_deflate", "compressionargs": {"level": 1}}  # which every viewer opens
 _CLASSIC_TIFF_BYTES = 3e9
 
