@@ -18,6 +18,7 @@ from numba.core import event
 from numpy.typing import NDArray
 
 from acsfcm import compiling
+from acsfcm.errors import AcsfcmError
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -113,6 +114,8 @@ class Kernel(Generic[P, R]):
 
     def compile(self) -> Any:
         """Load the machine code from the cache, or make it; return Numba's dispatcher."""
+        if numba.config.DISABLE_JIT:  # as plain Python, sums of small integers would overflow
+            raise AcsfcmError("acsfcm needs Numba's compiler: unset NUMBA_DISABLE_JIT.")
         with _lock:
             if self._compiled is None:
                 signature = tuple(

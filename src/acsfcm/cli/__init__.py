@@ -5,6 +5,7 @@ Command files import the library inside the command's function, so that `--help`
 
 import gc
 import os
+from collections import Counter
 from importlib import import_module
 from typing import Any
 
@@ -25,12 +26,28 @@ Examples:
 """
 
 
+def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:
+    """Click would keep the last value of an option that is given twice, and drop the first in silence."""
+    _, _, given = ctx.command.make_parser(ctx).parse_args(list(args))
+    for option, count in Counter(given).items():
+        if isinstance(option, click.Option) and count > 1:
+            is_switch = option.is_flag and not option.secondary_opts
+            if not (option.multiple or is_switch):
+                ctx.fail(f"{' / '.join(option.opts + option.secondary_opts)} can be given only once.")
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return getattr(import_module(f"acsfcm.cli.{cmd_name}"), cmd_name) if cmd_name in _COMMANDS else None
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:  # a shell that completes a line wants no errors
+            _refuse_repeats(click.Context(command, ctx, name), rest)
+        return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
