@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import os
 import shlex
 import signal
@@ -189,6 +190,20 @@ def test_marks_move_with_their_images_but_are_not_shared_with_namesakes(tmp_path
         Project(june, tmp_path / "out", {})
     may.parent.rename(tmp_path / "moved")
     assert Project(tmp_path / "moved/field", tmp_path / "out", {}).class_names == {1: "wheat"}
+
+
+def test_marks_hold_no_absolute_path_and_those_of_0_2_0_still_open(tmp_path):
+    may, june = (draw_scene(tmp_path / month / "field/a.png").parent for month in ("may", "june"))
+    project = Project(may, tmp_path / "out", {})
+    project.save_settings({"classes": [{"number": 1, "name": "wheat"}]})
+    path = project.folder / "editor.json"
+    stored = json.loads(path.read_text())
+    assert stored["source"] == "../../../may/field"
+
+    path.write_text(json.dumps(stored | {"source": str(may)}))
+    assert Project(may, tmp_path / "out", {}).class_names == {1: "wheat"}
+    with pytest.raises(AcsfcmError, match="holds the marks of"):
+        Project(june, tmp_path / "out", {})
 
 
 def test_clear_errors_at_the_start(root, running):

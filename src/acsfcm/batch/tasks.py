@@ -2,6 +2,8 @@
 
 import errno
 import os
+import re
+import tempfile
 from collections.abc import Callable, Container
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -15,6 +17,7 @@ from acsfcm.batch.thumbnail import has_previews, write_previews
 from acsfcm.batch.workers import Failure
 from acsfcm.errors import AcsfcmError
 from acsfcm.export.outputs import MASK
+from acsfcm.io.manifest import real_path
 from acsfcm.io.read import peek_pixels
 from acsfcm.jobs.sampling import sample_file
 from acsfcm.jobs.saving import Saved
@@ -96,6 +99,20 @@ def _failing_alone(image: Path, work: Callable[[], Any]) -> Any:
         return Failure(f"unexpected {type(error).__name__}: {error}")
 
 
+def _without_folders(reason: str, task: Task) -> str:
+    """Make the paths in an error relative, since it goes into files that the user may pass on."""
+    settings = task.job.settings
+    paths = [task.job.image, task.output, *settings.files().values(), settings.deep_model]
+    paths += [task.truth and task.truth.source.path, os.path.expanduser("~"), tempfile.gettempdir()]  # noqa: PTH111
+    spellings = [spell(Path(path)) for path in paths if path for spell in (Path.absolute, real_path)]
+    folders = {str(folder).rstrip(os.sep) for path in spellings for folder in (path, *path.parents)}
+    longest_first = "|".join(map(re.escape, sorted(folders, key=len, reverse=True)))
+    separator = re.escape(os.sep)
+    # An OSError doubles the backslashes of Windows. A path starts after a space, a quote or a bracket.
+    folder = f"(?:{longest_first}){separator}".replace(separator, f"{separator}+")
+    return re.sub(rf"""(?<![^\s'"`(\[]){folder}(?=\S)""", "", reason)
+
+
 def _score(task: Task, truth: "Truth", run: JobRun, saved: Saved) -> "Scored":
     from acsfcm.batch.scoring import Scored
 
@@ -146,6 +163,8 @@ def _notes(task: Task, run: JobRun, saved: Saved) -> dict[str, Any]:
     shown_truth = None
     if task.truth:
         scores, shown_truth = _score(task, task.truth, run, saved)
+        if "score_error" in scores:
+            scores = {"score_error": _without_folders(scores["score_error"], task)}
         notes |= {"truth": task.truth.stamp, "scored": scores}
     previews = write_previews(saved.result, task.output, task.name, shown_truth)
     row = _row(saved.summary) | previews
@@ -179,9 +198,7 @@ def _segment(task: Task, allowance: Allowance | None) -> Done:
 
 def segment_one(task: Task, allowance: Allowance | None) -> Done | Failure:
     done = _failing_alone(task.job.image, partial(_segment, task, allowance))
-    if isinstance(done, Failure):  # the reason goes into files that the user may pass on
-        return done._replace(reason=done.reason.replace(f"{task.output}{os.sep}", ""))
-    return done
+    return done._replace(reason=_without_folders(done.reason, task)) if isinstance(done, Failure) else done
 
 
 def _sample(task: Sampling, allowance: Allowance | None) -> list[Any]:

@@ -107,7 +107,7 @@ class Project:
     def _load_settings(self) -> dict[str, Any]:
         stored = _read_json(self.folder / "editor.json") or {}
         # Images that have moved take their marks with them, but namesakes elsewhere do not share them.
-        earlier = Path(stored.pop("source", self.source))
+        earlier = real_path(self.folder / stored.pop("source", real_path(self.source)))
         if earlier.exists() and not earlier.samefile(self.source):
             raise AcsfcmError(f"{self.folder} holds the marks of {earlier}. Choose another folder with -o.")
         return {
@@ -130,8 +130,11 @@ class Project:
         self._write_settings()
 
     def _write_settings(self) -> None:
+        source, folder = real_path(self.source), real_path(self.folder)
+        if source.drive == folder.drive:  # Windows has no relative path to another drive
+            source = Path(os.path.relpath(source, folder))
         with replacing(self.folder / "editor.json") as partial_path:
-            _write_json(self.settings | {"source": str(real_path(self.source))}, partial_path)
+            _write_json(self.settings | {"source": source.as_posix()}, partial_path)
         if self.examples.exists():
             names = {0: "(unmarked)"} | self.class_names
             lines = [names.get(number, f"(unused {number})") for number in range(max(names) + 1)]

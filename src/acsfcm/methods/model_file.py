@@ -15,6 +15,7 @@ import numpy as np
 
 from acsfcm import __version__
 from acsfcm.errors import AcsfcmError
+from acsfcm.features.backbone_weights import DEFAULT_MODEL
 from acsfcm.features.colour import NEEDS_RGB
 from acsfcm.features.deep import DeepBasis
 from acsfcm.features.extractor import FeatureExtractor
@@ -93,7 +94,7 @@ def text(model: "Model") -> str:
         "taught": taught and _teaching_entry(taught, _feature_names(model.extractor, deep)),
         "deep": deep
         and {
-            "model": deep.model,
+            "model": DEFAULT_MODEL,  # not its folder: every copy of the weights is the same
             "scale": deep.scale,
             "mean": deep.mean.tolist(),
             "axes": deep.axes.tolist(),
