@@ -1,14 +1,20 @@
 """Getting, checking, caching and running the pretrained model. The Hub is a server that the tests start."""
 
+import json
+import multiprocessing
 import os
 import shutil
 import socket
 import subprocess
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
+import huggingface_hub
 import numpy as np
 import pytest
 from huggingface_hub import try_to_load_from_cache
@@ -19,6 +25,8 @@ from scenes import photo
 import acsfcm
 from acsfcm.features import backbone, backbone_weights, runtime
 from acsfcm.features.backbone_weights import DEFAULT_MODEL, REVISION
+
+CUDA = "CUDAExecutionProvider"
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +40,7 @@ def hub(weights_file):
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
             server.requests.append((self.command, self.path))
-            self.send_response(200)
+            self.send_response(server.statuses.pop(0) if server.statuses else 200)
             headers = {"X-Repo-Commit": REVISION, "ETag": "a" * 64, "Content-Length": len(server.body)}
             for header in headers.items():
                 self.send_header(*header)
@@ -43,7 +51,7 @@ def hub(weights_file):
             self.wfile.write(server.body)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.body = [], weights_file.read_bytes()
+        server.requests, server.statuses, server.body = [], [], weights_file.read_bytes()
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
@@ -56,7 +64,7 @@ def closed_port():
         yield held.getsockname()[1]
 
 
-def start(home, port, *arguments, **environment):
+def start(home, port, *arguments, save="mask", **environment):
     """Start `acsfcm segment --deep` as a new user would, with none of our variables set."""
     home.mkdir(exist_ok=True)
     if not (home / "cup.png").exists():
@@ -65,7 +73,7 @@ def start(home, port, *arguments, **environment):
         name: os.environ[name] for name in ("PATH", "PYTHONPATH", "NUMBA_CACHE_DIR") if name in os.environ
     }
     return subprocess.Popen(
-        [sys.executable, "-m", "acsfcm", "segment", "cup.png", "--deep", "--save", "mask", *arguments],
+        [sys.executable, "-m", "acsfcm", "segment", "cup.png", "--deep", "--save", save, *arguments],
         cwd=home,
         env=kept | {"HOME": str(home), "HF_ENDPOINT": f"http://127.0.0.1:{port}"} | environment,
         stdout=subprocess.PIPE,
@@ -98,7 +106,23 @@ def test_two_first_runs_ask_only_for_the_pinned_file_and_leave_no_device_id(tmp_
 
 
 def test_offline_says_what_to_do(tmp_path, closed_port):
-    assert "--deep-model FOLDER" in " ".join(finish(start(tmp_path, closed_port), succeeds=False).split())
+    error = finish(start(tmp_path, closed_port), succeeds=False).splitlines()[-1]
+    assert "--deep-model FOLDER" in error and "refused" in error
+
+
+def test_a_busy_hub_is_asked_again(tmp_path, hub):
+    hub.statuses = [429, 429]
+    finish(start(tmp_path, hub.server_port))
+
+
+def test_a_failed_download_names_its_cause(tmp_path, hub, closed_port):
+    hub.statuses = [403]
+    assert "403" in finish(start(tmp_path, hub.server_port), succeeds=False).splitlines()[-1]
+    (tmp_path / "hidden").mkdir()
+    for package in ("socks", "socksio"):  # of either HTTP library
+        (tmp_path / f"hidden/{package}.py").write_text("raise ImportError")
+    proxied = {"ALL_PROXY": f"socks5://127.0.0.1:{closed_port}", "PYTHONPATH": str(tmp_path / "hidden")}
+    assert "SOCKS" in finish(start(tmp_path, hub.server_port, **proxied), succeeds=False).splitlines()[-1]
 
 
 def test_a_damaged_download_is_refused_and_fetched_again(tmp_path, hub):
@@ -132,28 +156,109 @@ def test_a_folder_must_hold_the_published_weights(tmp_path, weights_file):
     assert np.array_equal(by_folder.labels, by_name.labels)
 
 
-def test_a_saved_model_finds_a_relative_folder_from_elsewhere(
-    tmp_path, weights_file, closed_port, monkeypatch
+def test_a_saved_model_names_no_folder_and_an_older_one_still_finds_its_own(
+    tmp_path, weights_file, closed_port
 ):
     (tmp_path / "dino").mkdir()
     shutil.copy(weights_file, tmp_path / "dino/model.safetensors")
-    monkeypatch.chdir(tmp_path)
-    acsfcm.segment(photo(step=8), deep_model="dino", classes=3).model.save(tmp_path / "model.json")
-    finish(start(tmp_path / "elsewhere", closed_port, "--model", tmp_path / "model.json"))
+    home, saved = tmp_path / "home", tmp_path / "home/outputs/cup_model.json"
+    finish(start(home, closed_port, "--deep-model", "../dino", "-k", "3", save="model,summary"))
+    for path in (home / "outputs").rglob("*.json"):
+        assert str(tmp_path) not in path.read_text()
+    finish(start(home, closed_port, "--model", saved))
+
+    model = json.loads(saved.read_text())
+    model["deep"]["model"] = str(tmp_path / "dino")  # as 0.2.0 wrote it
+    saved.write_text(json.dumps(model))
+    finish(start(tmp_path / "elsewhere", closed_port, "--model", saved))
 
 
-def test_a_gpu_build_gets_the_float_graph_and_falls_back_without_a_gpu(monkeypatch):
-    opened, open_session = [], runtime.open_session
+@pytest.fixture
+def gpu_build(monkeypatch, weights_file):
+    """A stand-in for a GPU build of ONNX Runtime, on a machine that has the kept model."""
+    backbone.load_backbone()
+    build = SimpleNamespace(provider=CUDA, has_gpu=True, events=[], running=0, most_running=0)
 
-    def watching(graph, threads, weights=None, providers=(runtime.CPU,), **options):
-        opened.append((graph.name, providers[0]))
-        return open_session(graph, threads, weights, **options)
+    class Session:
+        def __init__(self, graph, options, providers):
+            build.events.append(providers[0])
+            self.graph, self.providers = graph, providers if build.has_gpu else [runtime.CPU]
 
-    monkeypatch.setattr(runtime, "gpu_providers", lambda: ["CUDAExecutionProvider"])
-    monkeypatch.setattr(runtime, "open_session", watching)
-    backbone._open(DEFAULT_MODEL, 1)
-    assert opened[0] == ("dinov2-small-float.onnx", "CUDAExecutionProvider")
-    assert opened[-1] == (backbone._cache_path().name, runtime.CPU)
+        def get_providers(self):
+            return self.providers
+
+        def run(self, outputs, inputs):
+            build.running += 1
+            time.sleep(0.05)
+            build.most_running = max(build.most_running, build.running)
+            build.running -= 1
+            rows, _, columns, _ = inputs["rgb"].shape
+            return np.zeros((3, 1, 1 + rows * columns, 4), np.float32)
+
+    def preload():
+        build.events.append("preload")
+        print("Failed to load a library")
+
+    ort = runtime.onnxruntime()
+    monkeypatch.setattr(ort, "get_available_providers", lambda: [build.provider, runtime.CPU])
+    monkeypatch.setattr(ort, "InferenceSession", Session)
+    monkeypatch.setattr(ort, "preload_dlls", preload)
+    monkeypatch.setattr(runtime, "_sessions", {})
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: pytest.fail("asked the Hub"))
+    return build
+
+
+@pytest.mark.parametrize("provider", [CUDA, "MIGraphXExecutionProvider", "DmlExecutionProvider"])
+def test_a_gpu_gets_the_float_graph_and_cuda_its_libraries_first(gpu_build, provider, capsys):
+    gpu_build.provider = provider
+    assert backbone.load_backbone().graph == backbone._FLOAT.read_bytes()
+    assert gpu_build.events == (["preload", CUDA] if provider == CUDA else [provider])
+    assert capsys.readouterr().out == ""
+
+
+@pytest.mark.parametrize("has_download", [True, False])
+def test_a_gpu_build_without_a_gpu_runs_the_kept_model_offline(
+    gpu_build, has_download, monkeypatch, tmp_path
+):
+    gpu_build.has_gpu = False
+    if not has_download:
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    backbone.fetch_backbone(DEFAULT_MODEL)
+    assert backbone.load_backbone().graph == backbone._cache_path()
+
+
+def test_threads_take_turns_on_directml(gpu_build):
+    gpu_build.provider = "DmlExecutionProvider"
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda rgb: backbone.patch_features(rgb, DEFAULT_MODEL, 1), [photo(step=8)] * 4))
+    assert gpu_build.most_running == 1
+
+
+def test_fetching_downloads_and_opens_no_session(gpu_build, weights_file, monkeypatch, tmp_path):
+    def download(*_, **__):
+        gpu_build.events.append("download")
+        return weights_file
+
+    monkeypatch.setenv("ACSFCM_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    backbone.fetch_backbone(DEFAULT_MODEL)
+    assert gpu_build.events == ["download"]
+    with pytest.raises(acsfcm.AcsfcmError, match="not a usable model folder"):
+        backbone.fetch_backbone(str(tmp_path))
+
+
+def first_provider():
+    return backbone.load_backbone().get_providers()[0]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_uses_the_gpu_only_if_its_parent_has_not(gpu_build):
+    def in_a_fork():
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            return pool.apply(first_provider)
+
+    assert [in_a_fork(), first_provider(), in_a_fork()] == [CUDA, CUDA, runtime.CPU]
 
 
 def test_features_agree_with_pytorch():

@@ -16,7 +16,7 @@ import PIL.Image
 from numpy.typing import NDArray
 
 from acsfcm.features import runtime
-from acsfcm.features.backbone_weights import DEFAULT_MODEL, Weights, from_folder, from_hub
+from acsfcm.features.backbone_weights import DEFAULT_MODEL, Weights, from_folder, from_hub, from_hub_cache
 from acsfcm.io.atomic import replacing
 
 PATCHES = 800  # what the model sees, whatever the photo's size
@@ -90,10 +90,20 @@ def _open(name: str, threads: int) -> Any:
     # A folder is checked even when the cache would do, so that a wrong one never seems to work.
     given = None if name == DEFAULT_MODEL else from_folder(name)
     if gpus := runtime.gpu_providers():
-        session = _filled(_FLOAT, given or from_hub(), threads, providers=[*gpus, runtime.CPU])
-        if session.get_providers() != [runtime.CPU]:  # else the build is for a GPU that is not there
+        # A GPU needs the weights themselves, but a machine with the kept model never needs the network.
+        given = given or (from_hub_cache() if os.path.isfile(_cache_path()) else from_hub())  # noqa: PTH113
+        session = given and _filled(_FLOAT, given, threads, providers=[*gpus, runtime.CPU])
+        if session and runtime.is_on_gpu(session):  # else the build is for a GPU that is not there
             return session
     return _open_on_cpu(given, threads)
+
+
+def fetch_backbone(name: str) -> None:
+    """Download the weights if they are needed, or check their folder. No session is opened."""
+    if name != DEFAULT_MODEL:
+        from_folder(name)
+    elif not os.path.isfile(_cache_path()):  # noqa: PTH113
+        from_hub()
 
 
 def load_backbone(name: str = DEFAULT_MODEL, threads: int | None = None) -> Any:
@@ -108,6 +118,6 @@ def patch_features(rgb: NDArray[np.uint8], name: str, threads: int | None, count
     columns = round(count / rows)
     size = columns * PATCH_SIDE, rows * PATCH_SIDE
     seen = np.asarray(PIL.Image.fromarray(rgb).resize(size, PIL.Image.Resampling.BICUBIC))
-    layers = load_backbone(name, threads).run(None, {"rgb": seen.reshape(rows, PATCH_SIDE, columns, -1)})
+    layers = runtime.run(load_backbone(name, threads), {"rgb": seen.reshape(rows, PATCH_SIDE, columns, -1)})
     # The class token comes before the patches.
     return Patches(*(tokens[0, 1:].reshape(rows, columns, -1) for tokens in layers))

@@ -49,27 +49,27 @@ def from_folder(folder: str) -> Weights:
     return weights
 
 
-def from_hub() -> Weights:
-    from huggingface_hub import (
-        constants,
-        get_hf_file_metadata,
-        hf_hub_download,
-        hf_hub_url,
-        try_to_load_from_cache,
-    )
+def from_hub_cache() -> Weights | None:
+    """The weights of an earlier download, if they are whole."""
+    from huggingface_hub import try_to_load_from_cache
 
     cached = try_to_load_from_cache(DEFAULT_MODEL, _FILE, revision=REVISION)
-    if isinstance(cached, str) and (weights := _checked(cached)):
+    return _checked(cached) if isinstance(cached, str) else None
+
+
+def from_hub() -> Weights:
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+
+    if weights := from_hub_cache():
         return weights
+    is_damaged = bool(try_to_load_from_cache(DEFAULT_MODEL, _FILE, revision=REVISION))
     # Otherwise the client makes a request of its own, and reports on the programs around it.
     constants.HF_HUB_DISABLE_TELEMETRY = True
     logging.getLogger("acsfcm").warning(f"Downloading {DEFAULT_MODEL} (88 MB). This happens once.")
     remedy = f"run {_FETCH} elsewhere and pass --deep-model FOLDER. --no-deep works without the model."
     try:
-        # Offline this fails at once, where the download would try again for half a minute.
-        get_hf_file_metadata(hf_hub_url(DEFAULT_MODEL, _FILE, revision=REVISION), token=False)
         path = hf_hub_download(
-            DEFAULT_MODEL, _FILE, revision=REVISION, force_download=bool(cached), token=False
+            DEFAULT_MODEL, _FILE, revision=REVISION, force_download=is_damaged, token=False
         )
     except Exception as error:  # the client lets those of its HTTP library through
         if isinstance(error, OSError) and error.filename:
@@ -77,9 +77,10 @@ def from_hub() -> Weights:
                 f"Cannot save the model in {constants.HF_HUB_CACHE}: {error.strerror}. "
                 f"Set HF_HOME to a folder that can be written, or {remedy}"
             ) from error
+        cause = error.__cause__ or error  # the client's own error blames the connection for everything
         raise AcsfcmError(
-            f"The model {DEFAULT_MODEL} is not on this machine and could not be downloaded. "
-            f"Go online and run this again, or {remedy}"
+            f"The model {DEFAULT_MODEL} is not on this machine and could not be downloaded "
+            f"({type(cause).__name__}: {' '.join(str(cause).split())}). Try again, or {remedy}"
         ) from error
     if weights := _checked(path):
         return weights

@@ -1,8 +1,10 @@
 """ONNX Runtime, with its telemetry off. Nothing else in the package imports it."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +13,11 @@ from numpy.typing import NDArray
 from acsfcm.threads import usable_cores
 
 CPU = "CPUExecutionProvider"
-_GPUS = ("CUDAExecutionProvider", "ROCMExecutionProvider", "DmlExecutionProvider")
+_CUDA = "CUDAExecutionProvider"
+_GPUS = (_CUDA, "MIGraphXExecutionProvider", "ROCMExecutionProvider", "DmlExecutionProvider")
 
-_sessions: dict[Hashable, Any] = {}
+_sessions: dict[tuple[Hashable, int, int], Any] = {}
+_gpu_lock = threading.Lock()
 _locks: dict[Hashable, threading.Lock] = {}
 
 
@@ -26,8 +30,14 @@ def onnxruntime() -> Any:
     return onnxruntime
 
 
+def is_on_gpu(session: Any) -> bool:
+    return session.get_providers() != [CPU]
+
+
 def gpu_providers() -> list[str]:
     """Those that the installed build of ONNX Runtime has; the plain one has none."""
+    if any(pid != os.getpid() and is_on_gpu(session) for (_, _, pid), session in list(_sessions.items())):
+        return []  # CUDA cannot be used in a fork of a process that has used it
     return [provider for provider in _GPUS if provider in onnxruntime().get_available_providers()]
 
 
@@ -50,9 +60,19 @@ def open_session(
     if save_as:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.optimized_model_filepath = os.fspath(save_as)
-    session = ort.InferenceSession(graph.read_bytes() if values else graph, options, list(providers))
+    # The runtime prints what a GPU lacks, which would spoil the document of --json.
+    with nullcontext() if list(providers) == [CPU] else redirect_stdout(sys.stderr):
+        if _CUDA in providers:
+            ort.preload_dlls()  # CUDA's libraries from pip are not on the loader's path
+        session = ort.InferenceSession(graph.read_bytes() if values else graph, options, list(providers))
     session.weights = values  # it may go on using their memory
     return session
+
+
+def run(session: Any, inputs: Mapping[str, NDArray[Any]]) -> list[NDArray[Any]]:
+    """All the outputs. On a GPU threads take turns, since DirectML forbids concurrent runs."""
+    with _gpu_lock if is_on_gpu(session) else nullcontext():
+        return session.run(None, inputs)
 
 
 def shared_session(name: Hashable, threads: int | None, open_with: Callable[[int], Any]) -> Any:
