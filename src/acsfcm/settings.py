@@ -119,7 +119,7 @@ class Settings:
         metavar="LABEL",
     )
     min_size: int | Literal["auto"] | None = _measuring(
-        "Drop objects of fewer pixels. The default is auto.", int, words=("auto",)
+        "Drop objects and exported shapes of fewer pixels. The default is auto.", int, words=("auto",)
     )
     pixel_size: Any = _measuring(
         "A pixel's size, such as 0.5um, where the file does not say; three values for a volume.",
@@ -244,8 +244,6 @@ class Settings:
             raise UsageError("--deep-model does not go with --no-deep.")
         if self.unmarked is not None and self.examples is None:
             raise UsageError("--unmarked goes with --examples.")
-        if self.min_size is not None and self.objects is None:
-            raise UsageError("--min-size goes with --objects.")
         if self.examples is not None:
             chosen = [name for name in _FOR_FITTING if name not in ("examples", "unmarked")]
             self._refuse(chosen, "--examples chooses the classes and their settings")

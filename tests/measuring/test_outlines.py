@@ -68,6 +68,13 @@ def test_slit_polygons_are_valid_and_give_back_the_mask_however_they_are_drawn(s
         np.testing.assert_array_equal(canvas, labels)
 
 
+def test_two_labels_that_cross_at_corners_keep_their_slits_apart():
+    labels = np.random.default_rng(0).integers(1, 3, (60, 60))
+    outlines = trace_for_painting(labels)
+    polygons, origins = open_holes(outlines, labels)
+    assert shapely.is_valid(polygons).all() and origins.tolist() == list(range(len(outlines.labels)))
+
+
 def test_a_frame_keeps_its_eight_corners_and_nothing_else():
     labels = np.zeros((30, 40), np.uint8)
     labels[3:20, 5:35] = 1

@@ -1,5 +1,7 @@
 """Each vector format, read back by its own reader and scored against the mask."""
 
+import base64
+import io
 import json
 import shutil
 import subprocess
@@ -68,8 +70,8 @@ def from_yolo(shape, first_label=1):
     )
 
 
-def from_labelme(shape):
-    return painted(shape, [(np.array(own["points"]), own["group_id"]) for own in loaded("a.json")["shapes"]])
+def from_labelme(shape, value=lambda own: int(own["label"].rpartition("_")[2])):
+    return painted(shape, [(np.array(own["points"]), value(own)) for own in loaded("a.json")["shapes"]])
 
 
 def from_geojson(shape, value="label"):
@@ -81,6 +83,11 @@ def from_geojson(shape, value="label"):
     )
 
 
+def shape_counts():
+    groups = {own["group_id"] for own in loaded("a.json")["shapes"]}
+    return {len(COCO("a_coco.json").anns), len(groups), Path("labels/a.txt").read_text().count("\n")}
+
+
 def least_iou(drawn, labels):
     pairs = ((drawn == label, labels == label) for label in np.unique(labels))
     return min((one & other).sum() / (one | other).sum() for one, other in pairs)
@@ -88,11 +95,15 @@ def least_iou(drawn, labels):
 
 @pytest.mark.parametrize("options", [{"classes": 4}, {"regions": 8}])
 def test_every_format_gives_back_the_mask_with_its_holes_and_islands(options):
-    result = acsfcm.segment(np.asarray(Image.open(SAMPLES / "coffee.png"))[::2, ::2], **options)
+    result = acsfcm.segment(np.asarray(Image.open(SAMPLES / "coffee.png"))[::2, ::2], min_size=0, **options)
     result.save(".", save=FORMATS, name="a")
     assert least_iou(from_coco(result.labels.shape), result.labels) >= 0.98
     for read in (from_yolo, from_labelme, from_geojson):
         np.testing.assert_array_equal(read(result.labels.shape), result.labels)
+    parts = sum(
+        ndimage.label(result.labels == label, np.ones((3, 3)))[1] for label in np.unique(result.labels)
+    )
+    assert shape_counts() == {parts}
 
 
 def test_each_object_is_one_shape():
@@ -100,7 +111,7 @@ def test_each_object_is_one_shape():
     result.save(".", save=FORMATS, name="a")
     numbers, coco = result.objects.numbers, COCO("a_coco.json")
     np.testing.assert_array_equal(from_geojson(numbers.shape, "object"), numbers)
-    np.testing.assert_array_equal(from_labelme(numbers.shape), numbers)
+    np.testing.assert_array_equal(from_labelme(numbers.shape, lambda own: own["group_id"]), numbers)
     np.testing.assert_array_equal(from_yolo(numbers.shape), numbers > 0)
     for number, (rows, columns) in enumerate(ndimage.find_objects(numbers), start=1):
         own = coco.anns[number]
@@ -141,7 +152,7 @@ def test_names_stay_text_and_the_background_is_left_out():
 @pytest.mark.parametrize("name", ["coffee.png", "cells.tif"])
 def test_labelme_itself_opens_the_file(name):
     labelme = pytest.importorskip("labelme")
-    result = acsfcm.segment(shutil.copy(SAMPLES / name, "."), regions=5)
+    result = acsfcm.segment(shutil.copy(SAMPLES / name, "."), regions=5, min_size=0)
     result.save("deep/down", save="labelme", name="a")
     shapes = labelme.LabelFile("deep/down/a.json").shapes
     values = {f"region_{label}": label for label in range(1, 6)}
@@ -222,6 +233,162 @@ def test_a_folder_has_one_coco_file_that_resumes():
     folders = yaml.safe_load(Path("out/data.yaml").read_bytes())["train"]
     pictures = [path for folder in folders for path in Path("out", folder).iterdir()]
     assert [(path.parents[1] / "labels" / f"{path.stem}.txt").is_file() for path in pictures] == [True, True]
+
+
+def speckled():
+    """A square with a pinhole and a real hole, a thin diagonal line, and two specks."""
+    picture = np.zeros((60, 80), np.uint8)
+    picture[5:35, 5:35] = picture[50:52, 5:7] = picture[0, 79] = 200
+    picture[10, 10] = picture[20:26, 20:26] = 0
+    picture[np.arange(20, 50), np.arange(45, 75)] = 200
+    return picture
+
+
+def test_specks_and_pinholes_stay_out_of_training_labels_alone(caplog):
+    picture = speckled()
+    result = acsfcm.segment(picture, classes=2)
+    result.save(".", save=f"{FORMATS},mask,summary", name="a")
+    clean = picture // 200 + 1
+    clean[50:52, 5:7], clean[10, 10], clean[0, 79] = 1, 2, 0
+    for read in (from_yolo, from_labelme):
+        np.testing.assert_array_equal(read(picture.shape), clean)
+    assert shape_counts() == {4}  # the ground, the square, its hole and the line
+    assert loaded("a_summary.json")["training_dropped"] == {"specks": 3, "pinholes": 2}
+    assert "3 specks dropped and 2 pinholes filled" in caplog.text
+    for whole in (result.labels, Image.open("a_mask.png"), from_geojson(picture.shape)):
+        np.testing.assert_array_equal(whole, picture // 200 + 1)
+
+
+def test_min_size_applies_to_every_outline_and_is_reported():
+    Path("in").mkdir()
+    for name in "ab":
+        Image.fromarray(speckled()).save(f"in/{name}.png")
+    assert "5 specks" in run("segment", "in/a.png", "-k", 2, "--min-size", 40, "--save", FORMATS, "-o", ".")
+    assert shape_counts() == {2} and np.count_nonzero(from_geojson((60, 80)) == 2) == 900
+    for _ in ("fresh", "resumed"):
+        assert "6 specks dropped and 4 pinholes" in run("batch", "in", "-k", 2, "--save", "coco")
+
+
+def named_pictures(**names):
+    """Pictures in `in`, with corrections in `fixes` that name their right halves."""
+    for folder in ("in", "fixes"):
+        Path(folder).mkdir(exist_ok=True)
+    for stem, name in names.items():
+        Image.fromarray(np.uint8([[0, 200]]).repeat(20, axis=0).repeat(15, axis=1)).save(f"in/{stem}.png")
+        steps = [{"do": "name", "point": [25, 9], "name": name}]
+        fixes = {"format": "acsfcm-corrections", "version": 1, "width": 30, "height": 20, "steps": steps}
+        Path(f"fixes/{stem}.json").write_text(json.dumps(fixes))
+
+
+def yolo_names(stem=None):
+    names = yaml.safe_load(Path("out/data.yaml").read_bytes())["names"]
+    if stem is None:
+        return list(names.values())
+    return [names[int(line.split()[0])] for line in Path(f"out/labels/{stem}.txt").read_text().splitlines()]
+
+
+@pytest.mark.parametrize("how", ["batch", "segment", "python"])
+def test_a_folder_has_one_list_of_classes(how):
+    names = {}
+    for more in ({"m": "cat", "n": "dog"}, {"a": "owl", "z": "cat"}):
+        named_pictures(**more)
+        names |= more
+        options = "-r", 2, "--corrections", "fixes", "--save", "coco,yolo,labelme", "-o", "out"
+        if how == "batch":
+            run("batch", "in", "--jobs", 2, *options)
+        for stem in more:
+            if how == "segment":
+                run("segment", f"in/{stem}.png", *options)
+            elif how == "python":
+                result = acsfcm.segment(f"in/{stem}.png", regions=2, corrections=f"fixes/{stem}.json")
+                result.save("out", "coco,yolo,labelme")
+    for stem, name in names.items():
+        labelme = [own["label"] for own in loaded(f"out/{stem}.json")["shapes"]]
+        assert yolo_names(stem) == labelme == ["region_1", name]
+    coco = COCO("out/coco.json" if how == "batch" else "out/z_coco.json")
+    assert [coco.cats[number]["name"] for number in sorted(coco.cats)] == yolo_names()
+    assert len(yolo_names()) == 4 and coco.cats[coco.anns[len(coco.anns)]["category_id"]]["name"] == "cat"
+
+
+@pytest.mark.parametrize("command", [("batch", "in"), ("segment", "in/a.png")])
+def test_the_classes_of_replaced_labels_leave_the_list(command):
+    named_pictures(a="cat")
+    for question in (("-r", 2), ("-k", 2)):
+        run(*command, *question, "--save", "yolo", "-o", "out")
+    assert yolo_names() == yolo_names("a") == ["class_1", "class_2"]
+
+
+def test_a_set_without_a_record_of_its_classes_keeps_their_numbers():
+    named_pictures(a="cat", b="dog")
+    options = "-r", 2, "--corrections", "fixes", "--save", "yolo", "-o", "out"
+    run("segment", "in/a.png", *options)
+    [record] = (path for path in Path("out/.acsfcm").glob("*.json") if '"users"' in path.read_text())
+    record.unlink()
+    run("segment", "in/b.png", *options)
+    assert (yolo_names("a"), yolo_names("b")) == (["region_1", "cat"], ["region_1", "dog"])
+
+
+def test_a_deleted_image_leaves_the_set_unless_its_labels_were_edited():
+    named_pictures(a="cat", b="cat", c="cat")
+    command = "batch", "in", "-k", 2, "--save", "mask,coco,yolo,labelme", "-o", "out"
+    run(*command)
+    Path("out/labels/c.txt").write_text("1 0 0 1 0 1 1\n")
+    for stem in "bc":
+        Path(f"in/{stem}.png").unlink()
+    assert "labels/c.txt" in run(*command)
+    left = {path.as_posix() for path in Path("out").rglob("[abc].*") if "report_files" not in path.parts}
+    assert left == {"out/a.json", "out/images/a.png", "out/labels/a.txt", "out/labels/c.txt"}
+    assert Path("out/b_mask.png").exists() and len(COCO("out/coco.json").imgs) == 1
+
+
+@pytest.mark.parametrize("names", ["a.gif", "a.jfif", "float.tif", "12-bit.png", "a.png a.jpg"])
+def test_yolo_in_place_refuses_what_the_trainer_would_misread(names):
+    Path("images").mkdir()
+    scale = {"float.tif": np.float32(1 / 255), "12-bit.png": np.uint16(16)}.get(names, np.uint8(1))
+    for name in names.split():
+        Image.fromarray(speckled() * scale).save(f"images/{name}")
+    assert "another output folder" in run("batch", "images", "-k", 2, "--save", "yolo", "-o", ".", status=1)
+    assert not list(Path("labels").glob("*.txt"))
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "turned_by", "is_copied"),
+    [
+        ("a.png", "P", None, False),
+        ("a.jpg", "RGB", "exif", False),
+        ("a.bmp", "P", None, True),
+        ("a.jpg", "CMYK", None, True),
+        ("a.png", "P", "exif", True),
+        ("a.jpg", "RGB", "xmp", True),
+        ("map.jpg", "RGB", "exif", True),
+    ],
+)
+def test_labelme_gets_a_copy_of_what_it_would_show_otherwise(name, mode, turned_by, is_copied):
+    exif = Image.Exif()
+    exif[274] = 6
+    metadata = {"exif": exif, "xmp": b'<rdf:Description tiff:Orientation="6"/>'}
+    Image.fromarray(speckled()).convert(mode).save(
+        name, **{turned_by: metadata[turned_by]} if turned_by else {}
+    )
+    Path("map.jgw").write_text("2\n0\n0\n-2\n1000\n5000\n")
+    result = acsfcm.segment(name, classes=2)
+    result.save("out", "labelme", name="a")
+    copy = loaded("out/a.json")["imageData"]
+    assert bool(copy) == is_copied
+    if copy:
+        assert Image.open(io.BytesIO(base64.b64decode(copy))).size == result.labels.shape[::-1]
+
+
+@pytest.mark.skipif(not shutil.which("resvg"), reason="needs resvg")
+def test_resvg_draws_the_svg_without_seams_and_within_its_outline():
+    distance = np.hypot(*np.mgrid[-40:40, -40:40])
+    pixels = np.uint8([[250, 220, 60, 255], [220, 60, 40, 255], [0, 0, 0, 0]])[
+        np.digitize(distance, [20, 35])
+    ]
+    acsfcm.segment(Image.fromarray(pixels), classes=2).save(".", save="svg", name="a")
+    subprocess.run(["resvg", "a.svg", "drawn.png"], check=True, capture_output=True)
+    alpha = np.asarray(Image.open("drawn.png"))[..., 3]
+    assert alpha[distance < 33.5].min() == 255 and alpha[distance > 36].max() == 0
 
 
 def test_a_stack_is_refused():

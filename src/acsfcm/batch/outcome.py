@@ -1,6 +1,6 @@
 """What a batch was asked for, and how it went."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -50,6 +50,8 @@ class Outcome:
     """Their truth is unreadable or does not fit."""
     objects: int | None = None
     """In all the images."""
+    dropped: Counter[str] = field(default_factory=Counter)
+    """The specks and pinholes that the training labels lack."""
     kinds: set[str] = field(default_factory=set)
     skipped: list[tuple[str, str]] = field(default_factory=list)
     """As in `Contents`."""

@@ -22,9 +22,10 @@ from acsfcm.batch.tasks import Done, Task, segment_one
 from acsfcm.batch.workers import Failure, Workers, results_of
 from acsfcm.errors import AcsfcmError
 from acsfcm.export.outputs import Part, load
+from acsfcm.export.wording import dropped_line
 from acsfcm.io.atomic import replacing
 from acsfcm.io.manifest import OutputManifest, Writer, real_path, remaining_note
-from acsfcm.jobs.inputs import InputsAmongOutputs, check_input_files, for_image, input_files
+from acsfcm.jobs.inputs import InputsAmongOutputs, check_input_files, for_image, input_files, settings_stamp
 from acsfcm.jobs.single import Job
 from acsfcm.settings import Settings
 from acsfcm.threads import usable_cores
@@ -49,7 +50,7 @@ def _absolute(request: Request) -> Request:
         request,
         folder=request.folder.absolute(),
         output=request.output.absolute(),
-        outputs=replace(request.outputs, is_for_folder=True),
+        outputs=replace(request.outputs, batch_folder=request.output.absolute()),
         truth=request.truth and request.truth.absolute(),
         settings=replace(request.settings, **paths),
     )
@@ -149,6 +150,8 @@ class _Batch:
             if self.examples:
                 row["is_example"] = image.name in self.examples.marks
             outcome.parts.put(position, result.parts)
+            if self.request.outputs.is_for_training:
+                outcome.dropped.update(result.parts.get("dropped"))
             outcome.remaining += [image.prefix + name for name in result.remaining]
         outcome.add(position, row)
         if problem := row.get("error") or row.get("score_error"):
@@ -176,6 +179,10 @@ class _Batch:
                 self._tell(outcome, model.save(self.examples.learn()))
             if request.makes_model:
                 settings = settings.applying(model.path)
+            if request.outputs.is_for_training:
+                renew, stamp = load("vectors.yolo:renew_set"), settings_stamp(settings)
+                note = renew(request.folder, request.output, images, stamp, "yolo" in request.outputs)
+                self._tell(outcome, [note])
             for position, result in run_all("Segmenting", segment_one, self._tasks(settings), len(images)):
                 self._add(outcome, position, result)
         for position, (name, reason) in enumerate(self.contents.unreadable, start=len(images)):
@@ -213,6 +220,7 @@ class _Batch:
             outcome.files.append(self.shown_output / MODEL)
         elif model.is_there and real_path(model.path) not in map(real_path, self.inputs):
             outcome.remaining.insert(0, MODEL)
+        self._tell(outcome, [dropped_line(outcome.dropped)])
         self._tell(outcome, [skipped_note(outcome.skipped), remaining_note(outcome.remaining)])
 
 

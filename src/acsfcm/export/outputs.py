@@ -43,8 +43,8 @@ class File:
     """One file of an output, or a numbered series of them.
 
     `function` is named as "module:function" below this package, and imported when it is needed. It takes
-    the result, and as keywords those of `label`, `summary`, `background`, `crop` and `destination`
-    that are listed in `takes`.
+    the result, and as keywords those of `label`, `summary`, `background`, `crop`, `destination` and
+    `classes` that are listed in `takes`.
     """
 
     pattern: str
@@ -247,7 +247,7 @@ _TABLE = (
     _outlines(
         "yolo",
         "Polygons and pictures as a YOLO data set.",
-        File("labels/{stem}.txt", "vectors.yolo:write_labels"),
+        File("labels/{stem}.txt", "vectors.yolo:write_labels", ("destination", "classes")),
         File(
             "images/{stem}.jpg",
             "vectors.yolo:write_image",
@@ -296,6 +296,7 @@ OUTPUTS = {output.name: output for output in _TABLE}
 [MEMBERSHIPS] = OUTPUTS["memberships"].files
 [OBJECT_NUMBERS, OBJECT_TABLE] = OUTPUTS["objects"].files
 [GEOJSON] = OUTPUTS["geojson"].files
+TRAINING = ("coco", "yolo", "labelme")
 SUBFOLDERS = {file.pattern.rpartition("/")[0] for output in _TABLE for file in output.files}
 
 
@@ -306,11 +307,15 @@ class Selection:
     names: tuple[str, ...]
     background: tuple[int, ...] | None = None
     crop: bool = False
-    is_for_folder: bool = False
-    """What can be gathered goes into one file for all the images."""
+    batch_folder: Path | None = None
+    """In a batch, where what can be gathered goes into one file for all the images."""
 
     def __contains__(self, name: object) -> bool:
         return name in self.names
+
+    @property
+    def is_for_training(self) -> bool:
+        return any(name in TRAINING for name in self.names)
 
     @property
     def files(self) -> list[File]:
@@ -321,7 +326,7 @@ class Selection:
     def folder_files(self) -> list[File]:
         """Those that the images share."""
         gathered = (file for file in self._all_files if file.gather)
-        return [file for file in gathered if self.is_for_folder or file.pattern == file.in_folder]
+        return [file for file in gathered if self.batch_folder or file.pattern == file.in_folder]
 
     @property
     def _all_files(self) -> list[File]:

@@ -1,5 +1,6 @@
 """What a summary says, in words."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from acsfcm.measure.units import friendly
@@ -29,6 +30,14 @@ def _objects_line(objects: dict[str, Any], unit: str | None) -> str:
     return "; ".join(parts)
 
 
+def dropped_line(dropped: Mapping[str, int]) -> str:
+    """What a training set lacks of the masks, if anything."""
+    if not any(dropped.values()):
+        return ""
+    specks, pinholes = counted(dropped["specks"], "speck"), counted(dropped["pinholes"], "pinhole")
+    return f"Training labels: {specks} dropped and {pinholes} filled; --min-size 0 keeps them."
+
+
 def measurements_of(summary: dict[str, Any]) -> list[str]:
     """Lines for the objects, and for the labels whose real size or name is known."""
     unit, lines = summary.get("unit"), []
@@ -42,4 +51,5 @@ def measurements_of(summary: dict[str, Any]) -> list[str]:
             amount = f"{friendly(entry['size'], unit)} ({share})" if unit else share
             amounts.append(f"{entry['name'] or entry['label']}: {amount}")
         lines.append(some_of(amounts, _MOST_SIZES))
+    lines.append(dropped_line(summary.get("training_dropped", {})))
     return [line for line in lines if line]

@@ -1,6 +1,7 @@
 """Turn a segmentation into the files that were asked for, replacing only what is ours."""
 
 import hashlib
+import logging
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import numpy as np
 from acsfcm.errors import UsageError
 from acsfcm.export.outputs import MASK, OUTPUTS, File, Part, Selection, load
 from acsfcm.export.summary import summary_of
+from acsfcm.export.wording import dropped_line
 from acsfcm.image import Image
 from acsfcm.io.manifest import OutputManifest, Writer, folder_lock, real_path
 from acsfcm.io.names import stem_of
@@ -45,7 +47,7 @@ class Saved(NamedTuple):
     summary: dict[str, Any]
     paths: list[Path]
     parts: dict[str, Any]
-    """For each file that the folder's images share, by its name: this image's data."""
+    """For each file that the folder's images share, by its name: this image's data. Also `dropped`."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,11 @@ class Destination:
     ) -> Saved:
         """`tiled` holds the writers of a streamed image's rasters."""
         writers: dict[str, Writer] = {}
+        classes, parts = [], {}
+        if self.outputs.is_for_training:
+            shapes = load("vectors.shapes:Shapes.for_training")(result)
+            summary["training_dropped"] = parts["dropped"] = shapes.dropped
+            classes = load("vectors.yolo:list_classes")(result, self.manifest, self.stem, self.outputs)
         for layer in layers_of(self.outputs.files, labels_of(result)):
             file, label = layer
             if file.when and not file.when(result, self.manifest.folder):
@@ -91,7 +98,7 @@ class Destination:
             if tiled is not None and layer in tiled:
                 writers[name] = tiled[layer]
             else:
-                function = self._bound(layer, name, result, summary)
+                function = self._bound(layer, name, result, summary, classes)
                 writers[name] = partial(self._write, file, function, result, suffix)
         series = [file for file in self.outputs.files if file.is_series]
         leftovers = [
@@ -108,11 +115,11 @@ class Destination:
             about=self._about(result),
             corrected=[name for name in writers if findings.is_edited and MASK.matches(name, self.stem)],
         )
-        parts = {
-            str(file.in_folder): self._bound(Layer(file), str(file.in_folder), result, summary)()
+        parts |= {
+            str(file.in_folder): self._bound(Layer(file), str(file.in_folder), result, summary, classes)()
             for file in self.outputs.folder_files
         }
-        if not self.outputs.is_for_folder:
+        if not self.outputs.batch_folder:
             paths += self._add_to_folder_files(parts)
         return Saved(result, summary, paths, parts)
 
@@ -131,7 +138,7 @@ class Destination:
         }
 
     def _bound(
-        self, layer: Layer, name: str, result: Segmentation, summary: dict[str, Any]
+        self, layer: Layer, name: str, result: Segmentation, summary: dict[str, Any], classes: list[str]
     ) -> Callable[..., Any]:
         function = layer.file.bound(
             label=layer.label,
@@ -139,6 +146,7 @@ class Destination:
             background=self.outputs.background,
             crop=self.outputs.crop,
             destination=self.manifest.folder / name,
+            classes=classes,
         )
         return partial(function, result)
 
@@ -192,7 +200,9 @@ def save_result(
     destination = Destination(manifest, stem, outputs, source.path.name if source.path else f"{stem}.png")
     destination.check_stack(source)
     stamp = _content_digest([result.centers, *(page.labels for page in result.pages)])
-    paths = destination.save(result, summary_of(result), stamp).paths
+    saved = destination.save(result, summary_of(result), stamp)
+    if line := dropped_line(saved.parts.get("dropped", {})):
+        logging.getLogger("acsfcm").warning(line)
     if note := manifest.remaining_note():
         warnings.warn(note, stacklevel=3)
-    return paths
+    return saved.paths

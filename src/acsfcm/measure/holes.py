@@ -25,8 +25,8 @@ def open_holes(outlines: Outlines, labels: NDArray[Any]) -> tuple[NDArray[Any], 
     height, upright = len(labels), np.ascontiguousarray(labels.T)
     run_starts = np.flatnonzero(np.diff(upright, axis=1, prepend=0))
     run_tops = run_starts[np.searchsorted(run_starts, columns * np.int64(height) + rows) - 1] % height
-    # Slits in one column take two lanes in turn, since uniting those that overlap would be slow.
-    lanes = np.argsort(np.lexsort((rows, columns))) % 2
+    # A polygon's slits in one column take two lanes in turn, since uniting those that overlap would be slow.
+    lanes = np.argsort(np.lexsort((rows, columns, owners))) % 2
     lefts = columns + _LEFT + lanes * (_WIDTH + 0.001)
     slits = shapely.box(lefts, run_tops - 0.6, lefts + _WIDTH, rows + 0.6)
     order = np.argsort(owners, kind="stable")

@@ -28,7 +28,7 @@ _FLAT_RUN = 5  # times the run before it: on a circle no run is longer, so the r
 
 @dataclass(frozen=True)
 class Outlines:
-    """A polygon for each 4-connected component of each label. Pixels' corners are whole numbers."""
+    """A polygon for each connected component of each label. Pixels' corners are whole numbers."""
 
     points: NDArray[np.float64]
     """(points, 2): x and y, ring after ring."""
@@ -133,7 +133,7 @@ def _outlines(
 
 
 def trace_outlines(labels: NDArray[Any]) -> Outlines:
-    """Of every label but 0 in a picture."""
+    """Of the 4-connected components of every label but 0 in a picture."""
     rings = trace_rings(labels)
     points, kinds, owner = _points_on(rings, labels.shape)
     starts, (xs, ys) = np.searchsorted(owner, rings.starts), np.ascontiguousarray(points.T)
@@ -154,9 +154,10 @@ def trace_for_painting(labels: NDArray[Any]) -> Outlines:
     """Outlines for readers that cut coordinates down to whole numbers, and paint the edges as well.
 
     Those readers get the mask back only if every point lies in a pixel of its own label and every edge is
-    level, upright or diagonal. So these pass a hair inside the middle of every crack.
+    level, upright or diagonal. So these pass a hair inside the middle of every crack, which also
+    keeps pixels that touch at a corner in one valid polygon.
     """
-    rings = trace_rings(labels)
+    rings = trace_rings(labels, connectivity=2)
     after = neighbours_in_rings(rings.starts)[1]
     sides = rings.corners[after] - rings.corners
     along = np.sign(sides)

@@ -58,9 +58,9 @@ def _follow(
                 heading = (heading + 1) % 4
 
 
-def trace_rings(labels: NDArray[Any]) -> Rings:
-    """Around the 4-connected components of every label but 0."""
-    numbered = connected_components(labels, connectivity=1).astype(np.int32, copy=False)
+def trace_rings(labels: NDArray[Any], connectivity: int = 1) -> Rings:
+    """Around the components of every label but 0: 4-connected, or 8-connected with `connectivity` 2."""
+    numbered = connected_components(labels, connectivity=connectivity).astype(np.int32, copy=False)
     padded = np.pad(numbered, 1, constant_values=_OUTSIDE)
     width, pixels = padded.shape[1], padded.ravel()
     is_crack = pixels[width:] != pixels[:-width]

@@ -10,12 +10,13 @@ import numpy as np
 
 from acsfcm.export.outputs import Part
 from acsfcm.export.vectors.shapes import Shapes
+from acsfcm.export.vectors.yolo import ClassList
 from acsfcm.methods.result import Segmentation
 
 
 def part(result: Segmentation) -> dict[str, Any]:
     """Polygons throughout, since many training tools take run-length masks only for crowds."""
-    shapes = Shapes.of(result)
+    shapes = Shapes.for_training(result)
     areas, annotations = np.bincount(shapes.numbers.ravel()), []
     for number, polygons in shapes.simple_polygons(for_painting=False).items():
         points = np.concatenate(polygons)
@@ -34,9 +35,9 @@ def part(result: Segmentation) -> dict[str, Any]:
 
 
 def gather(parts: Iterable[Part], path: Path) -> None:
-    """One image's annotations are in memory at a time. A category's id is its label, where that is free."""
+    """One image's annotations are in memory at a time."""
     images: list[dict[str, Any]] = []
-    categories: dict[str, int] = {}
+    classes = ClassList.load(path.parent)
     written = count(1)
     with path.open("w", encoding="ascii") as file:
         file.write('{"info": {"description": "Segmented by acsfcm"}, "licenses": [], "annotations": [')
@@ -45,13 +46,12 @@ def gather(parts: Iterable[Part], path: Path) -> None:
             images.append(
                 {"id": image_id, "file_name": own.image, "height": data["height"], "width": data["width"]}
             )
-            for label, name in data["names"]:
-                if name not in categories:
-                    categories[name] = max(label, max(categories.values(), default=0) + 1)
-            ids = {label: categories[name] for label, name in data["names"]}
+            classes.extend(dict(data["names"]))
+            ids = {label: classes.ids[classes.names.index(name)] for label, name in data["names"]}
             for annotation in data["annotations"]:
                 entry = {"id": next(written), "image_id": image_id} | annotation
                 entry["category_id"] = ids[entry["category_id"]]
                 file.write(("\n" if entry["id"] == 1 else ",\n") + json.dumps(entry, separators=(",", ":")))
-        listed = [{"id": number, "name": name, "supercategory": name} for name, number in categories.items()]
+        categories = zip(classes.ids, classes.names, strict=True)
+        listed = [{"id": number, "name": name, "supercategory": name} for number, name in categories]
         file.write(f'\n],\n"images": {json.dumps(images)},\n"categories": {json.dumps(listed)}}}\n')

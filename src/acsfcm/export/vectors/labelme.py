@@ -6,18 +6,21 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from acsfcm.export.vectors.picture import encoded_picture
+from acsfcm.export.vectors.picture import JPEG_SUFFIXES, encoded_picture, is_read_as_segmented
 from acsfcm.export.vectors.shapes import Shapes
 from acsfcm.methods.result import Segmentation
 
 _FORMAT_VERSION = "5.0.1"
-_READ_ALIKE = (".png", ".jpg", ".jpeg", ".bmp")
 
 
 def _picture(result: Segmentation, folder: Path) -> dict[str, str | None]:
     """A relative path to the input if labelme would show it as it was segmented, or else the picture."""
     path = result.source.path
-    if path and path.suffix.lower() in _READ_ALIKE and result.source.pixels.dtype == "uint8":
+    if (
+        path
+        and result.source.pixels.dtype == "uint8"
+        and is_read_as_segmented(result, (".png", *JPEG_SUFFIXES))
+    ):
         with suppress(ValueError):  # on Windows, no path leads to another drive
             return {
                 "imagePath": Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix(),
@@ -29,7 +32,7 @@ def _picture(result: Segmentation, folder: Path) -> dict[str, str | None]:
 
 def write_labelme(result: Segmentation, path: Path, destination: Path) -> None:
     """The parts of one shape share a group."""
-    shapes = Shapes.of(result)
+    shapes = Shapes.for_training(result)
     listed = [
         {
             "label": shapes.names[shapes.label_of(number)],

@@ -43,19 +43,32 @@ def _paths(outlines: Outlines) -> dict[int, str]:
     return {number: "".join(own) for number, own in sorted(rings.items())}
 
 
+def _underlay(root: ElementTree.Element, shapes: Shapes, colours: dict[str, str]) -> None:
+    """Stroke the paths with these ids beneath all fills, whose blended edges would leave a hairline."""
+    group = ElementTree.Element("g", {"stroke-width": "2", "stroke-linejoin": "round"})
+    root.insert(0, group)
+    root.set("xmlns:xlink", "http://www.w3.org/1999/xlink")
+    for name, colour in colours.items():
+        ElementTree.SubElement(group, "use", {"xlink:href": f"#{name}"}, stroke=colour)
+    if not shapes.numbers.all():
+        [silhouette] = _paths(trace_outlines((shapes.numbers > 0).astype(np.uint8))).values()
+        ElementTree.SubElement(ElementTree.SubElement(root, "clipPath", id="filled"), "path", d=silhouette)
+        group.set("clip-path", "url(#filled)")
+
+
 def write_svg(result: Segmentation, path: Path) -> None:
     shapes, colours = Shapes.of(result), mean_colours(result)
     height, width = shapes.numbers.shape
     frame = {"width": str(width), "height": str(height), "viewBox": f"0 0 {width} {height}"}
     root = ElementTree.Element("svg", frame, xmlns="http://www.w3.org/2000/svg")
-    # Adding up the fills' coverage leaves no hairline between them. Programs that cannot, ignore this.
-    group = ElementTree.SubElement(root, "g", style="isolation:isolate")
     kind = "object" if shapes.object_label else "label"
-    blend = {} if shapes.object_label else {"style": "mix-blend-mode:plus-lighter"}
+    fills = {}
     for number, outline in _paths(trace_outlines(shapes.numbers)).items():
-        label = shapes.label_of(number)
-        element = ElementTree.SubElement(group, "path", id=f"{kind}-{number}", fill=hex_code(colours[label]))
-        element.attrib |= blend | {"d": outline}
+        label, name = shapes.label_of(number), f"{kind}-{number}"
+        fills[name] = hex_code(colours[label])
+        element = ElementTree.SubElement(root, "path", id=name, fill=fills[name], d=outline)
         ElementTree.SubElement(element, "title").text = _NOT_IN_XML.sub("\ufffd", shapes.names[label])
+    if len(fills) > 1 and not shapes.object_label:
+        _underlay(root, shapes, fills)
     ElementTree.indent(root)
     ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
