@@ -25,6 +25,16 @@ class Spacing(NamedTuple):
     """"nm", "um", "mm", "cm", "m" or "km"."""
 
 
+class Calibration(NamedTuple):
+    """The straight line from stored values to measured ones."""
+
+    offset: float = 0.0
+    slope: float = 1.0
+
+    def applied(self, stored: NDArray[Any]) -> NDArray[Any]:
+        return self.offset + self.slope * stored
+
+
 class Georeference(NamedTuple):
     """An image's place on the earth."""
 
@@ -69,6 +79,8 @@ class Image:
     """As the file gives it, which for a volume may be without the distance between slices."""
     frame_seconds: float | None = None
     """The time between pages, or between volumes."""
+    calibration: Calibration = Calibration()
+    """For measurements alone. Classes and models stay in stored values."""
     band_names: tuple[str, ...] = ()
     georeference: Georeference | None = None
     nifti: "NiftiGrid | None" = None

@@ -23,7 +23,7 @@ def blobs(shape, seed):
 def totals_of(numbers, count, steps, planes=()):
     totals = Totals.of(numbers, count, planes or [numbers], Scale(steps, "um", np.prod(steps)))
     totals.sums["entries"] = count_entries(np.pad(numbers, 1), count)
-    return totals, np.repeat(np.array(steps, float)[:, None], count, axis=1)
+    return totals, np.repeat(np.diag(steps)[None], count, axis=0)
 
 
 @pytest.mark.parametrize("steps", [(1.0, 1.0), (1.0, 2.5), (3.0, 1.0, 1.2)])

@@ -34,20 +34,24 @@ class Extent(NamedTuple):
     """Height and width."""
     scale: Scale | None
     sizes: NDArray[np.float64] | None
-    """By label, where the scale is not uniform."""
+    """By label, where the scale is not uniform; by label and time point for a series."""
     objects: "Count | None"
 
     @classmethod
     def of(cls, result: Segmentation) -> "Extent":
         scale, sizes = scale_of(result.source), None
-        if scale and not scale.is_uniform:
-            sizes = np.sum([scale.sizes(page.labels, result.count) for page in result.pages], axis=0)
+        volumes = result.source.volumes
+        if scale and (len(volumes) > 1 or not scale.is_uniform):
+            each = [scale.sizes(part, result.count) for part in result.labels.reshape(-1, *volumes[0].shape)]
+            sizes = np.transpose(each) if len(each) > 1 else each[0]
         return cls(result.pages[0].labels.shape, scale, sizes, result.objects)
 
-    def size_entries(self, label: int, pixels: int) -> dict[str, float]:
+    def size_entries(self, label: int, pixels: int) -> dict[str, Any]:
         if self.scale is None:
             return {}
         size = pixels * self.scale.pixel_size if self.sizes is None else self.sizes[label]
+        if np.ndim(size):  # time points show the same space again, so they do not add up
+            return {"sizes": [float(f"{each:.9g}") for each in np.ravel(size)]}
         entries = {"size": size}
         if self.scale.unit in ("mm3", "cm3", "m3"):
             entries["millilitres"] = millilitres(size, self.scale.unit)
@@ -56,7 +60,9 @@ class Extent(NamedTuple):
 
 def _label_entries(result: Segmentation, extent: Extent) -> list[dict[str, Any]]:
     findings, tally, levels = result.findings, result.tally, result.levels
-    palette, means = label_colours(len(findings.centers)), tally.means
+    palette, calibration = label_colours(len(findings.centers)), result.source.calibration
+    decimals = value_decimals(levels) - math.floor(math.log10(abs(calibration.slope)))
+    means = calibration.applied(tally.means).round(decimals) + 0.0
     shown, labelled = mean_colours(result), int(tally.pixels[1:].sum())
     ids = findings.model.taught.ids if findings.model and findings.model.taught else {}
     entries = []
@@ -74,7 +80,7 @@ def _label_entries(result: Segmentation, extent: Extent) -> list[dict[str, Any]]
                 "fraction": pixels / labelled,
                 **extent.size_entries(label, pixels),
                 "center": [float(f"{part:.9g}") for part in centre] if has_centre else None,
-                "mean": (means[label].round(value_decimals(levels)) + 0.0).tolist() if pixels else None,
+                "mean": means[label].tolist() if pixels else None,
                 "color": hex_code(shown[label]) if pixels else None,
                 "mask_color": hex_code(palette[label]),
                 "mean_membership": round(float(tally.certainty[label]) / pixels, 5) if pixels else None,

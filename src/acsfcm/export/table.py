@@ -29,7 +29,7 @@ def _components(result: Segmentation, volume: Image, labels: NDArray[Any], scale
         "area": totals.pixels,
         **place_columns(totals, result.source),
         "color": np.array([hex_code(colour) for colour in to_screen(totals.means.T, result.levels)]),
-        **dict(zip(mean_names(result.source), totals.means, strict=True)),
+        **dict(zip(mean_names(volume), volume.calibration.applied(totals.means), strict=True)),
         **size_columns(totals, scale),
     }
     order = np.lexsort((-table["area"], table["label"]))

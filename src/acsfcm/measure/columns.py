@@ -1,5 +1,6 @@
 """Measurements as the named columns of a table."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from acsfcm.measure.properties import Totals
 from acsfcm.measure.scale import Scale, map_coordinates_of, pixel_scale
 
 Table = dict[str, NDArray[Any]]
+
+_MOST_STRETCH = 1.25  # of a map between an object's centroid and its box's corners, for lengths to be given
 
 
 def dimensions_of(image: Image) -> int:
@@ -65,19 +68,32 @@ def mean_names(image: Image) -> list[str]:
     return [f"mean_{name}" for name in names]
 
 
+def length_columns(totals: Totals, scale: Scale) -> Table:
+    """By the shape of a pixel at the centroid. NaN where a map's scale changes much within the object."""
+    metric, (first, last) = scale.metric_at(totals.centroids), totals.boxes
+    is_known = np.linalg.det(np.nan_to_num(metric)) > 0
+    edges = np.linalg.cholesky(np.where(is_known[:, None, None], metric, np.eye(len(first))))
+    if not scale.is_uniform:
+        back = np.linalg.inv(edges)
+        for corner in product(*zip(first, last, strict=True)):
+            squares = np.linalg.eigvalsh(back @ np.nan_to_num(scale.metric_at(np.array(corner))) @ back.mT)
+            is_known &= (squares[:, 0] > _MOST_STRETCH**-2) & (squares[:, 1] < _MOST_STRETCH**2)
+    flat, solid = "perimeter major_axis minor_axis", "surface_area major_axis middle_axis minor_axis"
+    lengths = np.where(is_known, [totals.boundary(edges), *totals.axes(edges)], np.nan)
+    return dict(zip((flat if len(first) == 2 else solid).split(), lengths, strict=True))
+
+
 def object_columns(totals: Totals, image: Image, scale: Scale | None, shape: tuple[int, ...]) -> Table:
     """`totals` are of the bands and then the membership; `shape` is the whole picture's or volume's."""
-    steps = (scale or pixel_scale(len(shape))).steps_at(totals.centroids)
-    axes = ("major_axis", "minor_axis") if len(shape) == 2 else ("major_axis", "middle_axis", "minor_axis")
     first, last = totals.boxes
     return {
         "pixels": totals.pixels,
         **(size_columns(totals, scale) or {"size": totals.pixels, "unit": np.full(len(totals), "px")}),
         **place_columns(totals, image),
         **map_columns(totals, image),
-        "perimeter" if len(shape) == 2 else "surface_area": totals.boundary(steps),
-        **dict(zip(axes, totals.axes(steps), strict=True)),
+        **length_columns(totals, scale or pixel_scale(len(shape))),
         "solidity": totals.solidity,
-        **dict(zip([*mean_names(image), "mean_membership"], totals.means, strict=True)),
+        **dict(zip(mean_names(image), image.calibration.applied(totals.means[:-1]), strict=True)),
+        "mean_membership": totals.means[-1],
         "touches_frame": ((first == 0) | (last + 1 == np.array(shape)[:, None])).any(axis=0),
     }

@@ -15,9 +15,8 @@ from numpy.typing import NDArray
 
 from acsfcm.measure.hull import hull_pixels
 from acsfcm.measure.runs import Runs
-from acsfcm.measure.scale import Scale
+from acsfcm.measure.scale import Floats, Scale
 
-Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
 
@@ -140,22 +139,25 @@ class Totals:
     def solidity(self) -> Floats:
         return self.sums["pixels"] / hull_pixels(self.line_parts, self.lines, len(self))
 
-    def axes(self, steps: Floats) -> Floats:
-        """The lengths of the ellipse or ellipsoid with the same second moments, longest first."""
+    def axes(self, edges: Floats) -> Floats:
+        """The lengths of the ellipse or ellipsoid with the same second moments, longest first.
+
+        `edges` is (parts, axes, axes): a row for each edge of a pixel, as a vector in real space.
+        """
         centroids = self.centroids
         covariance = self.sums["products"] / self.sums["pixels"] - centroids * centroids[:, None]
-        variances = np.linalg.eigvalsh((covariance * steps * steps[:, None]).T).T[::-1]
-        return 2 * np.sqrt((len(steps) + 2) * variances.clip(0))
+        variances = np.linalg.eigvalsh(edges.mT @ covariance.T @ edges).T[::-1]
+        return 2 * np.sqrt((len(centroids) + 2) * variances.clip(0))
 
-    def boundary(self, steps: Floats) -> Floats:
+    def boundary(self, edges: Floats) -> Floats:
         """The perimeter, or in a volume the surface area, by Crofton's formula.
 
         Lehmann and Legland, "Efficient N-dimensional surface estimation using Crofton formula and
         run-length encoding", Insight Journal, 2012.
         """
-        lengths = np.linalg.norm(directions(len(steps))[..., None] * steps, axis=1)
-        shadows = self.sums["entries"] * steps.prod(axis=0) / lengths
-        return (math.pi if len(steps) == 2 else 4) * (shadows * _direction_shares(steps)).sum(axis=0)
+        moves = directions(edges.shape[1]) @ edges
+        shadows = self.sums["entries"] * abs(np.linalg.det(edges)) / np.linalg.norm(moves, axis=2).T
+        return (math.pi if edges.shape[1] == 2 else 4) * (shadows * _direction_shares(moves)).sum(axis=0)
 
 
 def _one_line_a_row(parts: Indices, lines: Indices) -> tuple[Indices, Indices]:
@@ -163,15 +165,18 @@ def _one_line_a_row(parts: Indices, lines: Indices) -> tuple[Indices, Indices]:
     return parts[starts], np.vstack([lines[:-1, starts], np.maximum.reduceat(lines[-1], starts)])
 
 
-def _direction_shares(steps: Floats) -> Floats:
-    """(directions, parts): the share of all directions that lies nearest to each of `directions`."""
-    if len(steps) == 2:
-        level = np.arctan2(*steps) / math.pi
-        return np.array(np.broadcast_arrays(level, 0.25, 0.5 - level, 0.25))
+def _direction_shares(moves: Floats) -> Floats:
+    """(directions, parts): the share of all directions nearest to each of (parts, directions, axes) moves."""
+    if moves.shape[2] == 2:
+        units = moves / np.linalg.norm(moves, axis=2, keepdims=True)
+        # In order of their angle, the directions are right, down and right, down, down and left, and left.
+        fan = np.concatenate([units[:, [0, 3, 2, 1]], -units[:, :1]], axis=1)
+        gaps = np.arccos(np.vecdot(fan[:, :-1], fan[:, 1:]).clip(-1, 1)).T
+        return (gaps + np.roll(gaps, 1, axis=0))[[0, 3, 2, 1]] / (2 * math.pi)
     # Voxels are all alike. Even steps in height and in angle are even over the half sphere.
     height, angle = np.meshgrid(np.arange(0.5, 200) / 200, np.arange(0.5, 400) / 400 * 2 * math.pi)
     around = np.sqrt(1 - height**2)
     spread = np.reshape([height, around * np.sin(angle), around * np.cos(angle)], (3, -1))
-    moves = directions(3) * (steps[:, 0] if steps.size else 1)
+    moves = moves[0] if len(moves) else directions(3)
     nearest = np.abs(moves / np.linalg.norm(moves, axis=1, keepdims=True) @ spread).argmax(axis=0)
     return np.bincount(nearest, minlength=len(moves))[:, None] / len(nearest)

@@ -1,8 +1,9 @@
 """What an image's pixels measure in real units."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +11,14 @@ from numpy.typing import NDArray
 from acsfcm.image import Georeference, Image
 from acsfcm.measure.runs import Runs
 
+Floats = NDArray[np.float64]
+
 _NODES = 257  # on each axis, where the ground is measured
 _TOLERATED_DISTORTION = 0.005  # UTM and national grids stay within this, and users expect their round figures
-_GEOCENTRIC = "EPSG:4978"
+_SHARPEST_BEND = 0.02  # a second difference of areas; interpolation errs by an eighth of it
+_NUDGE = 0.004  # of a pixel, for derivatives
+_MEASURED_AT_ONCE = 1 << 16
+_EARTH_RADII = 6378137.0, 6356752.314245  # WGS 84
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,8 @@ class Scale:
     length_unit: str
     pixel_size: float
     """Its area or volume."""
+    cosines: Floats | None = field(default=None, compare=False)
+    """(axes, axes): of the angles between the axes, where they may not be right angles."""
 
     is_uniform = True
 
@@ -31,49 +39,58 @@ class Scale:
     def unit(self) -> str:
         return f"{self.length_unit}{len(self.steps)}"
 
-    def steps_at(self, places: NDArray[Any]) -> NDArray[np.float64]:
-        """(axes, places) steps, for (axes, places) coordinates."""
-        return np.broadcast_to(np.array(self.steps)[:, None], places.shape)
+    def metric_at(self, places: NDArray[Any]) -> Floats:
+        """(places, axes, axes): the dot products of a pixel's edges, at (axes, places) coordinates."""
+        cosines = np.eye(len(self.steps)) if self.cosines is None else self.cosines
+        return np.broadcast_to(np.outer(self.steps, self.steps) * cosines, (places.shape[1], *cosines.shape))
 
     def run_sizes(self, runs: Runs) -> NDArray[Any]:
         return runs.lengths * self.pixel_size
 
-    def sizes(self, labels: NDArray[Any], count: int, top: int = 0, left: int = 0) -> NDArray[np.float64]:
+    def sizes(self, labels: NDArray[Any], count: int, top: int = 0, left: int = 0) -> Floats:
         """The size of labels 0 to `count`, in the image or in its tile that starts at `top` and `left`."""
         runs = Runs.of(labels, (0,) * (labels.ndim - 2) + (top, left))
         return np.bincount(runs.numbers, self.run_sizes(runs), count + 1).astype(np.float64)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class GroundScale(Scale):
-    """Pixels whose size on the ground varies, as in degrees or Mercator. Its `steps` are the middle one's."""
+    """Pixels whose size or shape on the ground varies. Its `steps` and `pixel_size` are the medians."""
 
+    place: Georeference
+    globe: "_Globe"
     shape: tuple[int, ...]
-    ground: NDArray[np.float64]
-    """(3, nodes, nodes): a pixel's height, width and area, at even intervals from the first to the last."""
+    areas: Floats
+    """At even intervals from the first pixel to the last. NaN where they bend too sharply to interpolate."""
 
     is_uniform = False
 
-    def _interpolated(self, values: NDArray[np.float64], rows: Any, columns: Any) -> NDArray[np.float64]:
+    def metric_at(self, places: NDArray[Any]) -> Floats:
+        return _ground_metric(self.place, self.globe, *places)
+
+    def run_sizes(self, runs: Runs) -> Floats:
+        """By the midpoint rule between nodes, and pixel by pixel where areas change fast, as at a horizon."""
         from scipy.ndimage import map_coordinates
 
-        nodes = [
-            place * (count - 1) / max(length - 1, 1)
-            for place, count, length in zip((rows, columns), values.shape, self.shape, strict=True)
-        ]
-        return map_coordinates(values, nodes, order=1, mode="nearest")
+        density = (np.array(self.areas.shape) - 1) / np.maximum(np.array(self.shape) - 1, 1)
+        owners, lefts, lengths = _pieces(runs.firsts[-1], runs.lengths, -(-self.shape[1] // _NODES))
+        rows = runs.firsts[-2][owners]
+        nodes = density[:, None] * [rows, lefts + (lengths - 1) / 2]
+        sizes = lengths * map_coordinates(self.areas, nodes, order=1, mode="nearest")
+        unknown = np.flatnonzero(np.isnan(sizes))
+        for some in np.array_split(unknown, lengths[unknown].sum() // _MEASURED_AT_ONCE + 1):
+            pieces, columns, _ = _pieces(lefts[some], lengths[some], 1)
+            areas = _areas(_ground_metric(self.place, self.globe, rows[some][pieces], columns))
+            sizes[some] = np.bincount(pieces, areas, len(some))
+        return np.bincount(owners, sizes, len(runs.lengths)).astype(np.float64)
 
-    def steps_at(self, places: NDArray[Any]) -> NDArray[np.float64]:
-        return np.array([self._interpolated(lengths, *places) for lengths in self.ground[:2]])
 
-    def run_sizes(self, runs: Runs) -> NDArray[np.float64]:
-        """By Simpson's rule along each run."""
-        rows, lefts = runs.firsts[-2:]
-        first, middle, last = (
-            self._interpolated(self.ground[2], rows, lefts + share * (runs.lengths - 1))
-            for share in (0, 0.5, 1)
-        )
-        return runs.lengths * (first + 4 * middle + last) / 6
+def _pieces(lefts: NDArray[Any], lengths: NDArray[Any], longest: int) -> tuple[NDArray[Any], ...]:
+    """Cut runs into pieces, and give each piece's run, first column and length."""
+    counts = -(-lengths // longest)
+    owners = np.repeat(np.arange(len(lengths)), counts)
+    offsets = (np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]) * longest
+    return owners, lefts[owners] + offsets, np.minimum(lengths[owners] - offsets, longest)
 
 
 def pixel_scale(dimensions: int) -> Scale:
@@ -83,58 +100,128 @@ def pixel_scale(dimensions: int) -> Scale:
 
 def scale_of(image: Image, shape: tuple[int, ...] | None = None) -> Scale | None:
     """None if nothing says how large a pixel is. `shape` is the whole's, if `image` is only its corner."""
-    if image.spacing:
-        squareness = image.nifti.squareness if image.nifti and image.depth > 1 else 1.0
-        return Scale(image.spacing.steps, image.spacing.unit, math.prod(image.spacing.steps) * squareness)
-    if image.georeference and image.georeference.crs and image.depth == 1:
-        return _map_scale(image.georeference, shape or image.shape[-2:])
+    if spacing := image.spacing:
+        cosines = image.nifti.cosines[-len(spacing.steps) :, -len(spacing.steps) :] if image.nifti else None
+        squareness = 1.0 if cosines is None else round(math.sqrt(np.linalg.det(cosines)), 5)
+        return Scale(spacing.steps, spacing.unit, math.prod(spacing.steps) * squareness, cosines)
+    place = image.georeference
+    # Under rational polynomials a pixel's size depends on the terrain, which the file does not give.
+    if place and (place.transform or place.gcps) and image.depth == 1 and (globe := globe_of(place)):
+        return _map_scale(place, globe, shape or image.shape[-2:])
     return None
 
 
-def map_coordinates_of(place: Georeference, columns: Any, rows: Any) -> NDArray[np.float64]:
+def map_coordinates_of(place: Georeference, columns: Any, rows: Any) -> Floats:
     """(2, points): x and y in the image's own coordinate system. Pixels' corners are whole numbers."""
     if place.transform:
         return np.reshape(place.transform, (2, 3)) @ [columns, rows, np.ones(len(rows))]
     from rasterio.transform import GCPTransformer, RPCTransformer
 
-    with GCPTransformer(list(place.gcps)) if place.gcps else RPCTransformer(place.rpcs) as transformer:
-        return np.array(transformer.xy(rows, columns, offset="ul"))
+    if place.gcps:
+        with GCPTransformer(list(place.gcps)) as transformer:
+            return np.array(transformer.xy(rows, columns, offset="ul"))
+    with RPCTransformer(place.rpcs, RPC_PIXEL_ERROR_THRESHOLD=1e-4) as transformer:
+        return np.array(transformer.xy(rows, columns, np.full(len(rows), place.rpcs.height_off), offset="ul"))
 
 
-def _ground(place: Georeference, shape: tuple[int, ...], pole: float) -> NDArray[np.float64] | None:
-    """Pixels' heights, widths and areas on the WGS 84 ellipsoid; None for a system off the earth.
+class _Globe(NamedTuple):
+    """A coordinate system as pyproj reads it. Unlike rasterio, that carries on past points off the globe."""
 
-    A grid in degrees may reach half a pixel past its `pole`.
-    """
-    from rasterio._err import CPLE_BaseError  # rasterio.errors has no name for what PROJ raises
-    from rasterio.warp import transform
+    radii: tuple[float, float]
+    """Equatorial and polar: of WGS 84, or of another planet."""
+    metres: float | None
+    """In a projection's unit. None for a grid in degrees."""
+    transformer: Any
+    """To longitude and latitude."""
+
+
+@lru_cache(maxsize=8)
+def _globe(system: str | None, to_wgs84: bool = False) -> _Globe | None:
+    """None for a site's own grid or a world file, and for a projection that PROJ cannot undo."""
+    from pyproj import CRS, Transformer
+    from pyproj.crs import GeographicCRS
+    from pyproj.exceptions import ProjError
+
+    if not (system and ((crs := CRS(system)).is_geographic or crs.is_projected)):
+        return None
+    own: Any = crs.geodetic_crs
+    radii = own.ellipsoid.semi_major_metre, own.ellipsoid.semi_minor_metre
+    is_earth = math.isclose(radii[0], _EARTH_RADII[0], rel_tol=0.005)
+    try:
+        target = "EPSG:4326" if to_wgs84 else GeographicCRS(datum=own.datum)
+        transformer = Transformer.from_crs(crs, target, always_xy=True)
+    except ProjError:
+        return None
+    metres = crs.axis_info[0].unit_conversion_factor if crs.is_projected else None
+    return _Globe(_EARTH_RADII if is_earth else radii, metres, transformer)
+
+
+def globe_of(place: Georeference, to_wgs84: bool = False) -> _Globe | None:
+    """Sizes are measured on the map's own datum, because the shift to WGS 84 jumps at borders."""
+    return _globe(place.crs if place.transform or place.gcps else "EPSG:4326", to_wgs84)
+
+
+def degrees_of(place: Georeference, columns: Any, rows: Any, to_wgs84: bool = True) -> Floats:
+    """(2, points): longitudes and latitudes; NaN off the globe."""
+    globe = globe_of(place, to_wgs84)
+    assert globe
+    transform = globe.transformer.transform
+    x, y = map_coordinates_of(place, columns, rows)
+    longitudes, latitudes = transform(x, y)
+    is_on_globe = np.isfinite(longitudes) & np.isfinite(latitudes)
+    if globe.metres:
+        # Beyond a world map's outline, some projections go round again. Only a cylindrical map may.
+        back, _ = transform(longitudes, latitudes, direction="INVERSE")
+        at_equator, _ = transform(longitudes, np.zeros(len(x)), direction="INVERSE")
+        is_on_globe &= np.isclose(back, x, 0.01, 1e4) | np.isclose(back, at_equator, 1e-9)
+    # A grid in degrees may reach half a pixel past a pole.
+    return np.where(is_on_globe, [longitudes, latitudes.clip(-90, 90)], np.nan)
+
+
+def _ground_metric(place: Georeference, globe: _Globe, rows: Any, columns: Any) -> Floats:
+    """(pixels, 2, 2): the dot products of each one's edges on the ellipsoid; NaN off the globe."""
+    equatorial, polar = globe.radii
+
+    def in_space(down: float, across: float) -> Floats:
+        degrees = degrees_of(place, columns + 0.5 + across, rows + 0.5 + down, to_wgs84=False)
+        longitude, latitude = np.radians(degrees)
+        out, up = equatorial * np.cos(latitude), polar * np.sin(latitude)
+        point = [equatorial * out * np.cos(longitude), equatorial * out * np.sin(longitude), polar * up]
+        return np.transpose(point / np.hypot(out, up))
+
+    ends = [in_space(*nudge) - in_space(*-nudge) for nudge in _NUDGE * np.eye(2)]
+    edges = np.stack(ends, axis=1) / (2 * _NUDGE)
+    return edges @ edges.mT
+
+
+def _areas(metric: Floats) -> Floats:
+    """What lies off the globe covers no ground."""
+    return np.sqrt(np.fmax(metric[:, 0, 0] * metric[:, 1, 1] - metric[:, 0, 1] ** 2, 0))
+
+
+def _map_scale(place: Georeference, globe: _Globe, shape: tuple[int, ...]) -> Scale | None:
+    from scipy import ndimage
 
     rows, columns = np.meshgrid(
-        *(np.linspace(0.5, side - 0.5, min(side, _NODES)) for side in shape), indexing="ij"
+        *(np.linspace(0, side - 1, min(side, _NODES)) for side in shape), indexing="ij"
     )
-
-    def in_space(down: float, across: float) -> NDArray[np.float64]:
-        x, y = map_coordinates_of(place, columns.ravel() + across, rows.ravel() + down)
-        return np.array(transform(place.crs, _GEOCENTRIC, x, y.clip(-pole, pole), np.zeros(len(x)))).T
-
-    try:
-        down = 2 * (in_space(0.25, 0) - in_space(-0.25, 0))
-        across = 2 * (in_space(0, 0.25) - in_space(0, -0.25))
-    except CPLE_BaseError:
+    metric = _ground_metric(place, globe, rows.ravel(), columns.ravel())
+    areas = _areas(metric)
+    if not (is_ground := areas > 0).any():
         return None
-    ground = np.linalg.norm([down, across, np.cross(down, across)], axis=-1).reshape(3, *rows.shape)
-    return ground if np.isfinite(ground).all() else None
-
-
-def _map_scale(place: Georeference, shape: tuple[int, ...]) -> Scale | None:
-    from rasterio.crs import CRS
-
-    crs, nominal = CRS.from_wkt(place.crs), None
-    if place.transform and crs.is_projected:
-        (a, b), (d, e) = np.reshape(place.transform, (2, 3))[:, :2] * crs.linear_units_factor[1]
-        nominal = Scale((math.hypot(b, e), math.hypot(a, d)), "m", float(abs(a * e - b * d)))
-    ground = _ground(place, shape, math.pi / 2 / crs.units_factor[1] if crs.is_geographic else math.inf)
-    if ground is None or (nominal and np.allclose(ground[2], nominal.pixel_size, _TOLERATED_DISTORTION, 0)):
-        return nominal
-    height, width, area = ground[:, ground.shape[1] // 2, ground.shape[2] // 2].tolist()
-    return GroundScale((height, width), "m", area, shape, ground)
+    if place.transform and globe.metres:
+        edges = np.reshape(place.transform, (2, 3)).T[1::-1] * globe.metres
+        area, steps = abs(edges[0, 0] * edges[1, 1] - edges[0, 1] * edges[1, 0]), np.hypot(*edges.T)
+        stated, products = edges @ edges.T, np.outer(steps, steps)
+        if np.allclose(areas[is_ground], area, _TOLERATED_DISTORTION, 0):
+            areas = area * is_ground
+            if np.allclose(metric, stated, 0, 2 * _TOLERATED_DISTORTION * products):
+                return Scale(tuple(steps.tolist()), "m", float(area), stated / products)
+    steps, area = np.median(metric[is_ground].diagonal(0, 1, 2), axis=0) ** 0.5, np.median(areas[is_ground])
+    areas = areas.reshape(rows.shape)
+    padded = np.pad(areas, 1, "reflect", reflect_type="odd")  # so that the frame is no bend
+    bends = abs(np.diff(padded[:, 1:-1], 2, axis=0)) + abs(np.diff(padded[1:-1], 2, axis=1))
+    areas[ndimage.maximum_filter(bends > _SHARPEST_BEND * areas, 3)] = np.nan
+    return GroundScale(
+        tuple(steps.tolist()), "m", float(area), place=place, globe=globe, shape=shape, areas=areas
+    )

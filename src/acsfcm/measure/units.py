@@ -1,6 +1,7 @@
 """Sizes as people say them."""
 
-_METRES = {"nm": 1e-9, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0, "km": 1e3}
+from acsfcm.io.formats.units import METRES
+
 # By the unit's power: each name, its size in metres to that power, and how many it takes to be chosen.
 _FRIENDLY = {
     2: [
@@ -24,13 +25,13 @@ _FRIENDLY = {
 
 
 def millilitres(size: float, unit: str) -> float:
-    return size * (100 * _METRES[unit[:-1]]) ** 3
+    return size * (100 * METRES[unit[:-1]]) ** 3
 
 
 def friendly(size: float, unit: str) -> str:
     """An area or volume in a unit that suits it: (32100, "m2") gives "3.21 ha"."""
     power = int(unit[-1])
-    one = _METRES[unit[:-1]] ** power
+    one = METRES[unit[:-1]] ** power
     name, each = next(
         (name, each) for name, each, least in _FRIENDLY[power] if (size or 1) * one >= least * each
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import shapely
 from numpy.typing import NDArray
 
@@ -21,13 +22,23 @@ Features = tuple[NDArray[Any], list[dict[str, Any]]]
 """Geometries in pixels, and the properties of each."""
 
 
+def _measurements(properties: dict[str, Any]) -> dict[str, float]:
+    """A GIS reads each as a field of its own, but QuPath only from among the `measurements`."""
+    return {
+        name: value for name, value in properties.items() if type(value) in (int, float) and name != "label"
+    }
+
+
 def write_features(batches: Iterable[Features], place: Georeference | None, path: Path) -> None:
     def lines() -> Iterator[str]:
         for geometries, properties in batches:
-            if len(geometries) and has_longitudes(place):
+            if not has_longitudes(place):
+                properties = [own | {"measurements": _measurements(own)} for own in properties]
+            elif len(geometries):
                 geometries = in_degrees(geometries, place)
+            texts = shapely.to_geojson(shapely.orient_polygons(geometries))
             for geometry, own in zip(
-                shapely.to_geojson(shapely.orient_polygons(geometries)), properties, strict=True
+                np.where(shapely.is_empty(geometries), "null", texts), properties, strict=True
             ):
                 yield f'{{"type": "Feature", "properties": {json.dumps(own)}, "geometry": {geometry}}}'
 
@@ -50,24 +61,21 @@ def _classified(label: int, name: str, kind: str) -> dict[str, Any]:
 
 
 def object_properties(table: Table, label: int, name: str) -> list[dict[str, Any]]:
-    """Each measurement is a field of its own for a GIS, and is among the `measurements` for QuPath."""
     shared = _classified(label, name, "detection")
-    rows = (
-        dict(zip(table, row, strict=True))
-        for row in zip(*(cells(*column) for column in table.items()), strict=True)
-    )
-    if "map_x" in table:
-        return [shared | row for row in rows]
-    numeric = [name for name, column in table.items() if column.dtype.kind in "iuf"]
-    return [shared | row | {"measurements": {name: row[name] for name in numeric}} for row in rows]
+    rows = zip(*(cells(*column) for column in table.items()), strict=True)
+    # JSON has no NaN, which alone differs from itself.
+    return [
+        shared | {key: cell for key, cell in zip(table, row, strict=True) if cell == cell} for row in rows
+    ]
 
 
 def _label_properties(result: Segmentation, shapes: Shapes, labels: list[int]) -> list[dict[str, Any]]:
     scale = scale_of(result.source)
+    pixels = np.bincount(shapes.numbers.ravel())
     sizes = cells("size", scale.sizes(shapes.numbers, result.count)) if scale else []
     return [
         _classified(label, shapes.names[label], "annotation")
-        | {"pixels": int(result.tally.pixels[label])}
+        | {"pixels": int(pixels[label])}
         | ({"size": sizes[label], "unit": scale.unit} if scale else {})
         for label in labels
     ]

@@ -6,37 +6,52 @@ from typing import Any, TypeGuard
 import numpy as np
 import shapely.affinity
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
-from acsfcm.errors import AcsfcmError
 from acsfcm.image import Georeference
-from acsfcm.measure.scale import map_coordinates_of
+from acsfcm.measure.scale import degrees_of, globe_of
+from acsfcm.measure.scene import some_of
 
 # In pixels. An edge that is straight in the image is curved in degrees, and most so near a pole.
 _LONGEST_EDGE, _LONGEST_POLAR_EDGE, _FINEST = 32, 2, 1e-4
 _POLAR_LATITUDE = 75
+_CELLS = 1024  # on each axis, of the lattice on which the earth's outline is found
 
 
 def has_longitudes(place: Georeference | None) -> TypeGuard[Georeference]:
-    """Not so a site's own grid, or a world file alone."""
-    if not (place and place.crs):
-        return False
-    from rasterio.crs import CRS
+    """Not so a site's own grid, a world file alone, or another planet."""
+    return place is not None and globe_of(place, to_wgs84=True) is not None
 
-    crs = CRS.from_wkt(place.crs)
-    return bool(crs.is_geographic or crs.is_projected)
+
+def _on_the_earth(geometries: NDArray[Any], place: Georeference) -> NDArray[Any]:
+    """Without what lies in a world map's corners, or in space around a satellite's view."""
+    from rasterio import Affine, features
+
+    corners = shapely.get_coordinates(shapely.segmentize(geometries, _LONGEST_EDGE))
+    if not np.isnan(degrees_of(place, *corners.T)).any():
+        return geometries
+    first, cell = corners.min(axis=0), np.ptp(corners, axis=0) / _CELLS
+    rows, columns = np.indices((_CELLS + 1, _CELLS + 1)).reshape(2, -1)
+    longitudes, _ = degrees_of(place, first[0] + cell[0] * columns, first[1] + cell[1] * rows)
+    nodes = np.isfinite(longitudes).reshape(_CELLS + 1, -1)
+    cells = nodes[1:, 1:] & nodes[1:, :-1] & nodes[:-1, 1:] & nodes[:-1, :-1]
+    lattice = Affine(cell[0], 0, first[0], 0, cell[1], first[1])
+    parts = [shapely.geometry.shape(part) for part, _ in features.shapes(cells.view("u1"), cells, 4, lattice)]
+    # One cell beside a pole may span most longitudes, and a longer edge would seem to go the other way round.
+    earth = shapely.segmentize(shapely.union_all(parts), cell.min() / 2) if parts else shapely.Polygon()
+    clipped = geometries.copy()
+    shapely.prepare(earth)
+    for index in np.flatnonzero(~shapely.covers(earth, geometries)):
+        pieces = shapely.get_parts(geometries[index] & earth)
+        clipped[index] = shapely.MultiPolygon(list(pieces[shapely.area(pieces) > 0]))
+    return clipped
 
 
 def _degrees(points: NDArray[np.float64], place: Georeference) -> NDArray[np.float64]:
-    from rasterio._err import CPLE_BaseError  # rasterio.errors has no name for what PROJ raises
-    from rasterio.warp import transform
-
-    refusal = "GeoJSON is in longitude and latitude, and this image reaches off the earth."
-    try:
-        degrees = np.transpose(transform(place.crs, "EPSG:4326", *map_coordinates_of(place, *points.T)))
-    except CPLE_BaseError as error:
-        raise AcsfcmError(refusal) from error
-    if not np.isfinite(degrees).all():
-        raise AcsfcmError(refusal)
+    """A point in a gap too thin for the lattice, where a map is interrupted, moves to the nearest other."""
+    degrees = degrees_of(place, *points.T).T
+    if (is_lost := np.isnan(degrees[:, 0])).any():
+        degrees[is_lost] = degrees[~is_lost][KDTree(points[~is_lost]).query(points[is_lost])[1]]
     return degrees
 
 
@@ -61,15 +76,21 @@ def _cut(geometry: Any, decimals: int) -> Any:
 
 
 def in_degrees(geometries: NDArray[Any], place: Georeference) -> NDArray[Any]:
-    """For one or more Polygons or MultiPolygons."""
-    pixel = np.hypot(*np.diff(_degrees(np.array([[0.0, 0], [1, 1]]), place), axis=0)[0])
-    decimals = -math.floor(math.log10(min(pixel, 1) * _FINEST))
+    """For one or more Polygons or MultiPolygons. One that lies wholly off the earth becomes empty."""
+    geometries = _on_the_earth(geometries, place)
+    if not len(corners := some_of(shapely.get_coordinates(geometries))):
+        return geometries
+    diagonals = np.hypot(*degrees_of(place, *corners.T + 0.5) - degrees_of(place, *corners.T - 0.5))
+    pixel = min(float(np.median(np.nan_to_num(diagonals, nan=1))), 1) or 1
+    decimals = -math.floor(math.log10(pixel * _FINEST))
     for longest in (_LONGEST_EDGE, _LONGEST_POLAR_EDGE):
-        dense = shapely.segmentize(geometries, longest)
-        placed = shapely.transform(dense, lambda points: _degrees(points, place).round(decimals))
-        west, south, east, north = shapely.bounds(placed).T
-        if max(north.max(), -south.min()) < _POLAR_LATITUDE:
+        dense = shapely.segmentize(geometries, min(longest, 1 / pixel))
+        degrees = _degrees(shapely.get_coordinates(dense), place).round(decimals)
+        if abs(degrees[:, 1]).max() < _POLAR_LATITUDE:
             break
-    for index in np.flatnonzero((east - west > 180) | (east > 180) | (west < -180)):
+    placed = shapely.set_coordinates(dense, degrees)
+    west, _, east, _ = shapely.bounds(placed).T
+    is_folded = ~shapely.is_valid(placed)  # near a horizon, where a pixel is a long sliver
+    for index in np.flatnonzero(is_folded | (east - west > 180) | (east > 180) | (west < -180)):
         placed[index] = _cut(placed[index], decimals)
     return placed

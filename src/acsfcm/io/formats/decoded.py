@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
-from acsfcm.image import Georeference, Spacing
+from acsfcm.image import Calibration, Georeference, Spacing
 from acsfcm.limits import MAX_BANDS
 
 if TYPE_CHECKING:
@@ -59,6 +59,7 @@ class Metadata(NamedTuple):
     """Nothing says whether the pages are depth or time."""
     spacing: Spacing | None = None
     frame_seconds: float | None = None
+    calibration: Calibration = Calibration()
     band_names: tuple[str, ...] = ()
     georeference: Georeference | None = None
     nifti: "NiftiGrid | None" = None

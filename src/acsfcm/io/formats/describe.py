@@ -30,6 +30,7 @@ def described(image: Image, frame: Frame, metadata: Metadata, given: Spacing | N
         spacing=spacing,
         file_spacing=metadata.spacing,
         frame_seconds=metadata.frame_seconds,
+        calibration=metadata.calibration,
         band_names=_band_names(metadata.band_names, frame),
         georeference=metadata.georeference,
         nifti=metadata.nifti,

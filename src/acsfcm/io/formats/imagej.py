@@ -5,9 +5,40 @@ from typing import Any
 
 from tifffile import TiffFile, TiffPage, imagej_metadata_tag
 
-from acsfcm.image import Image
+from acsfcm.image import Calibration, Image
 from acsfcm.io.formats.decoded import Metadata
-from acsfcm.io.formats.units import SECONDS, stated_number, stated_spacing
+from acsfcm.io.formats.units import METRES, SECONDS, stated_number, stated_spacing
+
+# By their numbers in ImageJ's Calibration.java.
+_CURVES = {
+    0: "straight line, clipped at zero",
+    **dict.fromkeys((1, 2, 3), "polynomial"),
+    **dict.fromkeys((4, 11, 13), "exponential"),
+    5: "power",
+    **dict.fromkeys((6, 9), "logarithm"),
+    **dict.fromkeys((7, 10), "Rodbard"),
+    8: "gamma variate",
+    12: "Gaussian",
+    21: "uncalibrated OD",
+}
+
+
+def imagej_calibration(tiff: TiffFile, page: TiffPage) -> tuple[Calibration, tuple[str, ...]]:
+    """The straight line that ImageJ applies to its measurements, or a note that names another curve."""
+    stated = tiff.imagej_metadata or {}
+    curve, offset, slope = (stated.get(key) for key in ("cf", "c0", "c1"))
+    if curve not in _CURVES or page.samplesperpixel > 1 or page.dtype not in ("uint8", "uint16", "int16"):
+        return Calibration(), ()  # ImageJ calibrates neither colours nor floats
+    if curve == 0:
+        if not (stated_number(slope) and (offset == 0 or stated_number(offset))):
+            return Calibration(), ()
+        line = Calibration(float(stated["c0"]), float(stated["c1"]))
+        if page.dtype == "int16":  # which ImageJ first makes unsigned
+            return line._replace(offset=line.offset + 32768 * line.slope), ()
+        if not (stated.get("zeroclip") and page.dtype == "uint8" and min(0, 255 * line.slope) < -line.offset):
+            return line, ()
+    note = f"ImageJ's calibration curve ({_CURVES[curve]}) was not applied, so means are of stored values."
+    return Calibration(), (f"{note} To apply it, convert the image to 32-bit in ImageJ.",)
 
 
 def imagej_metadata(tiff: TiffFile, page: TiffPage) -> Metadata:
@@ -43,8 +74,11 @@ def imagej_options(source: Image, axes: dict[str, int], band_names: tuple[str, .
         stated |= {"images": images, **{axis: size for axis, size in axes.items() if size > 1}}
         stated |= {"hyperstack": "true", "mode": "grayscale"} if axes["channels"] > 1 else {}
     if spacing := source.spacing or source.file_spacing:
-        *slice_step, height, width = spacing.steps
-        stated["unit"] = spacing.unit
+        unit, metres = spacing.unit, spacing.steps[-1] * METRES[spacing.unit]
+        if not 1e-4 < spacing.steps[-1] < 1e4:  # a TIFF's resolution is a ratio of 32-bit integers
+            unit = min(METRES, key=lambda name: abs(math.log(metres / METRES[name])))
+        *slice_step, height, width = (step * (METRES[spacing.unit] / METRES[unit]) for step in spacing.steps)
+        stated["unit"] = unit
         stated |= {"spacing": slice_step[0]} if slice_step else {}
         options |= {"resolution": (1 / width, 1 / height), "resolutionunit": "none"}
     if source.frame_seconds:

@@ -43,10 +43,11 @@ class NiftiGrid:
         self.volume_shape = tuple(self._voxels[axis] for axis in self._axes)
 
     @property
-    def squareness(self) -> float:
-        """A voxel's volume over the product of its edges: below 1 where a tilted gantry shears the grid."""
-        volume = abs(np.linalg.det(self.affine[:3, :3]))
-        return round(float(volume / nibabel.affines.voxel_sizes(self.affine).prod()), 5)
+    def cosines(self) -> NDArray[np.float64]:
+        """Of the angles between the z, y and x of the pages, which a tilted gantry shears."""
+        edges = self.affine[:3, :3] / nibabel.affines.voxel_sizes(self.affine)
+        edges = np.where(np.isin(range(3), self._flipped), -edges, edges)[:, self._axes]
+        return (edges.T @ edges).round(6)  # the header holds float32
 
     def in_page_order(self, steps: Any) -> tuple[float, ...]:
         """One number for each of the file's axes, reordered as (z, y, x)."""

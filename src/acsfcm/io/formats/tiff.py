@@ -17,7 +17,7 @@ from acsfcm.errors import AcsfcmError
 from acsfcm.io.formats import tiff_tags
 from acsfcm.io.formats.decoded import ChannelAxis, Decoded, Frame, Meaning, Metadata, check_samples
 from acsfcm.io.formats.guard import logged_errors
-from acsfcm.io.formats.imagej import imagej_metadata
+from acsfcm.io.formats.imagej import imagej_calibration, imagej_metadata
 from acsfcm.io.formats.ome import Ome
 from acsfcm.io.formats.orientation import ORIENTATION_TAG, Orientation
 from acsfcm.io.formats.tiff_layout import BAND_AXES, as_pages, axes_of, choose_pages, size_along
@@ -85,7 +85,9 @@ class TiffReader:
         if self._ome:
             stated = self._ome.metadata(self._choice.image)
         elif self.tiff.is_imagej:
-            stated = imagej_metadata(self.tiff, self.first)
+            calibration, notes = imagej_calibration(self.tiff, self.first)
+            stated = imagej_metadata(self.tiff, self.first)._replace(calibration=calibration)
+            self.notes += notes
         elif self.first.is_svs and (found := re.search(r"\|\s*MPP = (\d*\.?\d+)", self.first.description)):
             stated = Metadata(spacing=stated_spacing(*[(float(found[1]), "um")] * 2))
         depth = size_along("Z", self._series.shape, self._axes)
