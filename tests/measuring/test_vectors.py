@@ -127,6 +127,17 @@ def test_each_object_is_one_shape():
     assert {*counts, len(ElementTree.parse("a.svg").findall(".//{*}path"))} == {60}
 
 
+def test_an_object_in_several_pieces_is_one_shape():
+    picture = np.zeros((40, 90), np.uint8)
+    picture[10:30, 5:25] = picture[10:30, 35:55] = picture[10:30, 65:85] = 200
+    result = acsfcm.segment(picture, objects=2)
+    result.objects.numbers[picture > 0] = 1
+    result.save(".", save="coco,yolo,labelme", name="a")
+    assert shape_counts() == {1}
+    points = np.array(Path("labels/a.txt").read_text().split()[1:], float).reshape(-1, 2) * (90, 40)
+    assert shapely.Polygon(points).area == pytest.approx(1200, rel=0.01)
+
+
 def test_a_picture_without_objects_gives_empty_files():
     acsfcm.segment(SAMPLES / "cells.tif", objects=2, min_size=9999).save(".", save=FORMATS, name="a")
     assert COCO("a_coco.json").anns == {} and Path("labels/a.txt").read_text() == ""
