@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from acsfcm.methods.model import Model
     from acsfcm.result import Result
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["ACSFCM", "AcsfcmError", "Analysis", "Model", "Result", "analyze", "evaluate", "learn", "segment"]
 
 # Imported on first use, so that `acsfcm --help` loads neither NumPy nor Numba.

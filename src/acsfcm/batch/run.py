@@ -67,9 +67,9 @@ def _start_workers(request: Request, images: int, stack: ExitStack) -> tuple[Wor
         return stack.enter_context(closing(cluster)), settings.threads or 1
     cores = request.jobs or settings.threads or usable_cores()
     if settings.deep:  # fetched once, here, rather than by every worker
-        from acsfcm.features.backbone import load_backbone, model_name
+        from acsfcm.features.backbone import fetch_backbone, model_name
 
-        load_backbone(model_name(settings.deep_model), 1)
+        fetch_backbone(model_name(settings.deep_model))
     compiling.warm_up()
     processes = stack.enter_context(closing(Processes(min(cores, images))))
     return processes, (request.jobs and settings.threads) or cores // processes.count

@@ -1,5 +1,6 @@
 """Tables of measurements as CSV."""
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -22,7 +23,7 @@ def cells(name: str, column: NDArray[Any]) -> list[Any]:
     if name.startswith("centroid"):
         return column.round(2).tolist()
     digits = 11 if name.startswith("map") else 7
-    return [float(f"{value:.{digits}g}") for value in column.tolist()]
+    return [None if math.isnan(value) else float(f"{value:.{digits}g}") for value in column.tolist()]
 
 
 def _rows(table: Table) -> Iterator[tuple[Any, ...]]:

@@ -20,6 +20,12 @@ def finding_of(summary: dict[str, Any]) -> str:
     return counted(summary["count"], "region")
 
 
+def _size_of(label: dict[str, Any], unit: str) -> str:
+    """A series has the range of its time points."""
+    sizes = label.get("sizes") or [label["size"]]
+    return " to ".join(dict.fromkeys(friendly(size, unit) for size in (min(sizes), max(sizes))))
+
+
 def _objects_line(objects: dict[str, Any], unit: str | None) -> str:
     parts = []
     if objects["count"]:
@@ -48,7 +54,7 @@ def measurements_of(summary: dict[str, Any]) -> list[str]:
         amounts = []
         for entry in summary["labels"]:
             share = f"{entry['fraction']:.1%}"
-            amount = f"{friendly(entry['size'], unit)} ({share})" if unit else share
+            amount = f"{_size_of(entry, unit)} ({share})" if unit else share
             amounts.append(f"{entry['name'] or entry['label']}: {amount}")
         lines.append(some_of(amounts, _MOST_SIZES))
     lines.append(dropped_line(summary.get("training_dropped", {})))

@@ -63,9 +63,8 @@ def _classified(label: int, name: str, kind: str) -> dict[str, Any]:
 def object_properties(table: Table, label: int, name: str) -> list[dict[str, Any]]:
     shared = _classified(label, name, "detection")
     rows = zip(*(cells(*column) for column in table.items()), strict=True)
-    # JSON has no NaN, which alone differs from itself.
     return [
-        shared | {key: cell for key, cell in zip(table, row, strict=True) if cell == cell} for row in rows
+        shared | {key: cell for key, cell in zip(table, row, strict=True) if cell is not None} for row in rows
     ]
 
 
