@@ -85,6 +85,8 @@ def _scale_page(
                 _scale_bytes(values[run], lines[cell], lines[cell + 1], shares[run], target[run])
                 continue
             scaled = values[run] * (lines[cell] + shares[run, None] * (lines[cell + 1] - lines[cell]))
+            if page.dtype.kind != "u":  # a negative value is no light, and a gain would make it an outlier
+                np.copyto(scaled, values[run], where=values[run] < 0)
             if page.dtype.kind != "f":
                 scaled = scaled.round().clip(np.iinfo(page.dtype).min, np.iinfo(page.dtype).max)
             target[run] = scaled

@@ -1,20 +1,22 @@
 """Estimate an image's shading from a sample of its brightness.
 
-A free field would soak up real structure, so it is fitted in stages, and each is kept only if it makes the
-brightness plainly more uniform within classes:
+Three fields compete with even light:
 
 1. A polynomial that explains the small differences between nearby places, and ignores the large ones,
    which are edges (after Zheng and Gee, CVPR 2010).
 2. The same polynomial, fitted in turn with fuzzy classes whose shares may vary from place to place (after
    Wells et al., IEEE TMI 1996).
 3. For small things on one ground, such as print on paper, a finer field that follows the ground into shadows.
+
+A field that soaks up real things makes the brightness more uniform too, so uniformity alone cannot judge
+them. A field must also keep the classes apart, and leave no outlines where it is steep.
 """
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache, reduce
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
@@ -22,7 +24,7 @@ from numpy.typing import NDArray
 
 from acsfcm.features.frame import Frame
 from acsfcm.features.levels import full_scale
-from acsfcm.features.sampling import neighbourhoods, scattered
+from acsfcm.features.sampling import scattered
 from acsfcm.features.shading import ShadingField, cells_of
 from acsfcm.image import Image
 
@@ -39,42 +41,65 @@ _LEAST_SPREAD = 0.01  # in log brightness
 _PAIR_BLOCKS, _SHARE_BLOCKS = 10, 6  # along the longest side
 _SAME_SURFACE = 0.02  # a difference in log brightness that is no edge
 _DEEPEST_SHADOW = 0.7  # in log brightness; the ground is not followed over a higher step
-# The fall in entropy that a field must bring. Evenly lit pictures and volumes gained up to 0.14 and 0.04.
-_LEAST_GAIN = {2: 0.15, 3: 0.07}
+# Fitted on drawn scenes, pages, micrographs and MRI, in even and uneven light. All are in nats.
+_SEPARATION_WEIGHT, _LEAST_GAIN = 1.5, {2: 0.15, 3: 0.08}
+_SHADOW_GAIN, _PRINT_SEPARATION = 0.5, 0.75
 _MOST_GAIN = 16
 
 
-@dataclass(frozen=True)
-class LightSample:
-    places: NDArray[np.float32]
-    """(axes, count), from 0 to 1 across the whole image."""
-    values: NDArray[Any]
-    """(count, bands): the pixels there."""
+class LightSample(NamedTuple):
+    """Squares or cubes of side 3 around the points of a lattice. NaN marks pixels that are not at hand."""
+
+    centres: NDArray[np.intp]
+    """Flat indices into the whole image."""
     brightness: NDArray[np.float32]
-    """The mean around each."""
-    noise: NDArray[np.float32]
-    """Of some of those means, as a share of them."""
-    weight: float
+    """(count, pixels): the mean of the bands."""
+    values: NDArray[np.float32]
+    """(count, bands): the pixels at the centres."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["LightSample"]) -> "LightSample":
+        """Those with a valid centre, in order. Squares that straddle tiles are put together again."""
+        centres, brightness, values = map(np.concatenate, zip(*parts, strict=True))
+        if len(parts) > 1:
+            order = np.argsort(centres)
+            centres, starts = np.unique(centres[order], return_index=True)
+            brightness, values = (np.fmax.reduceat(part[order], starts) for part in (brightness, values))
+        return cls(
+            *(part.compress(~np.isnan(values[:, 0]), axis=0) for part in (centres, brightness, values))
+        )
 
 
-def draw_light(image: Image, frame: Frame, budget: int) -> list[LightSample]:
-    """Black and clipped places are left out: they say nothing of the light."""
-    indices, around, weight = neighbourhoods(image, budget)
-    count, size, bands = around.shape
-    if not count:
-        return []
-    brightness = (
-        around.reshape(count, -1).astype(np.float32) @ np.ones(size * bands, np.float32) / (size * bands)
-    )
-    darkest, brightest = (1, full_scale(image) or np.inf) if image.pixels.dtype.kind != "f" else (0, np.inf)
-    usable = (brightness > darkest) & (brightness < 0.995 * brightest)
-    few = np.flatnonzero(usable)[::16]
-    noise = (around[few].mean(axis=2, dtype=np.float32) / brightness[few, None]).std(axis=1) / size**0.5
-    places = (indices.compress(usable, axis=1) + np.array(frame.origin)[:, None] + 0.5) / np.array(
-        frame.shape
-    )[:, None]
-    values = around[:, size // 2].compress(usable, axis=0)
-    return [LightSample(places.astype(np.float32), values, brightness[usable], noise, weight)]
+def draw_light(tile: Image, frame: Frame, points: int) -> list[LightSample]:
+    """The tile's part of a lattice of about so many points over the whole image, however that is cut."""
+    spacing = (math.prod(frame.shape) / points) ** (1 / len(frame.shape))
+    lines, reaches = [], [int(whole > 2) for whole in frame.shape]
+    for first, length, whole, reach in zip(frame.origin, tile.shape, frame.shape, reaches, strict=True):
+        line = scattered(whole - 2 * reach, math.ceil(whole / spacing)) + reach - first
+        lines.append(line[(line >= -reach) & (line < length + reach)])
+    valid = np.broadcast_to(True, tile.shape) if tile.valid is None else tile.valid
+    nearest = np.ix_(*(line.clip(0, length - 1) for line, length in zip(lines, tile.shape, strict=True)))
+    centres = [line[kept] for line, kept in zip(lines, np.nonzero(valid[nearest]), strict=True)]
+    steps = np.ix_(*(np.arange(-reach, reach + 1) for reach in reaches))
+    flat, is_valid = np.zeros((), np.intp), np.ones((), bool)
+    for centre, step, length in zip(centres, steps, tile.shape, strict=True):
+        index = centre + step[..., None]
+        flat, is_valid = (
+            flat * length + index.clip(0, length - 1),
+            is_valid & ((index >= 0) & (index < length)),
+        )
+    around = tile.pixels.reshape(-1, tile.bands).take(flat, axis=0).astype(np.float32, copy=False)
+    around[~(is_valid if tile.valid is None else is_valid & tile.valid.ravel()[flat])] = np.nan
+    around = around.reshape(3 ** sum(reaches), -1, tile.bands)
+    brightness = reduce(np.add, around.T) / np.float32(tile.bands)
+    in_whole = np.ravel_multi_index(tuple(map(np.add, centres, frame.origin)), frame.shape)
+    return [LightSample(in_whole, brightness, around[len(around) // 2].copy())]
+
+
+def places_of(centres: NDArray[np.intp], frame: Frame) -> NDArray[np.float32]:
+    """(axes, count), from 0 to 1 across the whole image."""
+    indices = np.array(np.unravel_index(centres, frame.shape))
+    return ((indices + 0.5) / np.array(frame.shape)[:, None]).astype(np.float32)
 
 
 def _grid(frame: Frame, cells: float) -> tuple[int, ...]:
@@ -183,65 +208,81 @@ def _following_the_ground(logs: Floats, cells: NDArray[np.intp], start: Floats) 
     return field
 
 
-def _entropy(logs: Floats, noise: float) -> float:
+def _entropy(logs: Floats, noise: float, weights: Floats | None = None) -> float:
     """Of the log brightness: low when it gathers in a few narrow classes."""
     step = max(noise, _LEAST_SPREAD)
-    counts = np.convolve(np.bincount(((logs - logs.min()) / step).astype(np.intp)), [1, 4, 6, 4, 1])
+    counts = np.convolve(np.bincount(((logs - logs.min()) / step).astype(np.intp), weights), [1, 4, 6, 4, 1])
     shares = counts[counts > 0] / counts.sum()
     return float(-(shares * np.log(shares)).sum())
 
 
-def _separability(logs: Floats) -> float:
-    """The share of the brightness's variance that two classes explain (Otsu, 1979)."""
-    ordered = np.sort(np.exp(logs.astype(np.float64)))
-    ordered = ordered.clip(max=ordered[int(0.999 * len(ordered))])
-    below, sums = np.arange(1, len(ordered)), np.cumsum(ordered - ordered.mean())[:-1]
-    return float((sums * sums / (below * (len(ordered) - below))).max() / (ordered.var() + 1e-30))
+def _separations(brightness: Floats) -> tuple[float, float]:
+    """Log of the whole spread over that within the best two classes, and the best three (Otsu, 1979)."""
+    low, high = np.quantile(brightness, [0.002, 0.998])
+    bins = ((brightness.clip(low, high) - low) * (127.9 / (high - low + 1e-30))).astype(np.intp)
+    counts = np.bincount(bins, minlength=128)
+    gaps = np.arange(128) - bins.mean()
+    below, sums = (np.append(0, np.cumsum(part)) for part in (counts, counts * gaps))
+    sizes = below - below[:, None]
+    between = (sizes > 0) * np.square(sums - sums[:, None]) / sizes.clip(1)  # of a class from bin to bin
+    two = (between[0, :, None] + between).max(axis=0)
+    explained = np.array([two[-1], (two + between[:, -1]).max()]) / (counts @ np.square(gaps) + 1e-30)
+    return tuple(-0.5 * np.log(1.0001 - explained))
 
 
-def _leaves_print_on_a_ground(logs: Floats, cells: NDArray[np.intp], field: Floats) -> bool:
-    """A field that has soaked up a large thing leaves only its outline, just where the field is steep."""
-    left = logs - field.ravel()[cells]
-    marks, slopes = np.abs(left), np.hypot(*np.gradient(field)).ravel()[cells]
-    most = 2.6 if left.mean() < 0 else 1.7  # dark print lies under sharp shadows; bright things have haloes
-    follows_the_slopes = (marks * slopes).mean() > most * marks.mean() * slopes.mean()
-    return bool(np.mean(marks < 0.06) > 0.6 and _separability(left) > 0.78 and not follows_the_slopes)
+def _follows_a_shadow(
+    logs: Floats, pixels: Floats, noise: float, cells: NDArray[np.intp], fine: Floats, smooth: Floats
+) -> bool:
+    """Whether the fine field beats the smooth one just where it is steep, and leaves distinct print.
+
+    One that has soaked up a thing leaves the thing's outline there.
+    """
+    steepness = np.square(np.gradient(fine)).sum(axis=0).ravel()[cells] + 1e-18
+    before, after = (logs - field.ravel()[cells] for field in (smooth, fine))
+    evened = pixels / np.exp(fine.ravel()[cells])
+    step = max(noise, float(evened.std()) / 20)  # light far fainter than the print does not matter
+    gain = _entropy(before, step, steepness) - _entropy(after, step, steepness)
+    return gain > _SHADOW_GAIN and _separations(evened)[0] > _PRINT_SEPARATION
 
 
-def _log_field(
-    places: Floats, logs: Floats, noise: float, frame: Frame, grid: tuple[int, ...]
-) -> Floats | None:
+def _log_field(places: Floats, logs: Floats, pixels: Floats, noise: float, frame: Frame) -> Floats:
+    """`pixels` is the brightness of single pixels, which is what classes must tell apart."""
+    grid = _grid(frame, _CELLS[len(places)])
     cells, basis = cells_of(places, grid), _polynomials(grid, _DEGREES[len(grid)])
     few = scattered(len(logs), _POLYNOMIAL_SAMPLES[len(grid)])
     terms, blocks = basis.take(cells[few], axis=1), cells_of(places[:, few], _grid(frame, _SHARE_BLOCKS))
-    rough = _field_from_pairs(logs[few], terms, _nearby_pairs(places[:, few], frame), noise)
-    refined = _field_with_classes(logs[few], terms, blocks, rough)
-    fields = [(coefficients @ basis).reshape(grid) for coefficients in (refined, rough)]
-    before, least = _entropy(logs, noise), _LEAST_GAIN[len(grid)]
-    with_classes, by_pairs = (before - _entropy(logs - field.ravel()[cells], noise) for field in fields)
-    best = fields[0] if with_classes > by_pairs - 0.03 else fields[1]
-    if len(grid) == 2:
-        fine = _following_the_ground(logs, cells, best)
-        if before - _entropy(logs - fine.ravel()[cells], noise) > least and _leaves_print_on_a_ground(
-            logs, cells, fine
-        ):
-            return fine
-    # Classes can bend a field around a large thing, so the pairs, which know no classes, must see it too.
-    return best if max(with_classes, by_pairs) > least and by_pairs > 0.8 * least else None
+    by_pairs = _field_from_pairs(logs[few], terms, _nearby_pairs(places[:, few], frame), noise)
+    with_classes = _field_with_classes(logs[few], terms, blocks, by_pairs)
+    fields = [(weights @ basis).reshape(grid) for weights in (0 * by_pairs, by_pairs, with_classes)]
+
+    def merit(field: Floats) -> float:
+        light = field.ravel()[cells]
+        separation = _SEPARATION_WEIGHT * sum(_separations(pixels / np.exp(light)))
+        return separation - _entropy(logs - light, noise) - _LEAST_GAIN[len(grid)] * bool(field.any())
+
+    smooth = max(fields, key=merit)
+    if len(grid) == 3:
+        return smooth
+    fine = _following_the_ground(logs, cells, fields[1])
+    return fine if _follows_a_shadow(logs, pixels, noise, cells, fine, smooth) else smooth
 
 
-def estimate_shading(samples: Sequence[LightSample], frame: Frame) -> ShadingField:
+def estimate_shading(sample: LightSample, like: Image, frame: Frame) -> ShadingField:
     """The field that brings every place to the light of the best-lit ones; flat if the light seems even."""
-    even = ShadingField(np.ones((2,) * len(frame.shape), np.float32))
-    if sum(len(sample.values) for sample in samples) < FEWEST_SAMPLES:
-        return even
-    places = np.hstack([sample.places for sample in samples])
-    logs = np.log(np.concatenate([sample.brightness for sample in samples]))
-    noise = float(np.median(np.concatenate([sample.noise for sample in samples])))
-    grid = _grid(frame, _CELLS[len(places)])
-    if (field := _log_field(places, logs, noise, frame, grid)) is None:
-        return even
-    seen = field.ravel()[cells_of(places, grid)]
+    # A median ignores stray pixels, and does not turn an edge into a slope, as a mean would.
+    ordered, size = np.sort(sample.brightness, axis=1), sample.brightness.shape[1]
+    medians = ordered[:, size // 2]
+    # Black and clipped places say nothing of the light. NaN sorts last.
+    darkest, brightest = (1, full_scale(like) or np.inf) if like.pixels.dtype.kind != "f" else (0, np.inf)
+    usable = np.flatnonzero((medians > darkest) & (medians < 0.995 * brightest) & ~np.isnan(ordered[:, -1]))
+    if len(usable) < FEWEST_SAMPLES:
+        return ShadingField(np.ones((2,) * len(frame.shape), np.float32))
+    places, medians = places_of(sample.centres[usable], frame), medians[usable]
+    noise = float(np.median((ordered[usable[::16]] / medians[::16, None]).std(axis=1))) / size**0.5
+    # Between its neighbourhood's quartiles, a thin stroke stays and a stray pixel goes.
+    pixels = sample.brightness[:, size // 2].clip(ordered[:, size // 4], ordered[:, -1 - size // 4])[usable]
+    field = _log_field(places, np.log(medians), pixels, noise, frame)
+    seen = field.ravel()[cells_of(places, field.shape)]
     gains = np.exp(np.quantile(seen, 0.9) - field.clip(seen.min() - 0.1, seen.max() + 0.1))
     return ShadingField(gains.clip(max=_MOST_GAIN).astype(np.float32))
 
@@ -280,6 +321,6 @@ def looks_shaded(page: Image, labels: NDArray[Any]) -> bool:
     )
     return (
         has_print_throughout
-        and _leaves_print_on_a_ground(logs, cells, fine)
+        and _follows_a_shadow(logs, np.exp(logs), 0, cells, fine, 0 * smooth)
         and explains_the_classes(fine, 3 * _PLAIN_GAIN)
     )
