@@ -1,6 +1,6 @@
 """Estimate an image's shading from a sample of its brightness.
 
-Three fields compete with even light:
+Up to three fields are tried:
 
 1. A polynomial that explains the small differences between nearby places, and ignores the large ones,
    which are edges (after Zheng and Gee, CVPR 2010).
@@ -75,7 +75,7 @@ def draw_light(tile: Image, frame: Frame, points: int) -> list[LightSample]:
     spacing = (math.prod(frame.shape) / points) ** (1 / len(frame.shape))
     lines, reaches = [], [int(whole > 2) for whole in frame.shape]
     for first, length, whole, reach in zip(frame.origin, tile.shape, frame.shape, reaches, strict=True):
-        line = scattered(whole - 2 * reach, math.ceil(whole / spacing)) + reach - first
+        line = np.unique(scattered(whole - 2 * reach, math.ceil(whole / spacing))) + reach - first
         lines.append(line[(line >= -reach) & (line < length + reach)])
     valid = np.broadcast_to(True, tile.shape) if tile.valid is None else tile.valid
     nearest = np.ix_(*(line.clip(0, length - 1) for line, length in zip(lines, tile.shape, strict=True)))
@@ -239,10 +239,8 @@ def _follows_a_shadow(
     """
     steepness = np.square(np.gradient(fine)).sum(axis=0).ravel()[cells] + 1e-18
     before, after = (logs - field.ravel()[cells] for field in (smooth, fine))
-    evened = pixels / np.exp(fine.ravel()[cells])
-    step = max(noise, float(evened.std()) / 20)  # light far fainter than the print does not matter
-    gain = _entropy(before, step, steepness) - _entropy(after, step, steepness)
-    return gain > _SHADOW_GAIN and _separations(evened)[0] > _PRINT_SEPARATION
+    gain = _entropy(before, noise, steepness) - _entropy(after, noise, steepness)
+    return gain > _SHADOW_GAIN and _separations(pixels / np.exp(fine.ravel()[cells]))[0] > _PRINT_SEPARATION
 
 
 def _log_field(places: Floats, logs: Floats, pixels: Floats, noise: float, frame: Frame) -> Floats:
@@ -251,19 +249,23 @@ def _log_field(places: Floats, logs: Floats, pixels: Floats, noise: float, frame
     cells, basis = cells_of(places, grid), _polynomials(grid, _DEGREES[len(grid)])
     few = scattered(len(logs), _POLYNOMIAL_SAMPLES[len(grid)])
     terms, blocks = basis.take(cells[few], axis=1), cells_of(places[:, few], _grid(frame, _SHARE_BLOCKS))
-    by_pairs = _field_from_pairs(logs[few], terms, _nearby_pairs(places[:, few], frame), noise)
-    with_classes = _field_with_classes(logs[few], terms, blocks, by_pairs)
-    fields = [(weights @ basis).reshape(grid) for weights in (0 * by_pairs, by_pairs, with_classes)]
+    coefficients = _field_from_pairs(logs[few], terms, _nearby_pairs(places[:, few], frame), noise)
+    smooth, rough = np.zeros(grid, np.float32), (coefficients @ basis).reshape(grid)
 
     def merit(field: Floats) -> float:
         light = field.ravel()[cells]
-        separation = _SEPARATION_WEIGHT * sum(_separations(pixels / np.exp(light)))
-        return separation - _entropy(logs - light, noise) - _LEAST_GAIN[len(grid)] * bool(field.any())
+        return _SEPARATION_WEIGHT * sum(_separations(pixels / np.exp(light))) - _entropy(logs - light, noise)
 
-    smooth = max(fields, key=merit)
+    even, by_pairs = merit(smooth), merit(rough)
+    # Classes can bend a field around a large thing, so they do not refine one that is already a loss.
+    if by_pairs > even - 0.01:
+        refined = (_field_with_classes(logs[few], terms, blocks, coefficients) @ basis).reshape(grid)
+        with_classes = merit(refined)
+        if max(by_pairs, with_classes) > even + _LEAST_GAIN[len(grid)]:
+            smooth = refined if with_classes > by_pairs - 0.03 else rough
     if len(grid) == 3:
         return smooth
-    fine = _following_the_ground(logs, cells, fields[1])
+    fine = _following_the_ground(logs, cells, rough)
     return fine if _follows_a_shadow(logs, pixels, noise, cells, fine, smooth) else smooth
 
 
