@@ -1,12 +1,15 @@
 import json
+from itertools import product
 
 import numpy as np
 import pytest
 import skimage.data
 import tifffile
 from click.testing import CliRunner
-from PIL import Image
-from skimage.filters import threshold_sauvola
+from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
+from skimage.filters import sobel, threshold_sauvola
+from skimage.segmentation import watershed
 
 import acsfcm
 from acsfcm.cli import cli
@@ -108,3 +111,139 @@ def test_a_dask_array_is_evened_too():
 def test_an_image_without_light_to_measure_is_classified_as_it_is(image):
     evened, plain = (acsfcm.segment(image, classes=2, shading=shading) for shading in (True, False))
     assert np.array_equal(evened.labels, plain.labels)
+
+
+SCENES = ("shells", "discs", "text", "stripes", "halves", "folds")
+LIGHTS = ("even", "weak ramp", "weak vignette", "strong ramp", "strong vignette")
+FLAWS = ("none", "outliers", "zeros", "negatives")
+
+
+def drawn_classes(scene, axes, rng):
+    """Classes from 0, over `axes` that run from -1 to 1."""
+    shape, count = axes.shape[1:], rng.integers(2, 4)
+    along = np.tensordot(direction(len(axes), rng), axes, 1)
+    waves = ndimage.gaussian_filter(rng.normal(size=shape), shape[0] * rng.uniform(0.03, 0.07))
+    waves /= waves.std()
+    if scene == "discs":
+        radius = rng.uniform(0.1, 0.3)
+        centres = rng.uniform(-1, 1, (int(0.3 / radius ** len(axes)) + 2, len(axes)))
+        return 1 * (
+            np.min([np.linalg.norm(axes.T - centre, axis=-1).T for centre in centres], axis=0) < radius
+        )
+    if scene == "text":
+        strokes = ndimage.gaussian_filter(rng.normal(size=shape), 2)
+        return (np.abs(strokes) < 0.35 * strokes.std()) * (np.sin(rng.uniform(12, 25) * axes[0]) > -0.3) * 1
+    if scene == "stripes":
+        return (along * rng.uniform(1.5, 6) // 1 % count).astype(int)
+    depth = np.linalg.norm(axes, axis=0) + rng.uniform(0, 0.06) * waves
+    level = {"shells": depth, "halves": along, "folds": waves}[scene]
+    shares = (np.arange(1, count) + rng.uniform(-0.3, 0.3, count - 1)) / count
+    return np.digitize(level, np.quantile(level, shares))
+
+
+def direction(dimensions, rng):
+    way = rng.normal(size=dimensions)
+    return way / np.linalg.norm(way)
+
+
+def drawn_image(scene, light, flaw, dimensions, rng):
+    """An image, its light, and its classes from 1 for the darkest; 0 where a flaw hides the class."""
+    shape = (120, 150) if dimensions == 2 else (32, 36, 40)
+    axes = np.array(np.meshgrid(*(np.linspace(-1, 1, length) for length in shape), indexing="ij"))
+    truth = drawn_classes(scene, axes, rng)
+    if rng.random() < 0.5:
+        truth = truth.max() - truth
+    levels = np.linspace(
+        rng.uniform(0.3, 0.65) if truth.max() == 1 else rng.uniform(0.25, 0.45), 1, truth.max() + 1
+    )
+    if "ramp" in light:
+        fall = np.tensordot(direction(dimensions, rng), axes, 1)
+    else:
+        fall = np.square(axes.T - rng.uniform(-0.3, 0.3, dimensions)).sum(axis=-1).T
+    darkest = {"even": 1, "weak": rng.uniform(0.75, 0.9), "strong": rng.uniform(0.2, 0.3)}[light.split()[0]]
+    field = darkest ** ((fall - fall.min()) / np.ptp(fall))
+    image = ndimage.gaussian_filter(levels[truth] * field, rng.uniform(0, 0.6))
+    image += rng.normal(0, rng.uniform(0.005, 0.03), shape)
+    chance = rng.random(shape)
+    is_flawed, value = {
+        "none": (chance < 0, 0),
+        "outliers": (chance < 0.005, rng.uniform(1, 2, shape)),
+        "zeros": ((chance < 0.01) | (axes[0] + axes[1] > 1.6), 0),
+        "negatives": ((chance < 0.06) & (truth == 0), -rng.uniform(0, 0.3, shape)),
+    }[flaw]
+    return np.float32(np.where(is_flawed, value, image)), np.float32(field), np.where(is_flawed, 0, truth + 1)
+
+
+@pytest.mark.parametrize("dimensions", [2, 3])
+@pytest.mark.parametrize("scene", SCENES)
+def test_shading_does_no_harm_and_removes_strong_fields(scene, dimensions):
+    rng = np.random.default_rng([1000, dimensions, SCENES.index(scene)])
+    volume = {"channel_axis": None, "pixel_size": "1,1,1mm"} if dimensions == 3 else {}
+
+    def accuracy(image, truth, **options):
+        labels = acsfcm.segment(image, classes=int(truth.max()), **volume, **options).labels
+        return np.mean((labels == truth)[truth > 0])
+
+    gains, harmed = [], []
+    for light, flaw in product(LIGHTS, FLAWS):
+        image, field, truth = drawn_image(scene, light, flaw, dimensions, rng)
+        plain, evened = accuracy(image, truth), accuracy(image, truth, shading=True)
+        # Even the true field can cost accuracy: once the classes are narrow, zeros or negatives may take one.
+        field /= np.quantile(field, 0.9)  # a field is known only up to a factor, and this is ours
+        ideal = accuracy(np.where(image > 0, image / field, image), truth)
+        if evened < min(plain, ideal) - 0.03:
+            harmed.append((light, flaw))
+        elif "strong" in light:
+            gains.append((evened - plain, ideal - plain))
+    # A known miss: the vignette all but cancels the shells. Accuracy falls from 0.37 to 0.31.
+    assert harmed == ([("strong vignette", "negatives")] if (scene, dimensions) == ("shells", 3) else [])
+    found, possible = np.mean(gains, axis=0)
+    assert found > max(0.7 * possible, 0.05)
+
+
+@pytest.mark.parametrize("undershot", [0, 0.2])
+def test_tissues_in_shells_survive_a_bias_field_and_negative_voxels(undershot):
+    rng, axes = np.random.default_rng(3), np.mgrid[-1:1:44j, -1:1:50j, -1:1:44j]
+    truth = 3 - np.digitize(np.linalg.norm(axes, axis=0), [0.65, 0.85, 0.93])
+    scan = np.array([0, 250, 600, 850])[truth] * np.exp(0.35 * axes[2]) + rng.normal(0, 25, truth.shape)
+    scan[(truth == 1) & (rng.random(truth.shape) < undershot)] = -150
+    options = {"channel_axis": None, "pixel_size": "1,1,1mm", "mask": truth > 0}
+    labels = acsfcm.segment(scan, classes=3, shading=True, **options).labels
+    assert np.mean((labels == truth)[truth > 0]) > 0.99
+
+
+@pytest.mark.parametrize("is_dark", [False, True])
+def test_coins_stay_whole(is_dark):
+    coins = skimage.data.coins()
+    truth = ndimage.binary_fill_holes(watershed(sobel(coins), (coins < 30) + 2 * (coins > 150)) == 2)
+    labels = acsfcm.segment(255 - coins if is_dark else coins, classes=2, shading=True).labels
+    found, (each, count) = labels == 2 - is_dark, ndimage.label(ndimage.binary_opening(truth, iterations=5))
+    assert ndimage.mean(found, each, range(1, count + 1)).min() > 0.75  # engravings are the rest
+    assert found[~truth].mean() < 0.02
+
+
+def test_thin_print_is_found_under_a_shadow():
+    page = Image.new("L", (500, 400))
+    for top in range(20, 380, 18):
+        ImageDraw.Draw(page).text((20, top), "the quick brown fox " * 5, 255, ImageFont.load_default(11))
+    ink = np.asarray(page) / 255
+    light = 1 - 0.55 * ndimage.gaussian_filter(1.0 * (np.indices(ink.shape).sum(axis=0) > 500), 15)
+    photo = np.uint8((230 - 180 * ink) * light + np.random.default_rng(0).normal(0, 3, ink.shape))
+    assert errors(acsfcm.segment(photo, classes=2, shading=True).labels, ink > 0.4) < 0.02
+
+
+@pytest.mark.parametrize("radius", [1000, 90], ids=["unmasked", "mostly masked"])
+def test_the_field_does_not_depend_on_the_tiles(radius):
+    array = pytest.importorskip("dask.array")
+    clean, truth = (np.tile(part, (2, 2)) for part in spots())
+    grain = np.random.default_rng(1).normal(0, 12, truth.shape)  # many pixels lie between the classes
+    image = (
+        np.float32((clean * vignette(truth.shape, 0.5, centre=0.4) + grain)[..., None] * [1, 0.9, 0.8]) / 300
+    )
+    mask = np.hypot(*(np.indices(truth.shape) - 130)) < radius
+    model = acsfcm.segment(image, classes=2, shading=True, mask=mask).model
+    whole = acsfcm.segment(image, model=model, mask=mask).labels
+    assert errors(whole[mask], truth[mask]) < 0.05
+    for chunks in ((67, 91, 3), (256, 256, 3)):
+        tiled = acsfcm.segment(array.from_array(image, chunks=chunks), model=model, mask=mask)
+        assert np.array_equal(np.asarray(tiled.labels), whole)

@@ -250,7 +250,8 @@ def _log_field(places: Floats, logs: Floats, pixels: Floats, noise: float, frame
     few = scattered(len(logs), _POLYNOMIAL_SAMPLES[len(grid)])
     terms, blocks = basis.take(cells[few], axis=1), cells_of(places[:, few], _grid(frame, _SHARE_BLOCKS))
     coefficients = _field_from_pairs(logs[few], terms, _nearby_pairs(places[:, few], frame), noise)
-    smooth, rough = np.zeros(grid, np.float32), (coefficients @ basis).reshape(grid)
+    rough = (coefficients @ basis).reshape(grid)
+    smooth = np.zeros_like(rough)
 
     def merit(field: Floats) -> float:
         light = field.ravel()[cells]
