@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from acsfcm.engine.fcm import Floats
 from acsfcm.errors import AcsfcmError, UsageError
-from acsfcm.evaluation.keep import kept_pixels, window_rule
+from acsfcm.evaluation.keep import kept_pixels
 from acsfcm.features.frame import Frame
 from acsfcm.features.shading import ShadingField
 from acsfcm.image import Image, Window
@@ -199,11 +199,8 @@ def _keep(mask: Any, pages: da.Array, settings: Settings) -> da.Array:
         raise AcsfcmError(
             f"mask: its shape is {mask.shape}, but the image's height and width are {tuple(shape)}"
         )
-    rule = window_rule(block.compute().reshape(-1, block.shape[-1]) for block in mask.blocks.ravel())
-    spread = da.broadcast_to(mask, (count, *shape))[..., None].rechunk(chunks)
-    return spread.map_blocks(
-        lambda block: rule(block[0, :, :, 0])[None, :, :, None], meta=np.empty((0, 0, 0, 0), bool)
-    )
+    inside = da.ma.filled((mask != 0) & ~da.isnan(mask), False)
+    return da.broadcast_to(inside, (count, *shape))[..., None].rechunk(chunks)
 
 
 def segment_lazily(array: da.Array, settings: Settings) -> LazyResult:

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import rasterio
 import tifffile
 from batch_tools import batch, draw, invoke, leaf_mask, redone, table
 from PIL import Image
@@ -141,3 +142,35 @@ def test_a_mask_that_was_edited_for_another_image_is_pointed_out(out):
     assert note not in invoke(*command).stderr
     Image.open(photo).rotate(180).save(photo)
     assert note in invoke(*command).stderr
+
+
+@pytest.mark.parametrize("values", [(108, 159), (0, 255)])
+def test_a_mask_that_was_saved_in_shades_of_grey_is_not_measured(out, values):
+    Image.fromarray(np.uint8(values)[CORRECTED - 1]).save(out / "a_mask.png")
+    assert "not labels" in again(out, status=1)["images"][0]["error"]
+
+
+def test_a_mask_that_was_moved_on_the_map_is_not_measured(tmp_path):
+    def write(path, west):
+        place = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, west, 0, -10, 4e6)}
+        with rasterio.open(path, "w", "GTiff", 64, 48, 1, dtype="uint8", **place) as file:
+            file.write(CORRECTED, 1)
+
+    (tmp_path / "photos").mkdir()
+    write(tmp_path / "photos/a.tif", 500_000)
+    again(tmp_path / "out")
+    write(tmp_path / "out/a_mask.tif", 500_100)
+    assert "another grid" in again(tmp_path / "out", status=1)["images"][0]["error"]
+
+
+def test_a_correction_outlives_the_coming_and_going_of_a_namesake(out):
+    def statuses():
+        again(out)
+        return {row["image"]: row["status"] for row in table(out)}
+
+    correct(out)
+    draw(out.parent / "photos/a.jpg")
+    assert statuses() == {"a.jpg": "ok", "a.png": "edited", "b.png": "ok"}
+    Image.fromarray(CORRECTED).save(out / "a.jpg_mask.png")
+    (out.parent / "photos/a.png").unlink()
+    assert statuses() == {"a.jpg": "edited", "b.png": "ok"}

@@ -89,7 +89,7 @@ def trial(folder, seed):
         is_damaged = index == seed % IMAGES
         own = rng.choice(list(ENCODINGS)) if is_damaged and damage == "other" else encoding
         samples, form = ENCODINGS[own](truth, classes)
-        if is_damaged and damage in ("stray", "brush") and own != "COCO":
+        if is_damaged and damage in ("stray", "brush") and own not in ("COCO", "npy"):  # nobody paints these
             samples = (with_stray_pixel if damage == "stray" else with_soft_brush)(samples, rng)
         write(folder / "truth" / str(index), samples, form)
 

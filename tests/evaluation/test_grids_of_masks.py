@@ -1,9 +1,12 @@
 """Masks and shapes land on the right pixels of maps and of volumes in time."""
 
+import json
+
 import nibabel
 import numpy as np
 import pytest
 import rasterio
+import shapely
 import tifffile
 from rasterio.control import GroundControlPoint
 
@@ -75,3 +78,42 @@ def test_nifti_masks_and_marks_fit_the_array_that_nibabel_gives(shape):
     assert np.array_equal(kept.labels > 0, corner)
     taught = acsfcm.segment(voxels, channel_axis="none", examples=drawn, unmarked="none")
     assert np.array_equal(taught.labels - 1, corner)
+
+
+def squares(path, **corners):
+    """GeoJSON in pixels, with a square of side 6 for each class."""
+    features = [
+        {
+            "type": "Feature",
+            "properties": {"class": name},
+            "geometry": shapely.geometry.mapping(shapely.box(x, y, x + 6, y + 6)),
+        }
+        for name, (x, y) in corners.items()
+    ]
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    return path
+
+
+@pytest.mark.parametrize("other", ["land", "background"])
+def test_polygons_of_several_classes_score_only_what_they_cover(tmp_path, other):
+    truth = squares(tmp_path / "a.geojson", lake=(27, 21), **{other: (0, 0)})
+    scores = acsfcm.evaluate(DISC, truth)
+    assert (scores.mean_iou, scores.ignored) == (1, pytest.approx(1 - 72 / DISC.size))
+    assert acsfcm.evaluate(DISC, truth, ignore="none").ignored == 0
+
+
+def test_polygons_of_one_class_are_scored_against_the_rest(tmp_path):
+    assert acsfcm.evaluate(DISC, squares(tmp_path / "a.geojson", lake=(27, 21))).ignored == 0
+
+
+def test_one_grid_may_be_stated_in_two_units(tmp_path):
+    def volume(name, step, unit):
+        image = nibabel.Nifti1Image(np.uint8([DISC] * 5), np.diag([step, step, step, 1]))
+        image.header.set_xyzt_units(unit)
+        nibabel.save(image, tmp_path / name)
+        return tmp_path / name
+
+    fine = volume("a.nii", 0.05, "mm")
+    assert acsfcm.evaluate(fine, volume("b.nii", 50, "micron")).accuracy == 1
+    with pytest.raises(acsfcm.AcsfcmError, match="another grid"):
+        acsfcm.evaluate(fine, volume("c.nii", 0.05, "micron"))

@@ -1,5 +1,6 @@
 """`--mask` and `--examples` read masks as `evaluate` does."""
 
+import nibabel
 import numpy as np
 import pytest
 import tifffile
@@ -7,7 +8,7 @@ from mask_makers import COLORS, cell, labelme, save, save_json
 from scipy import ndimage
 
 from acsfcm import AcsfcmError
-from acsfcm.evaluation.keep import kept_pixels, window_rule
+from acsfcm.evaluation.keep import kept_pixels, windowed_mask
 from acsfcm.evaluation.marks import UNMARKED, find_marks, read_marks
 from acsfcm.io.read import read_image
 from acsfcm.io.tiled import TiledTiff
@@ -22,7 +23,8 @@ TIFFS = {
     "inverting table": (WHITE, {"photometric": "miniswhite"}),
     "JPEG": (WHITE, {"compression": "jpeg"}),
     "soft": (ndimage.gaussian_filter(WHITE, 2), {}),
-    "probabilities": (ndimage.gaussian_filter(DISC.astype("f4"), 2), {}),
+    "measurements": (DISC * np.linspace(-0.3, 900, DISC.shape[1], dtype="f4"), {}),
+    "16-bit": (DISC * np.arange(1, DISC.shape[1] + 1, dtype="u2") * 500, {}),
     "NaN": (np.where(DISC, 1, np.nan), {}),
     "colours": (COLORS[cell()], {}),
     "cut-out": (np.dstack([PHOTO, np.maximum(WHITE, 9)]), {"extrasamples": ["unassalpha"]}),
@@ -37,8 +39,23 @@ def test_a_mask_keeps_the_same_pixels_whole_and_in_windows(tmp_path, name):
     (whole,) = kept_pixels(tmp_path / "m.tif", DISC.shape)
     assert (whole != DISC).sum() < 20
     with TiledTiff(tmp_path / "m.tif") as tiff:
-        windows = [tiff.frame(slice(top, top + 8), slice(None)) for top in range(0, len(DISC), 8)]
-    assert np.array_equal(np.vstack(list(map(window_rule(windows), windows))), whole)
+        windows = [np.s_[top : top + 32, :] for top in range(0, len(DISC), 32)]
+        kept = windowed_mask(tiff.path, tiff, windows)
+        assert (kept is None) == (name in ("JPEG", "soft", "cut-out", "black on clear"))
+        assert kept is None or np.array_equal(np.vstack(list(map(kept, windows))), whole)
+
+
+@pytest.mark.parametrize("form", ["array", ".npy", ".nii.gz", ".tif"])
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
+def test_a_scan_keeps_all_that_is_not_zero(tmp_path, form, dtype):
+    inside = np.stack([DISC] * 5)
+    scan = (inside * (1 + ndimage.gaussian_filter(inside * 250.0, 3))).astype(dtype)
+    path = tmp_path / f"scan{form}"
+    if form == ".nii.gz":
+        nibabel.save(nibabel.Nifti1Image(scan, np.eye(4)), path)
+    elif form != "array":
+        (np.save if form == ".npy" else tifffile.imwrite)(path, scan)
+    assert np.array_equal(kept_pixels(scan if form == "array" else path, inside.shape), inside)
 
 
 def test_a_huge_npy_is_refused_from_its_header(tmp_path):

@@ -208,20 +208,12 @@ def test_what_cannot_be_recovered_is_refused(tmp_path):
         assert evaluate(path, path, as_stored=True).pri == 1
 
 
-@pytest.mark.parametrize("quality", [75, 80, 90, 95])
-@pytest.mark.parametrize("classes", [3, 8, 20])
-def test_class_numbers_that_went_through_jpeg_are_refused_as_png_too(tmp_path, classes, quality):
-    clean = blobs(0, classes, (200, 300), smoothness=12)
-    spoilt = np.array(Image.open(save(tmp_path / "a.jpg", clean, quality=quality)))
-    with pytest.raises(AcsfcmError, match=r"JPEG.*--as-stored"):
-        evaluate(clean, save(tmp_path / "a.png", spoilt))
-
-
 @pytest.mark.parametrize("width", [1, 2, 3, 4, 5, 6, 7, 9, 12])
-def test_ramps_that_jpeg_would_leave_alone_are_not_noise(width):
+def test_ramps_of_class_numbers_are_not_soft_edges(width):
     y, x = np.indices((100, 100))
     for labels in x // width % 9, (x + y) // width % 40, (y // width * 9 + x // width) % 100:
-        assert len(evaluate(labels, x, match="many-to-one").images[0].matches) == len(np.unique(labels))
+        picture = Image.fromarray(np.uint8(labels))
+        assert len(evaluate(picture, x, match="many-to-one").images[0].matches) == len(np.unique(labels))
 
 
 @pytest.mark.parametrize("step", [1, 3])
@@ -229,7 +221,7 @@ def test_speckled_and_tiny_labels_are_not_noise(step):
     speckled = np.where(cell() > 0, np.random.default_rng(0).integers(1, 80, (96, 112)), 0) * step
     tiny = np.kron(np.arange(120).reshape(10, 12) * 2, np.pad(np.ones((2, 2), int), 3))
     for labels in speckled, tiny:
-        assert len(evaluate(labels, labels).classes) == len(np.unique(labels))
+        assert len(evaluate(labels, Image.fromarray(np.uint8(labels))).classes) == len(np.unique(labels))
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.npy", "a.mat", "a.json", "a.tif"])

@@ -94,9 +94,10 @@ def test_one_odd_file_does_not_change_how_the_others_are_read(tmp_path, odd):
     ("options", "classes"), [({"ignore": 12}, 2), ({"threshold": 0.5}, 2), ({"as_stored": True}, 3)]
 )
 def test_each_remedy_settles_a_stray_pixel(options, classes):
+    truth = Image.fromarray(ODD_FILES["a stray pixel"])
     with pytest.raises(AcsfcmError, match="lone pixels are 12"):
-        evaluate(DISC, ODD_FILES["a stray pixel"])
-    assert len(evaluate(DISC, ODD_FILES["a stray pixel"], **options).classes) == classes
+        evaluate(DISC, truth)
+    assert len(evaluate(DISC, truth, **options).classes) == classes
 
 
 @pytest.mark.parametrize("levels", [(0, 1, 255), (0, 20, 100, 255)])
@@ -139,7 +140,14 @@ SOFT = {
 
 @pytest.mark.parametrize("name", SOFT)
 def test_soft_masks_and_cut_outs_are_cut_at_half(name):
-    assert evaluate(SOFT[name], DISC).mean_iou > 0.98
+    soft = SOFT[name] if name == "probabilities" else Image.fromarray(SOFT[name])
+    assert evaluate(soft, DISC).mean_iou > 0.98
+
+
+@pytest.mark.parametrize("truth", [SOFT["blurred"], with_pixels(cell(), 9), with_pixels(WHITE, 100)])
+def test_an_array_is_believed(truth):
+    scores = evaluate(truth, truth, ignore="none")
+    assert (scores.accuracy, len(scores.classes)) == (1, len(np.unique(truth)))
 
 
 @pytest.mark.parametrize("threshold", [0.1, 0.9, 200])
@@ -182,7 +190,7 @@ def test_a_black_and_white_mask_with_a_clear_corner_is_no_cut_out():
 @pytest.mark.parametrize("value", [1, 100, 254])
 def test_a_small_clump_in_a_black_and_white_truth_is_refused(value):
     with pytest.raises(AcsfcmError, match="pass --ignore"):
-        evaluate(DISC, with_pixels(WHITE, value, 3))
+        evaluate(DISC, Image.fromarray(with_pixels(WHITE, value, 3)))
 
 
 def test_a_dab_in_half_of_the_truths_does_not_void_the_foreground(tmp_path):
@@ -190,9 +198,11 @@ def test_a_dab_in_half_of_the_truths_does_not_void_the_foreground(tmp_path):
         folder(tmp_path, [with_pixels(WHITE, 12, 12), WHITE])
 
 
-def test_a_soft_mask_is_cut_around_its_void():
+def test_a_soft_mask_is_cut_around_its_void(tmp_path):
     is_void = with_pixels(WHITE * 0, 1, 9) > 0
-    scores = evaluate(DISC, np.ma.masked_array(SOFT["blurred"], is_void))
+    scores = evaluate(
+        DISC, geotiff(tmp_path / "t.tif", np.where(is_void, -9, np.int16(SOFT["blurred"])), nodata=-9)
+    )
     assert scores.mean_iou > 0.98
     assert scores.ignored == pytest.approx(is_void.mean())
 
@@ -200,7 +210,7 @@ def test_a_soft_mask_is_cut_around_its_void():
 @pytest.mark.parametrize("brightest", [50, 100])
 def test_a_dim_soft_mask_is_not_many_labels(brightest):
     dim = np.rint(ndimage.gaussian_filter(DISC * float(brightest), 2))
-    assert evaluate(dim, DISC).mean_iou > 0.98
+    assert evaluate(Image.fromarray(np.uint8(dim)), DISC).mean_iou > 0.98
 
 
 def test_two_probabilities_are_cut_like_any_others():
@@ -220,10 +230,20 @@ def test_black_and_white_does_not_number_objects():
 @pytest.mark.parametrize(("first", "regions"), [(1, 3), (0, 12)])
 def test_a_region_map_may_have_a_tiny_region(first, regions):
     truth = with_pixels(np.kron(np.arange(regions)[None], np.ones((50, 20), int)), regions) + first
-    assert evaluate(truth, [truth, truth]).pri == 1
+    assert evaluate(truth, [Image.fromarray(np.uint8(truth))] * 2).pri == 1
 
 
 def test_regions_numbered_in_turn_are_no_ramp():
     truth = np.kron(np.arange(1, 51).reshape(5, 10), np.ones((6, 6), int))
     truth = np.hstack([np.full((30, 40), 1), truth, np.full((30, 40), 50)])
-    assert len(evaluate(truth, truth).classes) == 50
+    assert len(evaluate(truth, Image.fromarray(np.uint8(truth))).classes) == 50
+
+
+def test_a_list_may_have_a_background_of_the_users_beside_cvats(tmp_path):
+    colours = np.uint8([[0, 0, 0], [250, 50, 80], [10, 200, 250]])
+    (tmp_path / "labelmap.txt").write_text("Background:10,200,250::\nleaf:250,50,80::\nbackground:0,0,0::\n")
+    scores = evaluate(cell(), save(tmp_path / "a.png", colours[cell()]))
+    assert ([each.name for each in scores.classes], scores.accuracy) == (
+        ["Background", "leaf", "background"],
+        1,
+    )

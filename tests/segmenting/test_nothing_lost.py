@@ -16,6 +16,7 @@ from scenes import COLOURS, ROOT, noisy, shapes
 import acsfcm
 from acsfcm.cli import cli
 from acsfcm.export.outputs import OUTPUTS, Streaming
+from acsfcm.io.manifest import OutputManifest
 from acsfcm.jobs import streamed
 from acsfcm.jobs.streamed import grid
 from acsfcm.settings import Settings
@@ -225,3 +226,20 @@ def test_nor_do_the_outputs_and_report_of_regions_or_a_subject(question):
         found.append({path.name: path.read_bytes() for path in files})
     assert len(found[0]) > 12
     assert found[0] == found[1]
+
+
+def test_files_are_told_apart_on_a_drive_without_inode_numbers(tmp_path, monkeypatch):
+    def without_inode(real):
+        def stat(*arguments, **options):
+            status = real(*arguments, **options)
+            return os.stat_result((status[0], 0, *status[2:]))
+
+        return stat
+
+    for name in ("stat", "lstat"):
+        monkeypatch.setattr(os, name, without_inode(getattr(os, name)))
+    (source := tmp_path / "a.png").write_text("photo")
+    for _ in range(2):
+        OutputManifest(tmp_path, "a", source).write({"a_mask.png": lambda path: path.write_text("mask")})
+    with pytest.raises(acsfcm.AcsfcmError, match="this run reads it"):
+        OutputManifest(tmp_path, "a", source, overwrite=True).check(["a.png"])

@@ -6,7 +6,7 @@ import re
 import tempfile
 from collections.abc import Callable, Container
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -185,14 +185,15 @@ def _still_hold(notes: dict[str, Any], task: Task) -> bool:
 
 
 def _segment(task: Task, allowance: Allowance | None) -> Done:
-    job, run = task.job, JobRun(task.job, keeps_edits=True)
+    run = JobRun(task.job, keeps_edits=True)
+    job, task = run.job, replace(task, job=run.job)
     notes = run.manifest.finished(run.stamp)
     is_resumed = bool(notes) and _still_hold(notes, task)
     if not is_resumed:
         with _room(allowance, job.image, job.settings, job.outputs, bool(task.truth)):
             notes = _notes(task, run, run.run())
         run.manifest.annotate(notes)
-    row = notes["row"] | {"resumed": is_resumed}
+    row = notes["row"] | {"resumed": is_resumed, "stem": job.stem}
     return Done(row | notes["scored"] if task.truth else row, notes["parts"], run.manifest.remaining)
 
 

@@ -10,6 +10,7 @@ from acsfcm.image import Georeference, Image
 
 if TYPE_CHECKING:
     from acsfcm.io.formats.nifti import NiftiGrid
+    from acsfcm.io.tiled import TiledTiff
 
 _MOST_PIXELS_APART = 0.25
 
@@ -23,6 +24,10 @@ class Grid(NamedTuple):
     @classmethod
     def of(cls, image: Image) -> "Grid":
         return cls((len(image.pages), *image.shape[-2:]), image.georeference, image.nifti)
+
+    @classmethod
+    def of_tiff(cls, tiff: "TiledTiff") -> "Grid":
+        return cls((1, *tiff.shape), tiff.described(tiff.window(slice(0, 1), slice(0, 1))).georeference)
 
     def __str__(self) -> str:
         pages, height, width = self.shape

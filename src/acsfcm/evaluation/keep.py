@@ -1,7 +1,7 @@
 """Which pixels a `--mask` keeps: those that `evaluate` would read as neither 0, transparent nor void."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +12,21 @@ from acsfcm.errors import AcsfcmError
 from acsfcm.evaluation.given import source_of
 from acsfcm.evaluation.grid import Grid, check_same_grid
 from acsfcm.evaluation.masks.colors import FIRST_COLOR, TRANSPARENT, color_name
-from acsfcm.evaluation.masks.edges import crisp
 from acsfcm.evaluation.masks.rasters import from_decoded
+from acsfcm.evaluation.masks.softness import is_soft
 from acsfcm.evaluation.masks.sources import MaskSource
 from acsfcm.evaluation.masks.stored import BACKGROUND, Stored
 from acsfcm.evaluation.options import Options
 from acsfcm.evaluation.overlap import Labels
-from acsfcm.image import Image
-from acsfcm.io.formats.decoded import Decoded, Frame, Meaning
+from acsfcm.image import Image, Window
+from acsfcm.io.formats.decoded import Decoded
 from acsfcm.io.formats.guard import reading
-from acsfcm.io.formats.interpret import all_of, opacity_of
+from acsfcm.io.formats.interpret import all_of
+from acsfcm.io.tiled import TiledTiff
 from acsfcm.limits import MAX_MEGAPIXELS
 
 Flags = NDArray[np.bool_]
-_OPTIONS = Options(channel_axis=2, is_scoring=False)
+_OPTIONS = Options(channel_axis=2, is_scoring=False, is_selection=True)
 
 
 def _kept(stored: Stored) -> Flags:
@@ -79,63 +80,26 @@ def apply_mask(image: Image, mask: Any, max_megapixels: float = MAX_MEGAPIXELS) 
     return replace(image, valid=valid)
 
 
-def own_labels(path: Path) -> Labels:
+def own_labels(path: Path, grid: Grid) -> Labels:
     """The (pages, height, width) labels of a mask that we wrote, however an editor has saved it since."""
-    stored = MaskSource(str(path), path).read(_OPTIONS)
+    options = Options(channel_axis=_channel_axis(path, grid), is_scoring=False)
+    stored = MaskSource(str(path), path).read(options)
     if (highest := int(stored.histogram[0][-1])) >= FIRST_COLOR:
         raise AcsfcmError(f"{path}: the colour {color_name(highest)} is that of no label")
-    return stored.labels
+    own = stored.grid or Grid(stored.labels.shape)
+    labels = own.for_image(stored.labels, grid)
+    check_same_grid(own._replace(shape=labels.shape), "it", grid, "the image")
+    return labels
 
 
-def _as_frame(window: Frame | NDArray[Any]) -> Frame:
-    return window if isinstance(window, Frame) else Frame(np.asarray(window)[..., None], Meaning())
+def windowed_mask(path: Path, tiff: TiledTiff, windows: list[Window]) -> Callable[[Window], Flags] | None:
+    """What a TIFF mask keeps of any window; None if it has soft edges, which are judged on the whole."""
 
+    def stored(window: Window) -> Stored:
+        with reading(path):
+            return from_decoded(Decoded([tiff.frame(*window)], lossy=tiff.is_lossy), _OPTIONS)
 
-def _brightness(frame: Frame) -> NDArray[Any]:
-    bands = [band for band in range(frame.samples.shape[2]) if band != frame.meaning.alpha]
-    return np.maximum.reduce([frame.samples[..., band] for band in bands])
+    def is_plain(part: Stored) -> bool:
+        return part.is_exact or not (part.lossy or TRANSPARENT in part.shown or is_soft(part))
 
-
-@dataclass(frozen=True)
-class WindowRule:
-    """Reads each window of a mask that is too large for memory in one and the same way."""
-
-    level: float | None
-    """A soft mask keeps what is brighter; any other keeps what is not 0."""
-
-    def __call__(self, window: Frame | NDArray[Any]) -> Flags:
-        frame = _as_frame(window)
-        brightness, opacity = _brightness(frame), opacity_of(frame.samples, frame.meaning)
-        if brightness.dtype == bool and frame.meaning.model == "inverted" and not frame.meaning.from_booleans:
-            brightness = ~brightness
-        kept = np.abs(brightness) > 0 if self.level is None else brightness > self.level
-        kept &= frame.meaning.nodata is None or brightness != frame.meaning.nodata
-        kept &= opacity is None or opacity > 127
-        return kept if frame.valid is None else kept & frame.valid
-
-
-def window_rule(windows: Iterable[Frame | NDArray[Any]]) -> WindowRule:
-    """Judged as a whole mask would be, on the most varied, darkest, lightest and clearest windows."""
-    best: dict[int, tuple[float, Frame]] = {}
-    for frame in map(_as_frame, windows):
-        if frame.samples.dtype == bool or frame.meaning.palette is not None:
-            return WindowRule(None)
-        brightness = np.nan_to_num(_brightness(frame))
-        mean, alpha = brightness.mean(), frame.samples[..., frame.meaning.alpha or 0]
-        for trait, score in enumerate([len(np.unique(brightness)), -mean, mean, -float(alpha.min())]):
-            if trait not in best or score > best[trait][0]:
-                best[trait] = score, frame
-    frames = [frame for _, frame in best.values()]
-    width = max(frame.samples.shape[1] for frame in frames)
-    pixels = np.vstack(
-        [np.pad(f.samples, [(0, 0), (0, width - f.samples.shape[1]), (0, 0)], "edge") for f in frames]
-    )
-    sample = Frame(pixels, frames[0].meaning)
-    with reading("the mask"):
-        stored = crisp(from_decoded(Decoded([sample]), _OPTIONS), _OPTIONS)
-    kept, opacity = _kept(stored)[0], opacity_of(pixels, sample.meaning)
-    brightness = _brightness(sample).astype(np.float64)
-    dropped = brightness[~kept & np.isfinite(brightness) & (opacity is None or opacity > 127)]
-    if not len(dropped):
-        return WindowRule(None if kept.all() or opacity is None else -np.inf)
-    return WindowRule((dropped.max() + brightness[kept].min(initial=np.inf)) / 2 if stored.notes else None)
+    return (lambda window: _kept(stored(window))[0]) if all(map(is_plain, map(stored, windows))) else None

@@ -85,8 +85,6 @@ def read_marks(marks: Sequence[Any], images: Sequence[Image], unmarked: int | st
         mask = mask._replace(labels=mask.grid.for_image(mask.labels, grid))
         own = mask.grid._replace(shape=mask.labels.shape)
         check_same_grid(own, str(source), grid, str(image.path or "its image"))
-        if source.needs_grid and unmarked is None:  # polygons on a map mark samples, not whole pictures
-            mask = mask._replace(void=mask.void | {0})
         values = set(histogram(mask.labels)[0].tolist())
         is_declared |= NO_DATA in values or not values.isdisjoint(mask.void - encoding.void)
         marked |= values - mask.void

@@ -37,6 +37,8 @@ class Options:
     max_megapixels: float = MAX_MEGAPIXELS
     is_scoring: bool = True
     """False for `--mask` and `--examples`, whose messages must not offer the options of `evaluate`."""
+    is_selection: bool = False
+    """For `--mask`, which asks only what is inside."""
 
     def __post_init__(self) -> None:
         if self.match not in MATCHES:

@@ -42,13 +42,14 @@ def real_path(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _entries(path: Path) -> set[tuple[int, int]]:
+def _entries(path: Path) -> set[object]:
     """What identifies a file however its name is spelt: the entry itself and, for a link, its target."""
-    found = set()
+    found = set[object]()
     for status_of in (os.lstat, os.stat):
         with suppress(OSError):
             status = status_of(path)
-            found.add((status.st_dev, status.st_ino))
+            # Some drives have no inode numbers, and give 0 for every file.
+            found.add((status.st_dev, status.st_ino or os.path.normcase(os.path.realpath(path))))
     return found
 
 

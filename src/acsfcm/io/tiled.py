@@ -22,6 +22,7 @@ from acsfcm.io.formats.detect import format_of, is_tiff, open_file
 from acsfcm.io.formats.guard import reading
 from acsfcm.io.formats.interpret import all_of, in_any_band, interpret, profile_notes
 from acsfcm.io.formats.tiff import TiffReader
+from acsfcm.io.formats.tiff_tags import LOSSY
 from acsfcm.io.formats.tiff_window import PageWindows
 from acsfcm.io.formats.units import parse_pixel_size
 from acsfcm.io.names import side_mask
@@ -92,6 +93,7 @@ class TiledTiff:
         height, width = PageWindows(first).chunk_shape
         self.shape = reader.orientation.upright_shape(first.imagelength, first.imagewidth)
         self.chunk_shape = reader.orientation.upright_shape(height, width)
+        self.is_lossy = first.compression in LOSSY
         self.streamable = bool(self._planes) and height * width * self._blank.nbytes <= MAX_CHUNK_BYTES
 
     @property

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.errors import AcsfcmError
+from acsfcm.evaluation.grid import Grid, check_same_grid
 from acsfcm.image import Window
 from acsfcm.io.manifest import OutputManifest
 from acsfcm.io.tiled import TiledTiff
@@ -27,11 +28,6 @@ def _measuring(path: Path) -> Iterator[None]:
             f"{path} has been edited and stays as it is, but cannot be measured: {reason}. "
             "Repair it, or move it away to have the image segmented again."
         ) from error
-
-
-def _check_shape(found: tuple[int, ...], wanted: tuple[int, ...]) -> None:
-    if found != wanted:
-        raise AcsfcmError("it no longer has the image's size")
 
 
 def _checked(labels: NDArray[Any], highest: int) -> NDArray[Any]:
@@ -53,8 +49,10 @@ def with_edited_mask(result: Segmentation, path: Path, manifest: OutputManifest)
     from acsfcm.evaluation.keep import own_labels
 
     with _measuring(path):
-        labels = _checked(own_labels(path), MAX_REGIONS)
-        _check_shape(labels.shape, (len(result.pages), *result.pages[0].labels.shape))
+        labels = own_labels(path, Grid.of(result.source))
+        # New labels follow on the written ones. Other values come of saving the mask as shades of grey.
+        written = max(result.count, manifest.about.get("count", 0))
+        _checked(labels, min(written + len(np.unique(labels[labels > written])), MAX_REGIONS))
     given = manifest.about.get("names", {}) if result.findings.kind == "regions" else {}
     return with_edited_labels(result, labels, {int(label): name for label, name in given.items()})
 
@@ -62,10 +60,10 @@ def with_edited_mask(result: Segmentation, path: Path, manifest: OutputManifest)
 class EditedMask:
     """The edited mask of a streamed image, read in windows. Close it after use."""
 
-    def __init__(self, path: Path, shape: tuple[int, ...]) -> None:
+    def __init__(self, path: Path, grid: Grid) -> None:
         with _measuring(path), ExitStack() as cleanup:
             self._tiff = cleanup.enter_context(TiledTiff(path))
-            _check_shape(self._tiff.shape, shape)
+            check_same_grid(Grid.of_tiff(self._tiff), "it", grid, "the image")
             self.close = cleanup.pop_all().close
 
     def labels_in(self, window: Window, count: int) -> NDArray[Any]:

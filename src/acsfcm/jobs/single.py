@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,7 @@ from acsfcm.export.outputs import MASK, Selection
 from acsfcm.image import Image
 from acsfcm.io import read
 from acsfcm.io.manifest import OutputManifest
-from acsfcm.io.names import side_files
+from acsfcm.io.names import side_files, stem_of
 from acsfcm.jobs.inputs import (
     InputsAmongOutputs,
     distinct_files,
@@ -115,24 +115,36 @@ class JobRun:
     """
 
     def __init__(self, job: Job, keeps_edits: bool = False) -> None:
-        self.job = job
         self._sources = [job.image, *side_files(job.image)]
-        self.manifest = OutputManifest(
+        self.job, self.manifest, self.edited_mask = job, self._manifest_for(job, job.stem), None
+        if keeps_edits and not job.overwrite:
+            self._find_edited_mask()
+
+    def _manifest_for(self, job: Job, stem: str) -> OutputManifest:
+        return OutputManifest(
             job.folder,
-            job.stem,
+            stem,
             job.image,
             job.overwrite,
             inputs=[*self._sources, *job.inputs, *input_files(job.settings)],
             applies_corrections=job.settings.corrections is not None,
         )
-        self.edited_mask = self._find_edited_mask() if keeps_edits and not job.overwrite else None
-        if self.edited_mask:
-            self.manifest.adopt(self.edited_mask.name)
-            self._sources.append(self.edited_mask)
 
-    def _find_edited_mask(self) -> Path | None:
-        masks = (name for name in self.manifest.names if MASK.matches(name, self.job.stem))
-        return next((self.job.folder / name for name in masks if self.manifest.is_edited(name)), None)
+    def _find_edited_mask(self) -> None:
+        """A namesake that comes or goes changes an image's stem. One with an edited mask keeps the old."""
+        job = self.job
+        for stem in dict.fromkeys([job.stem, stem_of(job.image), job.image.name]):
+            manifest = self.manifest if stem == job.stem else self._manifest_for(job, stem)
+            for name in manifest.names:
+                if MASK.matches(name, stem) and manifest.is_edited(name):
+                    self.job, self.manifest, self.edited_mask = (
+                        replace(job, stem=stem),
+                        manifest,
+                        job.folder / name,
+                    )
+                    manifest.adopt(name)
+                    self._sources.append(self.edited_mask)
+                    return
 
     @cached_property
     def image_stamp(self) -> str:

@@ -9,7 +9,7 @@ from acsfcm.errors import AcsfcmError
 from acsfcm.evaluation.annotations.legend import IGNORE
 from acsfcm.evaluation.masks.colors import parse_color
 from acsfcm.evaluation.masks.sources import MaskSource
-from acsfcm.evaluation.masks.stored import class_name
+from acsfcm.evaluation.masks.stored import BACKGROUND, class_name
 from acsfcm.evaluation.options import Options
 from acsfcm.io.formats.detect import open_file
 from acsfcm.io.formats.guard import reading
@@ -50,9 +50,14 @@ def _read(path: Path) -> ClassList:
             color = parse_color(rest.partition(":")[0].strip())
             if has_colors and color is None:
                 raise AcsfcmError(f"line {at} should be like 'road:128,64,128::', but is {line!r}")
-            if class_name(name) in classes.names.values() or color in classes.colors:
+            # CVAT adds a background of its own beside a user's Background.
+            is_users_own = name.strip() != BACKGROUND and any(
+                other.partition(":")[0] == BACKGROUND for _, other in entries
+            )
+            name = name.strip() if is_users_own and name.strip() else class_name(name)
+            if name in classes.names.values() or color in classes.colors:
                 raise AcsfcmError(f"line {at} repeats the name or the colour of an earlier class: {line!r}")
-            classes.names[number] = class_name(name)
+            classes.names[number] = name
             if color is not None:
                 classes.colors[color] = number
     return classes

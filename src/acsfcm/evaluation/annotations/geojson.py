@@ -51,7 +51,7 @@ def read_geojson(document: Any, grid: Grid | None, options: Options) -> Stored:
     """Without a grid, only the names are read."""
     from rasterio import features
 
-    legend = Legend(options.instances)
+    legend = Legend(options.instances, None if options.instances else "blank")
     with following("GeoJSON"):
         listed = document if isinstance(document, list) else document.get("features", [document])
         names = list(map(_category, listed))

@@ -48,9 +48,10 @@ def _has_only_gaps(labels: Labels) -> bool:
 class Legend:
     """Gives each category, or each object, the value to paint it with. What no shape covers is 0."""
 
-    def __init__(self, instances: bool) -> None:
+    def __init__(self, instances: bool, blank: Hashable = None) -> None:
+        """With `blank`, shapes that are named background are told from what no shape covers."""
         self._instances = instances
-        self._values: dict[tuple[str, Hashable], int] = {(BACKGROUND, None): 0}
+        self._values: dict[tuple[str, Hashable], int] = {(BACKGROUND, blank): 0}
         self.has_empty_shape = False
 
     def value(self, category: str, identity: Hashable) -> int:

@@ -10,6 +10,7 @@ from acsfcm.evaluation.masks.encoding import WHITES, Encoding
 from acsfcm.evaluation.masks.stored import LARGEST_CLASS_NUMBER
 
 VOID = 255
+_FEWEST_PIXELS, _CLUMP = 4, 64  # of a class, in the whole set
 _WHITE, _NUMBERS, _LEVELS, _COLOURS = "black and white", "class numbers", "grey levels", "colours"
 Foregrounds = dict[str, set[int]]
 """For each file that has any, its classes other than 0."""
@@ -67,7 +68,7 @@ def with_conventions(encoding: Encoding, files: list[File], is_truth: bool) -> E
     options, listed = encoding.options, encoding.names.keys()
     foregrounds = {}
     for file in files:
-        classes = file.pixels.keys() - file.strays - file.stored.void - encoding.void - {0}
+        classes = file.pixels.keys() - file.stored.void - encoding.void - {0}
         if classes and not (file.stored.ours or file.stored.names):
             foregrounds[file.name] = classes
     if not foregrounds:
@@ -87,7 +88,7 @@ def with_conventions(encoding: Encoding, files: list[File], is_truth: bool) -> E
             fitting = [file for file in files if file.name in holders and file.name not in misfits]
             is_void, doubtful = _void_or_unclear(fitting, known, listed)
             encoding = replace(encoding, void=encoding.void | {VOID} if is_void else encoding.void)
-            unclear += doubtful
+            unclear += [] if options.as_stored else doubtful
     refused = {}
     is_pooled = not options.instances and (is_truth or options.match == "none" or options.matches_once)
     if is_pooled and options.is_scoring and not options.as_stored:
@@ -101,10 +102,21 @@ def with_conventions(encoding: Encoding, files: list[File], is_truth: bool) -> E
 
 def stray_refusals(encoding: Encoding, files: list[File]) -> dict[str, str]:
     """In a mean over the classes, a slip of the pen would weigh as much as any real class."""
-    meant = encoding.void.union(encoding.names, *(file.pixels.keys() - file.strays for file in files))
+    pixels = Counter[int]()
+    for file in files:
+        pixels.update(file.pixels)
+    # In black and white, even a clump of another shade is a slip.
+    is_black_and_white = {label for label in pixels if pixels[label] >= _CLUMP} == {0, 255}
+    fewest = _CLUMP if is_black_and_white else _FEWEST_PIXELS
+    meant = encoding.void.union(encoding.names, (label for label in pixels if pixels[label] >= fewest))
     refused = {}
     for file in files:
-        if strays := [encoding.name_of(label) for label in sorted(file.strays - meant - file.stored.void)]:
+        if file.stored.is_exact or file.stored.ours:
+            continue
+        # Regions are numbered in turn, and some of them are tiny.
+        is_numbered_in_turn = max(file.pixels) - min(file.pixels) < len(file.pixels)
+        strays = list(map(encoding.name_of, sorted(file.pixels.keys() - meant - file.stored.void)))
+        if strays and not is_numbered_in_turn:
             refused[file.name] = (
                 f"only a few lone pixels are {' or '.join(strays)}, which would count as a whole class; "
                 f"pass --ignore {' --ignore '.join(strays)} if that is a slip, or --as-stored if it is meant"

@@ -7,7 +7,7 @@ import numpy as np
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.evaluation.masks.colors import TRANSPARENT, colors_of, distances
-from acsfcm.evaluation.masks.softness import find_blends, is_soft, went_through_jpeg
+from acsfcm.evaluation.masks.softness import find_blends, is_soft
 from acsfcm.evaluation.masks.stored import LARGEST_CLASS_NUMBER, Stored, narrowed
 from acsfcm.evaluation.options import Options
 from acsfcm.evaluation.overlap import Labels
@@ -126,7 +126,7 @@ def _crisp_around_void(stored: Stored, options: Options) -> Stored:
 def crisp(stored: Stored, options: Options) -> Stored:
     """The mask itself if its values could all be meant, or else as the classes that it plainly shows."""
     values, counts = stored.histogram
-    is_exact = options.as_stored or stored.others or (stored.ours and not stored.colored)
+    is_exact = options.as_stored or stored.is_exact or (stored.ours and not stored.colored)
     if is_exact or len(values) < 2:
         return stored
     if values[0] < 0 or values[-1] > TRANSPARENT:
@@ -146,8 +146,6 @@ def crisp(stored: Stored, options: Options) -> Stored:
     elif options.threshold is not None and values[-1] in (255, TRANSPARENT):
         has_numbers = counts[(values > 0) & (values <= LARGEST_CLASS_NUMBER)].sum() > 0.01 * counts[-1]
         return stored if has_numbers else _as_asked(stored, options)
-    elif stored.labels.dtype == np.uint8 and went_through_jpeg(stored.labels[0]):
-        reason = "its class numbers went through JPEG, which left false ones along every edge"
     else:
         return stored
     remedy = "pass --threshold 0.5 if it has two classes, or --as-stored if every value is a label"

@@ -1,14 +1,14 @@
 """The encoding of a set of masks: which class each stored value stands for, and which are void."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from acsfcm.errors import AcsfcmError
 from acsfcm.evaluation.grid import Grid
-from acsfcm.evaluation.masks.colors import FIRST_COLOR, GREY_STEP, TRANSPARENT, color_name
+from acsfcm.evaluation.masks.colors import FIRST_COLOR, GREY_STEP, NO_DATA, TRANSPARENT, color_name
 from acsfcm.evaluation.masks.edges import by_alpha
 from acsfcm.evaluation.masks.sources import MaskSource
 from acsfcm.evaluation.masks.stored import BACKGROUND, Stored, relabel
@@ -49,6 +49,8 @@ class Encoding:
     options: Options
     by_alpha: bool = False
     """Anything with transparency is a cut-out, unless the rest is black and white."""
+    has_samples: bool = False
+    """GeoJSON polygons are samples of their classes, and say nothing of what lies between them."""
     names: dict[int, str] = field(default_factory=dict)
     colors: dict[int, int] = field(default_factory=dict)
     """The class of each colour label that has a number."""
@@ -97,6 +99,8 @@ class Encoding:
 
     def stored(self, source: MaskSource, grid: Grid | None = None) -> Stored:
         stored = source.read(self.options, grid)
+        if self.has_samples and source.needs_grid:
+            return replace(stored, labels=relabel(stored.labels, {0: NO_DATA}))
         is_cutout = self.by_alpha and TRANSPARENT in stored.shown
         return by_alpha(stored) if is_cutout and set(stored.shown) != {0, 255, TRANSPARENT} else stored
 

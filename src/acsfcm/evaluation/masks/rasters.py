@@ -81,11 +81,19 @@ def from_decoded(decoded: Decoded, options: Options) -> Stored:
     void = set()
     if meaning.nodata is not None and (is_nodata := (samples == meaning.nodata).all(axis=-1)).any():
         # It keeps its number where it has one, so that --ignore none can make it a class again.
-        void = {int(meaning.nodata)} if meaning.nodata % 1 == 0 and abs(meaning.nodata) < 2**31 else set()
+        has_number = meaning.nodata % 1 == 0 and abs(meaning.nodata) < 2**31 and not options.is_selection
+        void = {int(meaning.nodata)} if has_number else set()
         missing = missing & ~is_nodata if void else missing | is_nodata
     if samples.dtype.kind == "f":
         missing |= ~(np.abs(samples) < 1e30).all(axis=-1)
         samples[missing] = 0
+    is_picture = len(frames) == 1 and samples.dtype == np.uint8 and decoded.format not in (_ARRAY, "NIfTI")
+    is_exact = decoded.format == _ARRAY or (options.is_selection and not is_picture)
+    is_exact &= meaning.alpha is None and meaning.palette is None
+    if is_exact and options.is_selection:
+        samples = (samples != 0).any(axis=-1, keepdims=True)
+    # Fractions are no labels, and a threshold says that the values are shades.
+    is_exact &= options.threshold is None and (samples.dtype.kind != "f" or not (samples % 1).any())
     samples, notes = _whole_numbers(samples, options)
 
     palette = None if meaning.palette is None else color_labels(meaning.palette[:, :3])
@@ -112,6 +120,7 @@ def from_decoded(decoded: Decoded, options: Options) -> Stored:
         colored,
         palette,
         lossy=decoded.lossy,
+        is_exact=is_exact,
         grid=Grid(labels.shape, decoded.metadata.georeference, decoded.metadata.nifti),
         notes=notes,
     )
@@ -164,4 +173,4 @@ def read_mat(path: Path, options: Options) -> Stored:
     if not arrays:
         raise AcsfcmError("it holds no segmentation")
     first, *others = (from_array(array, options) for array in arrays)
-    return replace(first, others=tuple(other.labels for other in others), kind="BSDS .mat")
+    return replace(first, others=tuple(other.labels for other in others), kind="BSDS .mat", is_exact=True)

@@ -7,8 +7,6 @@ from acsfcm.evaluation.masks.colors import TRANSPARENT
 from acsfcm.evaluation.masks.stored import Stored
 from acsfcm.evaluation.overlap import Labels
 
-_USUAL_QUALITIES = (50, 60, 70, 75, 80, 85, 90, 92, 95)
-
 
 def find_blends(stored: Stored) -> NDArray[np.bool_]:
     """The values that often lie between two others, or a level or two off one. Areas and lines do not."""
@@ -51,28 +49,3 @@ def is_soft(stored: Stored) -> bool:
     is_speckled = is_scattered and 254 not in values and TRANSPARENT not in values
     are_numbers = values[-2] < 64 and blends.sum() < 8
     return bool(2 * blends.sum() >= len(values) and not is_speckled and not are_numbers)
-
-
-def _unchanged_blocks(page: Labels) -> tuple[int, int]:
-    """Of some 8×8 blocks with three values or more, how many survive JPEG; and how many were tried."""
-    from imagecodecs import jpeg8_decode, jpeg8_encode
-
-    rows, columns = (side // 8 for side in page.shape)
-    blocks = page[: 8 * rows, : 8 * columns].reshape(rows, 8, columns, 8).swapaxes(1, 2).reshape(-1, 64)
-    blocks = blocks[(blocks != blocks[:, :1]).any(axis=1)][:4096]
-    blocks = blocks[(np.diff(np.sort(blocks)) > 0).sum(axis=1) > 1]
-    patterns = np.ascontiguousarray(blocks - blocks.min(axis=1, keepdims=True)).view("V64")
-    blocks = blocks[np.sort(np.unique(patterns, return_index=True)[1])[:64]]
-    if not len(blocks):
-        return 0, 0
-    again = (jpeg8_decode(jpeg8_encode(blocks.reshape(-1, 8), level=level)) for level in _USUAL_QUALITIES)
-    return max((each.reshape(-1, 64) == blocks).all(axis=1).sum() for each in again), len(blocks)
-
-
-def went_through_jpeg(page: Labels) -> bool:
-    """JPEG gives its own blocks back unchanged. Drawn ramps survive too, but off its grid as well."""
-    kept, tried = _unchanged_blocks(page)
-    if kept < 3 + tried / 4:
-        return False
-    shifted = np.sum([_unchanged_blocks(page[shift:, shift:]) for shift in range(1, 8)], axis=0)
-    return kept / tried > 2 * shifted[0] / max(shifted[1], 1)

@@ -34,6 +34,8 @@ class Stored:
     others: tuple[Labels, ...] = ()
     """The labels of the further people or scales in a BSDS file."""
     lossy: bool = False
+    is_exact: bool = False
+    """It is no picture that a program has drawn or resized, so every value is meant."""
     ours: bool = False
     grid: Grid | None = None
     notes: tuple[str, ...] = ()

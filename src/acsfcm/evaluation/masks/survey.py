@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -15,6 +15,7 @@ from acsfcm.evaluation.masks.conventions import VOID, stray_refusals, with_conve
 from acsfcm.evaluation.masks.encoding import Encoding
 from acsfcm.evaluation.masks.sources import MaskSource
 from acsfcm.evaluation.masks.stored import BACKGROUND, class_name
+from acsfcm.evaluation.options import Options
 from acsfcm.text import some_of
 
 _VOID_NAMES = {"__ignore__", "ignore", "ignored", "void", "unlabeled", "unlabelled"}
@@ -108,14 +109,29 @@ def _described(encoding: Encoding, files: list[File], listed: ClassList) -> Iter
         yield f"Void: {some_of(list(map(encoding.name_of, sorted(void))), 12)}."
     if listed.path:
         yield f"Class list: {listed.path.name}."
+    if encoding.has_samples:
+        yield "The polygons are samples: what lies between them is left out."
     if encoding.by_color:
         yield "The palettes are ordered differently, and were read by colour."
     for note in dict.fromkeys(note for file in files for note in file.stored.notes):
         yield f"{some_of([Path(file.name).name for file in files if note in file.stored.notes], 2)}: {note}."
 
 
-def survey(sources: Iterable[MaskSource], start: Encoding, listed: ClassList, is_truth: bool) -> Encoding:
+def _are_samples(sources: Sequence[MaskSource], files: list[File], options: Options) -> bool:
+    """Polygons of a single class can only be scored against what lies between them."""
+    if options.instances or not any(source.needs_grid for source in sources):
+        return False
+    if not options.is_scoring:
+        return options.ignore is None
+    drawn = {name for file in files for value, name in file.stored.names.items() if value}
+    return len(drawn) > 1 and options.ignored != ["none"]
+
+
+def survey(sources: Sequence[MaskSource], start: Encoding, listed: ClassList, is_truth: bool) -> Encoding:
     options, census = start.options, take_census(sources, start)
+    if is_truth and _are_samples(sources, census, options):
+        start = replace(start, has_samples=True)
+        census = take_census(sources, start)
     named = {name for file in census for name in file.stored.names.values()} - {BACKGROUND}
     if named and named.isdisjoint(listed.names.values()):  # the list of another project
         listed = ClassList(colors=listed.colors)

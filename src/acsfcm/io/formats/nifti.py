@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from acsfcm.errors import AcsfcmError, UsageError
 from acsfcm.image import Spacing
 from acsfcm.io.formats.decoded import ChannelAxis, Decoded, Frame, Meaning, Metadata, check_samples
+from acsfcm.io.formats.units import METRES
 
 # Pages run from head to foot, rows from front to back, and columns from the subject's left to right.
 _PAGE_ORDER = orientations.axcodes2ornt("IPR")
@@ -32,6 +33,7 @@ class NiftiGrid:
 
     def __init__(self, header: Any, affine: NDArray[Any], shape: tuple[int, ...]) -> None:
         self.header, self.affine, self.shape = header, affine, shape
+        self.unit = _UNITS.get(int(header["xyzt_units"]) % 8, "mm")
         self._voxels = (*shape, 1)[:3]
         found = orientations.io_orientation(affine)
         if np.isnan(found).any():
@@ -73,13 +75,13 @@ class NiftiGrid:
 
     def same_grid(self, other: "NiftiGrid") -> bool:
         """Whether the pages of both hold the same places, to a twentieth of a voxel."""
-        tolerance = nibabel.affines.voxel_sizes(self.affine).min() / 20
+        tolerance = nibabel.affines.voxel_sizes(self.affine).min() * METRES[self.unit] / 20
         same_shape = self.volume_shape == other.volume_shape
         return same_shape and np.allclose(self._corners(), other._corners(), rtol=0, atol=tolerance)
 
     def _corners(self) -> NDArray[Any]:
         corners = np.vstack([np.zeros(3), np.diag(np.subtract(self.volume_shape, 1))])
-        return nibabel.affines.apply_affine(self.affine, self.stored_index(corners))
+        return nibabel.affines.apply_affine(self.affine, self.stored_index(corners)) * METRES[self.unit]
 
 
 class NiftiReader:
@@ -130,16 +132,14 @@ class NiftiReader:
         return Decoded(frames, metadata=self._metadata(), software=software)
 
     def _metadata(self) -> Metadata:
-        header, depth = self._image.header, self._grid.volume_shape[0]
+        depth = self._grid.volume_shape[0]
         # The header holds float32, in which 0.8 is 0.800000012.
         sizes = [float(f"{size:.7g}") for size in nibabel.affines.voxel_sizes(self._grid.affine)]
         steps = self._grid.in_page_order(sizes)
         return Metadata(
             depth,
             is_plain_stack=False,
-            spacing=Spacing(
-                steps if depth > 1 else steps[1:], _UNITS.get(int(header["xyzt_units"]) % 8, "mm")
-            ),
+            spacing=Spacing(steps if depth > 1 else steps[1:], self._grid.unit),
             nifti=self._grid,
         )
 

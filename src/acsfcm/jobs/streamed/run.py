@@ -11,6 +11,7 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 
 from acsfcm.errors import AcsfcmError, UsageError
+from acsfcm.evaluation.grid import Grid
 from acsfcm.export.outputs import GEOJSON, OBJECT_NUMBERS, OBJECT_TABLE, OUTPUTS, Selection, Streaming
 from acsfcm.export.summary import summary_of
 from acsfcm.features.display import display_levels
@@ -128,7 +129,9 @@ def run_streamed(
     with ExitStack() as files:
         scan = files.enter_context(open_scan(path, settings, model))
         edits = (
-            files.enter_context(closing(EditedMask(edited_mask, scan.tiff.shape))) if edited_mask else None
+            files.enter_context(closing(EditedMask(edited_mask, Grid.of_tiff(scan.tiff))))
+            if edited_mask
+            else None
         )
         spool = files.enter_context(_spool(destination.manifest.folder))
         labelling, seconds = _passes(scan, model, destination.outputs, spool, edits)

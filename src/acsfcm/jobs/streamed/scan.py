@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from acsfcm.evaluation.grid import Grid as PixelGrid
 from acsfcm.evaluation.grid import check_same_grid
+from acsfcm.evaluation.keep import kept_pixels, windowed_mask
 from acsfcm.features.frame import Frame
 from acsfcm.features.shading import ShadingField
 from acsfcm.image import Image, Window
@@ -20,6 +21,7 @@ from acsfcm.io.tiled import TiledTiff, open_streamable
 from acsfcm.jobs.inputs import reading_options
 from acsfcm.jobs.streamed.grid import Grid
 from acsfcm.jobs.streamed.tile import halo_for
+from acsfcm.limits import MAX_MEGAPIXELS
 from acsfcm.methods.model import Model
 from acsfcm.methods.sampler import Request, Sampler
 from acsfcm.methods.shading import find_shading, wants_evening
@@ -39,7 +41,7 @@ class Scan:
     tiff: TiledTiff
     settings: Settings
     grid: Grid
-    kept: Callable[[slice, slice], NDArray[np.bool_]] | None
+    kept: Callable[[Window], NDArray[np.bool_]] | None
     """Gives a window on the user's mask."""
     shading: ShadingField | None = None
 
@@ -50,7 +52,7 @@ class Scan:
         )
         picture = self.tiff.window(rows, columns)
         if self.kept:
-            picture = replace(picture, valid=all_of([picture.valid, self.kept(rows, columns)]))
+            picture = replace(picture, valid=all_of([picture.valid, self.kept((rows, columns))]))
         return picture, Frame((rows.start, columns.start), self.tiff.shape)
 
     def evened(self, picture: Image, frame: Frame) -> Image | None:
@@ -83,32 +85,18 @@ class Scan:
         return Sampler(len(windows), lambda requests: self.map(sample, requests), self.tiff.bands)
 
 
-def _pixel_grid(file: TiledTiff) -> PixelGrid:
-    corner = file.described(file.window(slice(0, 1), slice(0, 1)))
-    return PixelGrid.of(corner)._replace(shape=(1, *file.shape))
-
-
-def _streamed_mask(mask: TiledTiff, tiff: TiledTiff) -> Callable[[slice, slice], NDArray[np.bool_]]:
-    from acsfcm.evaluation.keep import window_rule
-
-    check_same_grid(_pixel_grid(mask), f"the mask {mask.path}", _pixel_grid(tiff), "the image")
-    windows = Grid.fitting(mask.shape, mask.chunk_shape, has_halo=False).windows()
-    rule = window_rule(mask.frame(*window) for window in windows)
-    return lambda rows, columns: rule(mask.frame(rows, columns))
-
-
 @contextmanager
 def open_scan(path: Path, settings: Settings, model: Model | None = None) -> Iterator[Scan]:
     with ExitStack() as files:
         tiff = files.enter_context(TiledTiff(path, **reading_options(settings)))
         chunk, mask = tiff.chunk_shape, settings.mask
-        kept: Callable[[slice, slice], NDArray[np.bool_]] | None = None
+        grid, kept = PixelGrid.of_tiff(tiff), None
         if isinstance(mask, str | os.PathLike) and (mask_tiff := open_streamable(mask)):
-            kept = _streamed_mask(files.enter_context(mask_tiff), tiff)
+            files.enter_context(mask_tiff)
+            check_same_grid(PixelGrid.of_tiff(mask_tiff), f"the mask {mask}", grid, "the image")
+            windows = Grid.fitting(mask_tiff.shape, mask_tiff.chunk_shape, has_halo=False).windows()
+            kept = windowed_mask(Path(mask), mask_tiff, windows)
             chunk = max(chunk, mask_tiff.chunk_shape, key=max)  # strips lead: tiles can be read in any shape
-        elif mask is not None:
-            from acsfcm.evaluation.keep import kept_pixels
-
-            (whole,) = kept_pixels(mask, _pixel_grid(tiff), settings.max_megapixels)
-            kept = lambda rows, columns: whole[rows, columns]  # noqa: E731
+        if mask is not None and kept is None:
+            kept = kept_pixels(mask, grid, max(settings.max_megapixels, MAX_MEGAPIXELS))[0].__getitem__
         yield Scan(tiff, settings, Grid.fitting(tiff.shape, chunk, halo_for(settings, model) > 0), kept)
