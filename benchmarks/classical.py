@@ -5,7 +5,7 @@ from PIL import Image
 from skimage import color, graph, segmentation
 from sklearn.cluster import KMeans
 
-from acsfcm.graph.working_image import working_scale
+from acsfcm.features.working_image import working_scale
 
 
 def felzenszwalb(photo):

@@ -19,7 +19,7 @@ from sklearn.metrics import jaccard_score, rand_score
 from timing import peak_megabytes, print_table, run_python, side_by_side
 
 from acsfcm import evaluate
-from acsfcm.evaluation.boundaries import boundary_counts
+from acsfcm.scores.boundaries import boundary_counts
 
 LARGE_LABELS = 50_000
 SCORE_FILES = "import sys, acsfcm; scores = acsfcm.evaluate(*sys.argv[1:]); "

@@ -20,8 +20,8 @@ from sklearn.metrics import rand_score
 from timing import peak_megabytes, print_table, side_by_side
 
 import acsfcm
-from acsfcm.export.outputs import OUTPUTS
-from acsfcm.settings import flag
+from acsfcm.core.output_table import OUTPUTS
+from acsfcm.core.settings import flag
 
 SIZES = (0.15, 1.2, 12)
 K5 = {"classes": 5}

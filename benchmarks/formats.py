@@ -20,11 +20,11 @@ import tifffile
 from PIL import Image
 from timing import peak_megabytes, print_table, side_by_side
 
-from acsfcm.io.formats.nclx import nclx_profile
-from acsfcm.io.read import read_image
+from acsfcm.io.images.colors import nclx_profile
+from acsfcm.io.images.read import read_image
 
 DISPLAY_P3 = 12
-READ_ONE = "import sys; from acsfcm.io.read import read_image; read_image(sys.argv[1])"
+READ_ONE = "import sys; from acsfcm.io.images.read import read_image; read_image(sys.argv[1])"
 
 
 def pillow(path):

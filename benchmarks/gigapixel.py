@@ -18,7 +18,7 @@ import tifffile
 from PIL import Image
 from timing import peak_megabytes, print_table, run_python, side_by_side
 
-from acsfcm.threads import usable_cores
+from acsfcm.core.threads import usable_cores
 
 SAMPLES = Path(__file__).parent.parent / "sample_images"
 TILE = 256

@@ -86,7 +86,7 @@ def read_back(folder, shape):
     shapes = json.loads((folder / "a.json").read_text())["shapes"]
     for polygons in (
         [(line[1:].reshape(-1, 2) * shape[::-1], int(line[0]) + 1) for line in lines],
-        [(np.array(own["points"]), own["group_id"]) for own in shapes],
+        [(np.array(own["points"]), int(own["label"].split("_")[1])) for own in shapes],
     ):
         canvas = Image.new("I", shape[::-1])
         for points, label in polygons:
@@ -101,7 +101,7 @@ def exports():
     for name, options in {"-k 4": {"classes": 4}, "-r 12": {"regions": 12}}.items():
         scores = []
         for photo in ("astronaut.png", "chelsea.png", "coffee.png", "ihc.png", "rocket.jpg"):
-            result = acsfcm.segment(SAMPLES / photo, **options)
+            result = acsfcm.segment(SAMPLES / photo, min_size=0, **options)
             with tempfile.TemporaryDirectory() as folder:
                 result.save(folder, save="coco,yolo,labelme,geojson", name="a")
                 masks = np.array([result.labels, *read_back(Path(folder), result.labels.shape)])

@@ -17,12 +17,13 @@ from PIL import Image
 from timing import print_table, run_python, side_by_side
 
 import acsfcm
+from acsfcm.core.settings import DEFAULT_MODEL
 from acsfcm.engine.fit import Plan
-from acsfcm.features.backbone import PATCH_SIDE
-from acsfcm.features.backbone_weights import DEFAULT_MODEL, REVISION
-from acsfcm.graph.classifier import fitted_classifiers
-from acsfcm.graph.hierarchy import LATE_PACE, THRESHOLD, gather_voters
-from acsfcm.graph.merging import merge
+from acsfcm.methods.regions.borders import fitted_classifiers
+from acsfcm.methods.regions.hierarchy import LATE_PACE, THRESHOLD, gather_voters
+from acsfcm.methods.regions.merging import merge
+from acsfcm.networks.backbone import PATCH_SIDE
+from acsfcm.networks.downloads import REVISION
 
 
 def scores(pairs):

@@ -14,8 +14,7 @@ from timing import print_table
 import acsfcm
 from acsfcm.engine.condense import condense
 from acsfcm.engine.fcm import Sample, converge, fcm_pass, settle
-from acsfcm.engine.fit import Plan, Samples, search_centres
-from acsfcm.engine.landscape import CentreLandscape
+from acsfcm.engine.fit import CentreLandscape, Plan, Samples, search_centres
 from acsfcm.engine.seeding import spread_starts
 from acsfcm.features.colour import colour_planes
 from acsfcm.features.levels import BYTES

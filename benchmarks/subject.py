@@ -18,11 +18,12 @@ from subject_peers import Sam, click_until, grabcut, iou, middle_of_largest_erro
 from timing import peak_megabytes, print_table, run_python, side_by_side
 
 import acsfcm
-from acsfcm.methods.subject import clicks, preview_subject
+from acsfcm.core.settings import Settings
+from acsfcm.methods.subject import clicks
 from acsfcm.methods.subject.clustering import sigmoid
+from acsfcm.methods.subject.nodes import walk
+from acsfcm.methods.subject.search import preview_subject
 from acsfcm.methods.subject.view import View
-from acsfcm.methods.subject.walks import walk
-from acsfcm.settings import Settings
 
 GOALS = {"subjects/val": 0.9, "frames": 0.85}
 SAM_EVERY = {"subjects/val": 3, "frames": 1}

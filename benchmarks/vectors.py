@@ -13,7 +13,7 @@ KINDS = {
 }
 
 with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:  # cached code cannot be inspected
-    from acsfcm import compiling
+    from acsfcm.core import compiling
 
     rows = []
     for kernel in compiling.all_kernels():

@@ -13,8 +13,7 @@ from sklearn.preprocessing import MinMaxScaler, minmax_scale, scale
 from sklearn.utils.estimator_checks import check_estimator
 
 from acsfcm import ACSFCM, AcsfcmError
-from acsfcm.validation.datasets import load_dataset
-from acsfcm.validation.uci_runs import accuracy_and_purity
+from acsfcm.validation.uci import accuracy_and_purity, load_dataset
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -13,7 +13,7 @@ import pytest
 from scenes import ROOT, SAMPLES
 
 import acsfcm
-from acsfcm import compiling
+from acsfcm.core import compiling
 
 PACKAGE = Path(acsfcm.__file__).parent
 
@@ -97,7 +97,7 @@ def test_every_kernel_is_compiled_on_the_first_run():
 def test_kernels_load_without_numbas_private_parts(change):
     use = f"acsfcm.segment({str(SAMPLES / 'rocket.jpg')!r}, classes=3).count"
     python("-c", f"import acsfcm; {use}")
-    done = python("-c", f"import acsfcm; from acsfcm import jit; {change}; print({use})")
+    done = python("-c", f"import acsfcm; from acsfcm.core import jit; {change}; print({use})")
     assert (done.stdout, done.stderr) == ("3\n", "")
 
 

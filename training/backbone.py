@@ -1,13 +1,13 @@
 """Write DINOv2-small as ONNX graphs without weights: python training/backbone.py.
 
 The graphs name their weights as the published checkpoint does. They also say how each matrix is quantised,
-and ONNX Runtime folds those steps into constants when `acsfcm.features.backbone` fills the graph.
+and ONNX Runtime folds those steps into constants when `acsfcm.networks.backbone` fills the graph.
 """
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from acsfcm.features.backbone import GRAPHS, LAYERS, PATCH_SIDE
+from acsfcm.networks.backbone import GRAPHS, LAYERS, PATCH_SIDE
 
 WIDTH, HEADS, DEPTH, TRAINED_GRID = 384, 6, 12, 37
 MEAN, SPREAD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)  # ImageNet's

@@ -13,8 +13,9 @@ import torch
 import torch.nn.functional as F
 from network import EMBEDDING, DeepNetwork, Layer, PlainNetwork, export, exported_weights
 
-from acsfcm.features.backbone import DEFAULT_MODEL, patch_features
-from acsfcm.graph.boundaries import network_path, network_shape
+from acsfcm.core.settings import DEFAULT_MODEL
+from acsfcm.networks.backbone import patch_features
+from acsfcm.networks.boundaries import network_path, network_shape
 
 BATCH, CROP, PAIRS, RATE = 8, 192, 1024, 3e-3
 # How often each set of pictures is drawn from. The deep network does not learn from its own labels.

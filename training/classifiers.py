@@ -12,14 +12,19 @@ import numpy as np
 import pictures
 import torch
 
-from acsfcm.analysis import Analysis
+from acsfcm.core.image import Image
 from acsfcm.engine.fit import Plan
-from acsfcm.graph.adjacency import add_rows
-from acsfcm.graph.classifier import BoundaryClassifier, Classifiers, classifier_inputs, classifiers_path
-from acsfcm.graph.hierarchy import EARLY_PACE, LATE_PACE, build_hierarchy, gather_voters
-from acsfcm.graph.merging import Merges, by_strength, merge
-from acsfcm.graph.superpixels import Superpixels
-from acsfcm.image import Image
+from acsfcm.methods.analysis import ImageAnalysis
+from acsfcm.methods.regions.adjacency import add_rows
+from acsfcm.methods.regions.borders import (
+    BoundaryClassifier,
+    Classifiers,
+    classifier_inputs,
+    classifiers_path,
+)
+from acsfcm.methods.regions.hierarchy import EARLY_PACE, LATE_PACE, build_hierarchy, gather_voters
+from acsfcm.methods.regions.merging import Merges, by_strength, merge
+from acsfcm.methods.regions.superpixels import Superpixels
 
 UNITS, STEPS, BATCH = 48, 2500, 512
 BORDERS_A_ROUND = 60
@@ -53,7 +58,9 @@ def stretched(photo, truths, rng):
 
 
 def case(photo, truths, deep):
-    superpixels = Analysis(Image(np.ascontiguousarray(photo), is_color=True), threads=1).superpixels(deep)
+    superpixels = ImageAnalysis(Image(np.ascontiguousarray(photo), is_color=True), threads=1).superpixels(
+        deep
+    )
     graph = replace(superpixels.graph, owners=np.arange(len(superpixels.graph)))
     shape = len(graph), len(truths), int(truths.max()) + 1
     cells = np.ravel_multi_index((superpixels.labels(), np.arange(len(truths))[:, None, None], truths), shape)

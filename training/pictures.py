@@ -13,9 +13,9 @@ import PIL.Image
 from documents import draw_document
 from drawings import draw_shapes
 
-from acsfcm.analysis import Analysis
-from acsfcm.graph.boundaries import network_shape
-from acsfcm.image import Image
+from acsfcm.core.image import Image
+from acsfcm.methods.analysis import ImageAnalysis
+from acsfcm.networks.boundaries import network_shape
 
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
 import bsds
@@ -64,7 +64,7 @@ def centred_parts(analysis):
 
 
 def model_labelled(rgb):
-    analysis = Analysis(Image(rgb, is_color=True), threads=1)
+    analysis = ImageAnalysis(Image(rgb, is_color=True), threads=1)
     hierarchy = analysis.hierarchy(deep=True)
     cuts = [hierarchy.cut(hierarchy.count_at(detail))[hierarchy.superpixels.basins] for detail in DETAILS]
     return Picture(rgb, np.stack(cuts).astype(np.int16), centred_parts(analysis))
@@ -72,7 +72,7 @@ def model_labelled(rgb):
 
 def with_context(rgb, truths):
     return Picture(
-        rgb, truths.astype(np.int16), centred_parts(Analysis(Image(rgb, is_color=True), threads=1))
+        rgb, truths.astype(np.int16), centred_parts(ImageAnalysis(Image(rgb, is_color=True), threads=1))
     )
 
 

@@ -15,9 +15,8 @@ import torch
 from subject_cases import Case, Target, boxed, clicked, load_cases, no_labels, scribbled
 
 from acsfcm.methods.subject import clustering
-from acsfcm.methods.subject.clustering import Labels, State
-from acsfcm.methods.subject.perceptrons import Perceptron, Perceptrons
-from acsfcm.methods.subject.walks import factorise
+from acsfcm.methods.subject.clustering import MLP, Seeds, State, SubjectNetworks
+from acsfcm.methods.subject.nodes import factorise
 
 WEIGHTS = Path(clustering.__file__).parent / "weights"
 FOLDS = 3
@@ -27,7 +26,7 @@ MOST_CLICKS = 4
 
 
 class Network(torch.nn.Module):
-    """A Perceptron while it is being fitted. `rows` are typical inputs."""
+    """An MLP while it is being fitted. `rows` are typical inputs."""
 
     def __init__(self, rows: np.ndarray, *widths: int, dropout: float = 0) -> None:
         super().__init__()
@@ -47,9 +46,9 @@ class Network(torch.nn.Module):
             values = layer(values).relu()
         return self.layers[-1](values)
 
-    def exported(self) -> Perceptron:
+    def exported(self) -> MLP:
         layers = [torch.vstack([layer.weight.T, layer.bias]).detach().numpy() for layer in self.layers]
-        return Perceptron(self.mean.numpy(), self.spread.numpy(), layers)
+        return MLP(self.mean.numpy(), self.spread.numpy(), layers)
 
 
 def descend(networks: list[Network], steps: int, rate: float, decay: float, next_loss) -> None:
@@ -64,7 +63,7 @@ def descend(networks: list[Network], steps: int, rate: float, decay: float, next
         schedule.step()
 
 
-def fit_prior(cases: list[Case], rng: np.random.Generator) -> Perceptron:
+def fit_prior(cases: list[Case], rng: np.random.Generator) -> MLP:
     cases = [case for case in cases if case.main]
     rows = np.vstack([case.saliency for case in cases])
     shares = np.concatenate([case.main.shares for case in cases])
@@ -112,7 +111,7 @@ class Session:
 
     case: Case
     target: Target
-    labels: Labels
+    labels: Seeds
     clicks_left: int
     fixed: np.ndarray
     memberships: np.ndarray
@@ -120,7 +119,7 @@ class Session:
 
     @classmethod
     def given(
-        cls, case: Case, target: Target, labels: Labels, earlier: State | None, clicks: int
+        cls, case: Case, target: Target, labels: Seeds, earlier: State | None, clicks: int
     ) -> "Session":
         fixed = clustering.hint_evidence(case.nodes, case.prior, labels, earlier)
         start = clustering.first_memberships(case.prior, labels, earlier)
@@ -191,7 +190,7 @@ def loss_of(memberships: torch.Tensor, session: Session) -> torch.Tensor:
     return loss * (0.15 if is_part else 1)
 
 
-def fit_clustering(cases: list[Case], steps: int, rng: np.random.Generator) -> tuple[Perceptron, Perceptron]:
+def fit_clustering(cases: list[Case], steps: int, rng: np.random.Generator) -> tuple[MLP, MLP]:
     sessions = [Session.drawn(cases, rng) for _ in range(SESSIONS)]
     borders = [clustering.link_features(session.case.nodes, session.case.prior) for session in sessions]
     linker = Network(np.vstack(borders), 24, 1)
@@ -215,7 +214,7 @@ def fit_clustering(cases: list[Case], steps: int, rng: np.random.Generator) -> t
     return linker.exported(), judge.exported()
 
 
-def print_scores(cases: list[Case], models: Perceptrons, rng: np.random.Generator) -> None:
+def print_scores(cases: list[Case], models: SubjectNetworks, rng: np.random.Generator) -> None:
     """On whole superpixels, with no closer look."""
     scores = []
     for case in cases:
@@ -234,7 +233,7 @@ def print_scores(cases: list[Case], models: Perceptrons, rng: np.random.Generato
     print("IoU of the prior, no hint, a box, and 1 to 4 clicks:", np.mean(scores, axis=0).round(4))
 
 
-def save(models: Perceptrons, path: Path) -> None:
+def save(models: SubjectNetworks, path: Path) -> None:
     arrays = {}
     for name, model in models._asdict().items():
         arrays |= {f"{name}.mean": model.mean, f"{name}.spread": model.spread}
@@ -259,7 +258,7 @@ def main() -> None:
             if case.photo % FOLDS == fold:
                 case.prior = prior(case.saliency)[:, 0]
     fitting = [case for case in cases if case.photo % FOLDS or not options.hold_out]
-    models = Perceptrons(fit_prior(fitting, rng), *fit_clustering(fitting, options.steps, rng))
+    models = SubjectNetworks(fit_prior(fitting, rng), *fit_clustering(fitting, options.steps, rng))
     if options.hold_out:
         print_scores([c for c in cases if c.photo % FOLDS == 0 and c.name.startswith("photo")], models, rng)
     else:

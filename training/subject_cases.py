@@ -8,13 +8,13 @@ import numpy as np
 from scipy import ndimage
 from subject_pictures import Picture, training_pictures
 
-from acsfcm.analysis import Analysis
-from acsfcm.features.backbone import Patches
-from acsfcm.image import Image
-from acsfcm.matting.pyramid import bounds
-from acsfcm.methods.subject.clustering import Labels
+from acsfcm.core.image import Image
+from acsfcm.core.windows import bounds
+from acsfcm.methods.analysis import ImageAnalysis
+from acsfcm.methods.subject.clustering import Seeds
 from acsfcm.methods.subject.nodes import Nodes, describe_nodes
 from acsfcm.methods.subject.saliency import saliency_features
+from acsfcm.networks.backbone import Patches
 
 STRIDE = 3  # clicks are placed on every third pixel
 
@@ -40,7 +40,7 @@ class Case:
 
 
 def make_case(picture: Picture, deep: bool, cache: Path) -> Case:
-    analysis = Analysis(Image(picture.rgb, is_color=True), threads=1)
+    analysis = ImageAnalysis(Image(picture.rgb, is_color=True), threads=1)
     if deep:
         path = cache / f"{picture.name}.npy"
         if not path.exists():
@@ -76,11 +76,11 @@ def load_cases(data: Path, deep: bool, cache: Path) -> list[Case]:
     return pickle.loads(path.read_bytes())
 
 
-def no_labels(case: Case) -> Labels:
-    return Labels(*np.zeros((2, len(case.nodes)), bool))
+def no_labels(case: Case) -> Seeds:
+    return Seeds(*np.zeros((2, len(case.nodes)), bool))
 
 
-def boxed(case: Case, target: Target, slack: np.ndarray) -> Labels:
+def boxed(case: Case, target: Target, slack: np.ndarray) -> Seeds:
     """`slack` widens the tight box on each side, as a share of its size."""
     rows, columns = bounds(target.mask)
     start, stop = np.array([columns.start, rows.start]), np.array([columns.stop, rows.stop])
@@ -96,9 +96,7 @@ def boxed(case: Case, target: Target, slack: np.ndarray) -> Labels:
     return no_labels(case).boxed(box, outside)
 
 
-def clicked(
-    case: Case, target: Target, labels: Labels, chosen: np.ndarray, care: float, rng
-) -> Labels | None:
+def clicked(case: Case, target: Target, labels: Seeds, chosen: np.ndarray, care: float, rng) -> Seeds | None:
     """With one more click on an error of the `chosen` nodes: at the middle of the largest if `care` is 1."""
     # A click on a sliver of a node is dealt with among the pixels, and never reaches the clustering.
     is_wrong = np.where(chosen, target.shares < 0.6, target.shares > 0.4)
@@ -117,7 +115,7 @@ def clicked(
     return labels._replace(background=labels.background | node)
 
 
-def scribbled(case: Case, target: Target, rng: np.random.Generator) -> Labels:
+def scribbled(case: Case, target: Target, rng: np.random.Generator) -> Seeds:
     """Up to two straight strokes on each side, which stop at the outline."""
     sides = np.zeros((2, len(case.nodes)), bool)
     for side, mask, shares in zip(
@@ -129,4 +127,4 @@ def scribbled(case: Case, target: Target, rng: np.random.Generator) -> Labels:
             line = np.linspace(start, start + rng.random() * (end - start), 40).astype(int)
             side[case.node_map[tuple(line.T)]] = True
         side &= shares > 0.5
-    return Labels(*sides)
+    return Seeds(*sides)

@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import ndimage
 from scipy.io import loadmat
 
-from acsfcm.matting.pyramid import bounds
+from acsfcm.core.windows import bounds
 
 CROPS, PAIRS, SCENES, BACKDROPS, WALLS = 250, 140, 140, 40, 20
 ALSO_IN_SUBJECTS_VAL = {"118020", "145014", "189011", "24004"}  # of the first SCENES photos of BSDS500

@@ -3,14 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from acsfcm.errors import AcsfcmError
+from acsfcm.core.errors import AcsfcmError
 
 if TYPE_CHECKING:
     from acsfcm.api import Analysis, analyze, learn, segment
     from acsfcm.estimator import ACSFCM
-    from acsfcm.evaluation.job import evaluate
     from acsfcm.methods.model import Model
     from acsfcm.result import Result
+    from acsfcm.scores.job import evaluate
 
 __version__ = "0.3.0"
 __all__ = ["ACSFCM", "AcsfcmError", "Analysis", "Model", "Result", "analyze", "evaluate", "learn", "segment"]
@@ -22,7 +22,7 @@ _HOMES = {
     "Model": "acsfcm.methods.model",
     "Result": "acsfcm.result",
     "analyze": "acsfcm.api",
-    "evaluate": "acsfcm.evaluation.job",
+    "evaluate": "acsfcm.scores.job",
     "learn": "acsfcm.api",
     "segment": "acsfcm.api",
 }

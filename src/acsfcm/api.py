@@ -10,13 +10,13 @@ from typing import Any, Concatenate, Literal, Never, ParamSpec
 
 import numpy as np
 
-from acsfcm import analysis
-from acsfcm.errors import UsageError
+from acsfcm.core.errors import UsageError
+from acsfcm.core.settings import OPTIONS, READING_OPTIONS, Point, Settings
 from acsfcm.jobs.single import read_image
+from acsfcm.methods import analysis
 from acsfcm.methods.model import Model
-from acsfcm.methods.pipeline import cut
+from acsfcm.pipeline import cut
 from acsfcm.result import Result
-from acsfcm.settings import OPTIONS, READING_OPTIONS, Point, Settings
 
 P = ParamSpec("P")
 FilePath = str | os.PathLike[str]
@@ -107,7 +107,7 @@ def _with_the_keywords_of(
 class Analysis:
     """An image with its slow work done, as `analyze` returns it. Threads may share one."""
 
-    def __init__(self, work: analysis.Analysis, options: dict[str, Any]) -> None:
+    def __init__(self, work: analysis.ImageAnalysis, options: dict[str, Any]) -> None:
         self.work = work
         self._options = options
 
@@ -210,7 +210,7 @@ def learn(
     options = {name: value for name, value in locals().items() if name in OPTIONS}
     if unknown:
         raise UsageError(f"learn has no option {min(unknown)!r}: it chooses its features from the examples.")
-    from acsfcm.methods.examples import learn_from
+    from acsfcm.methods.taught.learning import learn_from
 
     settings = _settings(options)
     return learn_from(images, examples, partial(_analysis_of, settings=settings), settings).model
@@ -229,15 +229,15 @@ def _is_dask_array(image: Any) -> bool:
     return isinstance(image, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
-def _analysis_of(given: Any, settings: Settings) -> analysis.Analysis:
+def _analysis_of(given: Any, settings: Settings) -> analysis.ImageAnalysis:
     image = read_image(given, settings)
     if isinstance(given, np.ndarray) and np.may_share_memory(image.pixels, given):
         # Memberships and outputs are computed later, when the caller may have reused the array.
         image = replace(image, pixels=image.pixels.copy())
-    return analysis.Analysis(image, settings.threads, settings.deep_model)
+    return analysis.ImageAnalysis(image, settings.threads, settings.deep_model)
 
 
-def _result(work: analysis.Analysis, settings: Settings) -> Result:
+def _result(work: analysis.ImageAnalysis, settings: Settings) -> Result:
     found = cut(work, settings)
     return Result(found.source, found.pages, found.findings, found.levels)
 

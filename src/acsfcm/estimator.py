@@ -20,11 +20,12 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from acsfcm.core.errors import AcsfcmError
+from acsfcm.core.settings import OPTIONS
+from acsfcm.core.threads import map_threads
+from acsfcm.core.windows import spans
 from acsfcm.engine.fcm import Floats, Labelled, Sample, assign, fcm_pass
 from acsfcm.engine.fit import Fit, Plan, distinct_centres, fit_centres, fit_from
-from acsfcm.errors import AcsfcmError
-from acsfcm.settings import OPTIONS
-from acsfcm.threads import map_threads, spans
 
 Points = NDArray[np.float32]
 

@@ -1,9 +1,10 @@
 """Segment a Dask array: fit from its chunks now, and label each chunk when it is asked for."""
 
 import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import product
 from typing import Any
 
 import dask
@@ -12,28 +13,30 @@ import numpy as np
 from dask.array.overlap import ensure_minimum_chunksize
 from numpy.typing import NDArray
 
+from acsfcm.core.errors import AcsfcmError, UsageError
+from acsfcm.core.image import Frame, Image
+from acsfcm.core.settings import Settings
+from acsfcm.core.windows import Window, overlap, whole_window, widened, within
 from acsfcm.engine.fcm import Floats
-from acsfcm.errors import AcsfcmError, UsageError
-from acsfcm.evaluation.keep import kept_pixels
-from acsfcm.features.frame import Frame
-from acsfcm.features.shading import ShadingField
-from acsfcm.image import Image, Window
-from acsfcm.io.formats import decoded
-from acsfcm.io.formats.arrays import arrange_pages, as_array, decode_array
-from acsfcm.io.formats.guard import reading
-from acsfcm.io.formats.interpret import in_any_band, interpret
-from acsfcm.io.formats.settle import settled
-from acsfcm.jobs.streamed.grid import shape_of
-from acsfcm.jobs.streamed.tile import TileLabeller, as_classes, halo_for
-from acsfcm.methods.classes import Fitted, check_model, fit_classes
+from acsfcm.features.extractor import halo_of
+from acsfcm.io.images import decoded
+from acsfcm.io.images.arrays import arrange_pages, as_array, decode_array
+from acsfcm.io.images.decoded import reading
+from acsfcm.io.images.interpret import in_any_band, interpret
+from acsfcm.io.images.settle import settled
+from acsfcm.io.masks import HasMask
+from acsfcm.io.masks.given import result_mask
+from acsfcm.io.masks.keep import kept_pixels
+from acsfcm.io.masks.sources import MaskSource
+from acsfcm.io.tiles import FlatField, Tile, TileSource, TileTask
+from acsfcm.methods.classes.labeller import PixelLabeller
+from acsfcm.methods.classes.tiled import TileLabelling, as_classes, levels_of
 from acsfcm.methods.labelling import fill_memberships, label_page, label_type
-from acsfcm.methods.model import Model, as_model
-from acsfcm.methods.pixel_labeller import PixelLabeller
-from acsfcm.methods.sampler import Request, Sampler
-from acsfcm.methods.shading import find_shading, wants_evening
-from acsfcm.settings import Settings
+from acsfcm.methods.model import Model
+from acsfcm.methods.result import Findings
+from acsfcm.pipeline import fit, given_model, prepared
 
-_SHORTEST_CHUNK = 64  # shorter ones are merged: they would be mostly halo, and give too small a sample
+_SHORTEST_CHUNK = 64  # shorter ones are merged: they would be mostly halo
 _PROBE_VALUES = 1 << 22  # that tell whether a last band is opacity
 _WHOLE = "pass array.compute()"
 
@@ -44,40 +47,84 @@ class _Layout:
 
     meaning: decoded.Meaning
     white: float | None
-    row_edges: tuple[int, ...]
-    column_edges: tuple[int, ...]
-    shading: tuple[ShadingField, ...] = ()
-    """A field for each page, if the light is evened."""
+    edges: tuple[tuple[int, ...], ...]
+    """Of the chunks, along the rows and along the columns."""
+    corrections: Sequence[FlatField] = ()
 
-    def tile(self, block_id: tuple[int, ...]) -> Window:
-        _, row, column, *_ = block_id
-        return slice(*self.row_edges[row : row + 2]), slice(*self.column_edges[column : column + 2])
+    @property
+    def frame(self) -> Frame:
+        return Frame((0, 0), tuple(edges[-1] for edges in self.edges))
 
-    def frame(self, tile: Window, halo: int = 0) -> Frame:
-        top, left = (max(span.start - halo, 0) for span in tile)
-        return Frame((top, left), (self.row_edges[-1], self.column_edges[-1]))
+    def chunk(self, *index: int) -> Window:
+        return tuple(slice(*edges[at : at + 2]) for edges, at in zip(self.edges, index, strict=True))
 
-    def evened(self, picture: Image, frame: Frame, page: int) -> Image | None:
-        return self.shading[page].evened(picture, frame) if self.shading else None
+    def chunks_under(self, window: Window) -> list[range]:
+        return [
+            range(bisect_right(edges, span.start) - 1, bisect_left(edges, span.stop))
+            for edges, span in zip(self.edges, window, strict=True)
+        ]
 
     def picture(self, block: NDArray[Any], keep: NDArray[np.bool_] | None = None) -> Image:
-        valid = None if keep is None else keep[0, :, :, 0]
+        valid = None if keep is None else np.asarray(keep)[0, :, :, 0]
         if np.ma.is_masked(block):
             shown = ~in_any_band(np.ma.getmaskarray(block)[0])
             valid = shown if valid is None else valid & shown
-        picture = interpret(decoded.Frame(np.asarray(block)[0], self.meaning, valid))
+        picture = interpret(decoded.StoredPage(np.asarray(block)[0], self.meaning, valid))
         return replace(picture, white=picture.white or self.white)
+
+    def on_pixels(self, task: TileTask, read: Window, *arrays: NDArray[Any]) -> Any:
+        """Run a task on the pixels, and the mask if there is one, in the window `read`."""
+        return task.work(Tile.read(task, self.picture(*arrays), read, self.frame, self.corrections))
+
+    def on_chunks(self, task: TileTask, read: Window, *grids: list[list[NDArray[Any]]]) -> Any:
+        """The same, from the rows and columns of chunks that lie under that window."""
+        rows, columns = self.chunks_under(read)
+
+        def cropped(chunk: NDArray[Any], window: Window) -> NDArray[Any]:
+            return chunk[:, *within(overlap(read, window), window)]
+
+        def joined(grid: list[list[NDArray[Any]]]) -> NDArray[Any]:
+            lines = [
+                [cropped(chunk, self.chunk(row, column)) for chunk, column in zip(line, columns, strict=True)]
+                for line, row in zip(grid, rows, strict=True)
+            ]
+            return np.ma.concatenate([np.ma.concatenate(line, axis=2) for line in lines], axis=1)
+
+        return self.on_pixels(task, read, *map(joined, grids))
+
+
+class DaskSource(TileSource):
+    """`arrays` are (pages, height, width, bands), and the mask if there is one, with a page a chunk."""
+
+    def __init__(self, arrays: tuple[da.Array, ...], meaning: decoded.Meaning, settings: Settings) -> None:
+        self.arrays, self._settings, pages = arrays, settings, arrays[0]
+        edges = tuple(tuple(np.cumsum((0, *sizes)).tolist()) for sizes in pages.chunks[1:3])
+        self._layout = _Layout(meaning, settings.white, edges)
+        like = self._layout.picture(np.zeros((1, 1, 1, pages.shape[3]), pages.dtype))
+        super().__init__(like, self._layout.frame, len(pages), settings.threads)
+
+    @property
+    def layout(self) -> _Layout:
+        return replace(self._layout, corrections=self.corrections)
+
+    def run(self, tasks: Sequence[TileTask], halo: int = 0, pixel_bytes: int = 0) -> list[Any]:
+        chunks, layout, delayed = [array.to_delayed()[..., 0] for array in self.arrays], self.layout, []
+        # The work is wrapped, or Dask would take it apart, looking for tasks in it.
+        call = dask.delayed(lambda work, *grids: work(*grids))
+        for task in tasks:
+            read = self.with_halo(task.window, halo)
+            grids = (own[task.part][np.ix_(*layout.chunks_under(read))].tolist() for own in chunks)
+            delayed.append(call(partial(layout.on_chunks, task, read), *grids))
+        return list(dask.compute(*delayed, **_workers(self._settings)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LazyResult:
+class LazyResult(HasMask):
     """Classes of a Dask array. `labels` and `memberships()` are Dask arrays, chunked like the image."""
 
     model: Model
-    notes: tuple[str, ...]
-    _arrays: tuple[da.Array, ...]
-    """(pages, height, width, bands), and the mask if there is one, with a page a chunk."""
-    _layout: _Layout
+    _findings: Findings
+    _source: DaskSource
     _chunks: tuple[tuple[int, ...], ...]
     """The caller's own, along the rows and the columns."""
 
@@ -91,6 +138,19 @@ class LazyResult:
         return self.model.count
 
     @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What the user should know. Where that depends on the labels, asking for it computes them."""
+        source, findings = self._source, self._findings
+        if not (findings.ids or findings.may_follow_the_light):
+            return findings.notes
+        labelling = TileLabelling.of(source, findings, levels_of(source))
+        tasks = [
+            TileTask(page, source.layout.chunk(row, column), labelling.summarise)
+            for page, row, column in np.ndindex(source.arrays[0].numblocks[:3])
+        ]
+        return labelling.joined(source, source.run(tasks, self.model.features.halo)).notes
+
+    @cached_property
     def labels(self) -> da.Array:
         """(height, width), or (pages, height, width) for a stack: 1..k, and 0 where left out."""
         return self._mapped(_labels, 1, label_type(self.count))[..., 0]
@@ -99,12 +159,15 @@ class LazyResult:
         """The labels' shape plus an axis of k; [..., i] is label i + 1. Left-out pixels have zeros."""
         return self._mapped(_memberships, self.count, np.float32)
 
+    def as_mask(self, role: str, instances: bool) -> MaskSource:
+        return result_mask(role, self.labels, instances, self.model.names, self._findings.ids)
+
     def _mapped(self, compute: Any, channels: int, dtype: Any) -> da.Array:
-        pages = self._arrays[0]
+        pages = self._source.arrays[0]
         mapped = da.map_overlap(
-            partial(_on_block, compute, self.model, self._layout),
-            *self._arrays,
-            depth={axis: self.model.extractor.halo * (pages.numblocks[axis] > 1) for axis in (1, 2)},
+            partial(_on_block, compute, self.model, self._source.layout),
+            *self._source.arrays,
+            depth={axis: self.model.features.halo * (pages.numblocks[axis] > 1) for axis in (1, 2)},
             boundary="none",
             trim=False,  # the halo is never labelled
             align_arrays=False,
@@ -115,51 +178,26 @@ class LazyResult:
         return mapped[0] if len(mapped) == 1 else mapped
 
     def __repr__(self) -> str:
-        _, height, width, _ = self._arrays[0].shape
+        height, width = self._source.frame.shape
         return f"<LazyResult: {self.count} classes, {width}×{height}>"
 
 
 def _on_block(
-    compute: Any, model: Model, layout: _Layout, *blocks: NDArray[Any], block_id: tuple[int, ...] = ()
+    compute: Any, model: Model, layout: _Layout, *arrays: NDArray[Any], block_id: tuple[int, ...] = ()
 ) -> NDArray[Any]:
-    tile = layout.tile(block_id)
-    picture, frame = layout.picture(*blocks), layout.frame(tile, model.extractor.halo)
-    around = PixelLabeller(model, picture, frame, layout.evened(picture, frame, block_id[0]))
-    return compute(TileLabeller(around, tile))[None]
+    task = TileTask(block_id[0], layout.chunk(*block_id[1:3]), partial(PixelLabeller.of, model))
+    read = widened(task.window, model.features.halo, whole_window(layout.frame.shape))
+    return compute(layout.on_pixels(task, read, *arrays))[None]
 
 
-def _labels(labeller: TileLabeller) -> NDArray[Any]:
+def _labels(labeller: PixelLabeller) -> NDArray[Any]:
     return label_page(labeller, threads=1).labels[..., None]
 
 
-def _memberships(labeller: TileLabeller) -> NDArray[np.float32]:
-    planes = np.empty((labeller.count, *shape_of(labeller.tile)), np.float32)
+def _memberships(labeller: PixelLabeller) -> NDArray[np.float32]:
+    planes = np.empty((labeller.count, *labeller.picture.shape), np.float32)
     fill_memberships(labeller, planes, "all", threads=1)
     return np.moveaxis(planes, 0, -1)
-
-
-def _sample(layout: _Layout, request: Request, block_id: tuple[int, ...], *blocks: NDArray[Any]) -> list[Any]:
-    picture, frame = layout.picture(*blocks), layout.frame(layout.tile(block_id))
-    return request.draw(layout.evened(picture, frame, block_id[0]) or picture, frame, request.budget)
-
-
-def _sampler(arrays: tuple[da.Array, ...], layout: _Layout, settings: Settings) -> Sampler:
-    block_ids = list(product(*map(range, arrays[0].numblocks)))
-    blocks = [array.to_delayed().ravel() for array in arrays]
-    sample = dask.delayed(lambda task, *parts: task(*parts))
-
-    def gather(requests: list[Request]) -> list[list[Any]]:
-        # Wrapped, or Dask would take the request and the layout apart, looking for tasks in them.
-        tasks = (
-            sample(
-                partial(_sample, layout, request, block_ids[request.tile]),
-                *(block[request.tile] for block in blocks),
-            )
-            for request in requests
-        )
-        return list(dask.compute(*tasks, **_workers(settings)))
-
-    return Sampler(len(block_ids), gather, arrays[0].shape[3])
 
 
 def _workers(settings: Settings) -> dict[str, int]:
@@ -204,8 +242,8 @@ def _keep(mask: Any, pages: da.Array, settings: Settings) -> da.Array:
 
 
 def segment_lazily(array: da.Array, settings: Settings) -> LazyResult:
-    model = None if settings.model is None else as_model(settings.model)
-    if settings.wants_regions or settings.deep or settings.subject or (model and model.deep):
+    model = given_model(settings)
+    if settings.wants_regions or settings.deep or settings.subject or (model and model.features.deep):
         raise UsageError(f"Regions, the subject and deep features need the whole image in memory: {_WHOLE}.")
     if settings.examples is not None:
         raise UsageError("Learn from a part that is in memory, with acsfcm.learn, and pass that as model=.")
@@ -214,17 +252,10 @@ def segment_lazily(array: da.Array, settings: Settings) -> LazyResult:
     settings, notes = as_classes(settings, f"Pass classes=N to set their number; for regions, {_WHOLE}.")
     pages, meaning, reading_notes = _arranged(array, settings)
     chunks = pages.chunks[1:3]
-    pages = _rechunked(pages, max(_SHORTEST_CHUNK, halo_for(settings, model)))
+    halo = model.features.halo if model else halo_of(settings.smooth, settings.texture)
+    pages = _rechunked(pages, max(_SHORTEST_CHUNK, halo))
     arrays = (pages,) if settings.mask is None else (pages, _keep(settings.mask, pages, settings))
-    rows, columns = (tuple(np.cumsum((0, *sizes)).tolist()) for sizes in pages.chunks[1:3])
-    layout = _Layout(meaning, settings.white, rows, columns)
-    like = layout.picture(np.zeros((1, 1, 1, pages.shape[3]), pages.dtype))
-    if model:
-        check_model(model, like, _sampler(arrays, layout, settings))
-    if wants_evening(settings, model):
-        frame = layout.frame(layout.tile((0, 0, 0)))
-        each_page = (tuple(part[page : page + 1] for part in arrays) for page in range(len(pages)))
-        fields = (find_shading(_sampler(page, layout, settings), like, frame, model) for page in each_page)
-        layout = replace(layout, shading=tuple(fields))
-    fitted = Fitted(model) if model else fit_classes(_sampler(arrays, layout, settings), settings)
-    return LazyResult(fitted.model, reading_notes + notes + fitted.notes, arrays, layout, chunks)
+    source = prepared(DaskSource(arrays, meaning, settings), settings, model)
+    fitted = fit(source, settings, model)
+    findings = Findings.of_classes(replace(fitted, notes=reading_notes + notes + fitted.notes), settings)
+    return LazyResult(fitted.model, findings, source, chunks)

@@ -12,15 +12,16 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
-from acsfcm.export.outputs import select_outputs
-from acsfcm.export.overlay import overlay_of
-from acsfcm.export.summary import summary_of
+from acsfcm.core.output_table import select_outputs
+from acsfcm.io.masks.sources import MaskSource
 from acsfcm.jobs.saving import save_result
+from acsfcm.methods.labelling import Tally
 from acsfcm.methods.result import Segmentation
-from acsfcm.methods.tally import Tally
+from acsfcm.outputs.overlay import overlay_of
+from acsfcm.outputs.summary import summary_of
 
 if TYPE_CHECKING:
-    from acsfcm.measure.objects import Objects
+    from acsfcm.methods.objects.finder import Objects
 
 _NOTEBOOK_SIDE = 1024
 
@@ -47,6 +48,13 @@ class Result(Segmentation):
     @cached_property
     def tally(self) -> Tally:
         return self._paged.tally
+
+    @cached_property
+    def sizes(self) -> NDArray[np.float64] | None:
+        return self._paged.sizes
+
+    def as_mask(self, role: str, instances: bool) -> MaskSource:
+        return self._paged.as_mask(role, instances)
 
     def memberships(self) -> NDArray[np.float32]:
         """The labels' shape plus an axis of k; [..., i] is label i + 1. Left-out pixels have zeros."""

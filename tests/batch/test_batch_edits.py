@@ -9,8 +9,8 @@ import tifffile
 from batch_tools import batch, draw, invoke, leaf_mask, redone, table
 from PIL import Image
 
-from acsfcm.jobs import streamed
-from acsfcm.jobs.streamed import grid
+from acsfcm.io import tiles
+from acsfcm.jobs import inputs
 from acsfcm.methods.corrections import corrections_json
 
 CORRECTED = (1 + leaf_mask(33)).astype(np.uint8)
@@ -97,8 +97,8 @@ def test_one_that_cannot_be_measured_stays(out, damage):
 
 @pytest.mark.parametrize("layout", [{"tile": (16, 16)}, {"rowsperstrip": 4}])
 def test_a_streamed_images_too(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(streamed, "STREAM_MEGAPIXELS", 0.001)
-    monkeypatch.setattr(grid, "TILE", 16)
+    monkeypatch.setattr(inputs, "STREAM_MEGAPIXELS", 0.001)
+    monkeypatch.setattr(tiles, "TILE", 16)
     photo, out = draw(tmp_path / "photos/a.tif"), tmp_path / "out"
     tifffile.imwrite(photo, tifffile.imread(photo), tile=(16, 16))
     again(out)

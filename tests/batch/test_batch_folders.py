@@ -8,9 +8,9 @@ from batch_tools import batch, draw, draw_many, invoke, leaf_mask, redone, resul
 from PIL import Image
 
 from acsfcm.batch.folder import holding
-from acsfcm.export.outputs import select_outputs
+from acsfcm.core.output_table import select_outputs
+from acsfcm.core.settings import Settings
 from acsfcm.jobs.single import Job, run_job
-from acsfcm.settings import Settings
 
 
 @pytest.fixture

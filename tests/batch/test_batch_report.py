@@ -11,11 +11,11 @@ from batch_tools import LEAF, SOIL, batch, draw, leaf_mask
 from browsers import PHONE, chromium, colour_at, firefox, on_screen, tab, touch
 from PIL import Image
 
-from acsfcm.batch.ledger import Ledger
-from acsfcm.batch.outcome import Outcome, Request
+from acsfcm.batch.folder import Ledger
+from acsfcm.batch.outcome import BatchOutcome, BatchRequest
 from acsfcm.batch.report import write_report
-from acsfcm.export.outputs import select_outputs
-from acsfcm.settings import Settings
+from acsfcm.core.output_table import select_outputs
+from acsfcm.core.settings import Settings
 
 MARKUP = "<img src=x onerror=document.title=1> #?%&.png"
 ACCENTED = unicodedata.normalize("NFD", "café.png")
@@ -55,11 +55,11 @@ def report_of(folder, rows, settings):
     photos, out = draw(folder / "photos/a.png").parent, folder / "out"
     [row] = batch(photos, out, "-k", 2)["images"]
     with closing(Ledger(len(rows))) as ledger:
-        outcome = Outcome(ledger, parts=ledger)
+        outcome = BatchOutcome(ledger, parts=ledger)
         for number, changes in enumerate(rows):
             outcome.add(number, row | {"name": f"{number}.png"} | changes)
         write_report(
-            Request(photos, out, settings, select_outputs(None, settings)), outcome, out / "report.html"
+            BatchRequest(photos, out, settings, select_outputs(None, settings)), outcome, out / "report.html"
         )
     return (out / "report.html").as_uri()
 

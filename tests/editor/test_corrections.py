@@ -9,8 +9,7 @@ from editing import IN_BALL, IN_BRICK, IN_GRASS, IN_SKY, SIZE, at, draw_scene, r
 
 import acsfcm
 from acsfcm.editor.marks import Dab, Painter
-from acsfcm.methods.corrections import corrections_json, with_labels
-from acsfcm.methods.strokes import Stroke
+from acsfcm.methods.corrections import Stroke, corrections_json, with_labels
 
 
 @pytest.fixture

@@ -18,9 +18,9 @@ from editing import IN_BALL, IN_GRASS, IN_SKY, SIZE, draw_scene, editor, read
 from PIL import Image
 
 from acsfcm.cli import cli
+from acsfcm.core.errors import AcsfcmError
 from acsfcm.editor.project import Project
 from acsfcm.editor.session import Call, Session
-from acsfcm.errors import AcsfcmError
 
 STROKE = {"do": "stroke", "label": 2, "radius": 3, "points": [[10, 10], [50, 10]]}
 

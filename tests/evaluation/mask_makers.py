@@ -1,12 +1,14 @@
 """Small masks, and the files that people keep them in."""
 
 import json
-from types import SimpleNamespace
 
 import numpy as np
 from PIL import Image, PngImagePlugin
 from pycocotools import mask as coco_mask
 from scipy import ndimage
+
+from acsfcm.io.masks import HasMask
+from acsfcm.io.masks.given import result_mask
 
 COLORS = np.array([(0, 0, 0), (250, 50, 83), (51, 221, 255), (255, 255, 255), (90, 200, 20)], np.uint8)
 VOC_COLORS = np.zeros((256, 3), np.uint8)
@@ -26,8 +28,14 @@ def cell(shift=0):
     return (radius < 36).astype(np.uint8) + (radius < 15)
 
 
-def result(labels):
-    return SimpleNamespace(labels=np.asarray(labels, np.uint8))
+class result(HasMask):
+    """Stands for a result of ours with these labels."""
+
+    def __init__(self, labels):
+        self.labels = np.asarray(labels, np.uint8)
+
+    def as_mask(self, role, instances):
+        return result_mask(role, self.labels, instances, {}, {})
 
 
 def save(path, array, palette=None, ours=False, **options):

@@ -7,8 +7,7 @@ from scipy.spatial.distance import cdist
 from skimage import morphology
 
 from acsfcm import evaluate
-from acsfcm.evaluation.correspondence import paired_pixels
-from acsfcm.evaluation.thinning import thin
+from acsfcm.scores.boundaries import paired_pixels, thin
 
 
 @pytest.mark.parametrize("density", [0.1, 0.5, 0.8, 0.95, 1])

@@ -8,10 +8,10 @@ from mask_makers import COLORS, cell, labelme, save, save_json
 from scipy import ndimage
 
 from acsfcm import AcsfcmError
-from acsfcm.evaluation.keep import kept_pixels, windowed_mask
-from acsfcm.evaluation.marks import UNMARKED, find_marks, read_marks
-from acsfcm.io.read import read_image
-from acsfcm.io.tiled import TiledTiff
+from acsfcm.io.images.read import read_image
+from acsfcm.io.images.tiled import TiledTiff
+from acsfcm.io.masks.keep import kept_pixels, windowed_mask
+from acsfcm.io.masks.marks import UNMARKED, find_marks, read_marks
 
 DISC = cell() > 0
 WHITE = DISC * np.uint8(255)

@@ -3,8 +3,8 @@ import pytest
 from mask_makers import blobs, labelme, save, save_json
 
 from acsfcm import AcsfcmError, evaluate
-from acsfcm.evaluation.masks.sources import MaskSource
-from acsfcm.evaluation.pairing.pairs import pair_with
+from acsfcm.io.masks.pairing import pair_with
+from acsfcm.io.masks.sources import MaskSource
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from skimage.metrics import variation_of_information
 from sklearn import metrics
 
 from acsfcm import AcsfcmError, evaluate
-from acsfcm.errors import UsageError
-from acsfcm.evaluation import classes
+from acsfcm.core.errors import UsageError
+from acsfcm.scores import classes
 
 
 def covering(predicted, truth):

@@ -8,12 +8,12 @@ from large_samples import blotches
 
 import acsfcm
 from acsfcm.cli.segment import segment
-from acsfcm.jobs import streamed
+from acsfcm.jobs import inputs
 
 
 @pytest.fixture
 def big(tmp_path, monkeypatch):
-    monkeypatch.setattr(streamed, "STREAM_MEGAPIXELS", 0.01)
+    monkeypatch.setattr(inputs, "STREAM_MEGAPIXELS", 0.01)
     tifffile.imwrite(tmp_path / "big.tif", blotches(600, 700), tile=(256, 256), compression="jpeg")
     return tmp_path / "big.tif"
 

@@ -8,25 +8,26 @@ from large_samples import NEIGHBOURHOODS, blotches, disc
 from PIL import Image
 
 import acsfcm
-from acsfcm.export.outputs import select_outputs
+from acsfcm.core.output_table import select_outputs
+from acsfcm.core.settings import Settings
+from acsfcm.io import tiles
+from acsfcm.io.images.tiled import TiledTiff
 from acsfcm.io.manifest import OutputManifest
-from acsfcm.io.tiled import TiledTiff
-from acsfcm.jobs import streamed
-from acsfcm.jobs.sampling import sample_file
+from acsfcm.jobs import inputs, streamed, tiff_source
+from acsfcm.jobs.many import sample_file
 from acsfcm.jobs.saving import Destination
-from acsfcm.jobs.streamed import grid, labelling, overview, run
-from acsfcm.methods import colour_table
-from acsfcm.methods.classes import PixelDraw, fit_samples
-from acsfcm.settings import Settings
+from acsfcm.methods.classes import labeller, tiled
+from acsfcm.methods.classes.fit import PixelDraw, fit_samples
 
 TILED = {"tile": (32, 32), "compression": "zlib"}
 
 
 @pytest.fixture(autouse=True)
 def small_scale(monkeypatch):
-    monkeypatch.setattr(streamed, "STREAM_MEGAPIXELS", 0.01)
-    monkeypatch.setattr(grid, "TILE", 32)
-    monkeypatch.setattr(overview, "MOST_PIXELS", 8000)
+    monkeypatch.setattr(inputs, "STREAM_MEGAPIXELS", 0.01)
+    monkeypatch.setattr(tiles, "TILE", 32)
+    monkeypatch.setattr(tiled, "OVERVIEW_PIXELS", 8000)
+    monkeypatch.setattr(tiles, "MOST_PIXELS_OF_ONE_TILE", 32 * 32)
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ def saved(path, outputs=("mask", "model"), folder="out", **options):
     settings = Settings(**options)
     selection = select_outputs(outputs, settings.for_classes("Streaming"))
     destination = Destination(OutputManifest(path.parent / folder, "big", path), "big", selection, path.name)
-    return run.run_streamed(path, settings, destination, "stamp")
+    return streamed.run_streamed(path, settings, destination, "stamp")
 
 
 def stream(*arguments, **options):
@@ -63,7 +64,7 @@ def assert_same_mask(path, **options):
 
 @pytest.fixture
 def no_reading(monkeypatch):
-    monkeypatch.setattr(run, "_passes", lambda *_: pytest.fail("the work began"))
+    monkeypatch.setattr(streamed, "prepared", lambda *_: pytest.fail("the work began"))
 
 
 def test_what_is_streamed(write, tmp_path):
@@ -72,12 +73,12 @@ def test_what_is_streamed(write, tmp_path):
     (tmp_path / "cut.tif").write_bytes(big.read_bytes()[:5000])
     small = write(blotches(50, 50), "small.tif")
     stack = write(np.stack([blotches()] * 2), "stack.tif")
-    assert streamed.should_stream(big, plain)
-    assert streamed.should_stream(small, Settings(max_megapixels=0.001))
+    assert inputs.should_stream(big, plain)
+    assert inputs.should_stream(small, Settings(max_megapixels=0.001))
     for path in (small, stack, tmp_path, *(tmp_path / name for name in ("big.png", "cut.tif", "none.tif"))):
-        assert not streamed.should_stream(path, plain)
+        assert not inputs.should_stream(path, plain)
     for options in ({"regions": "auto"}, {"detail": 2}, {"classes": 3, "deep": True}):
-        assert not streamed.should_stream(big, Settings(**options))
+        assert not inputs.should_stream(big, Settings(**options))
 
 
 @pytest.mark.parametrize("options", NEIGHBOURHOODS, ids=str)
@@ -91,12 +92,12 @@ def test_tiles_leave_no_seams(write, options, masked):
 
 @pytest.mark.parametrize("options", [{}, {"color": "ab", "m": 1.5, "distance": "adaptive"}], ids=str)
 def test_the_table_of_colours_changes_nothing(write, monkeypatch, options):
-    monkeypatch.setattr(colour_table, "LEAST_PIXELS", 1)
+    monkeypatch.setattr(labeller, "LEAST_PIXELS", 1)
     tables = []
     monkeypatch.setattr(
-        labelling,
+        streamed,
         "colour_table",
-        lambda *given: tables.append(colour_table.colour_table(*given)) or tables[0],
+        lambda *given: tables.append(labeller.colour_table(*given)) or tables[0],
     )
     pixels = np.random.default_rng(0).integers(256, size=(150, 170, 3), dtype=np.uint8)
     path, mask = write(pixels), write(disc(pixels.shape), "keep.tif")
@@ -130,7 +131,7 @@ def test_a_pyramid_is_read_at_full_size(tmp_path):
     with tifffile.TiffWriter(path) as tiff:
         tiff.write(blotches(), subifds=1, **TILED)
         tiff.write(blotches()[::2, ::2], subfiletype=1, **TILED)
-    assert streamed.should_stream(path, Settings())
+    assert inputs.should_stream(path, Settings())
     assert stream(path, classes=3)["width"] == 277
 
 
@@ -197,7 +198,7 @@ def test_threads_change_nothing(write):
 
 @pytest.mark.parametrize("noise", [0, 2])
 def test_a_rare_class_outside_the_sampled_windows_is_found(write, monkeypatch, noise):
-    monkeypatch.setattr(run, "SAMPLED_WINDOWS", 4)
+    monkeypatch.setattr(streamed, "SAMPLED_TILES", 4)
     pixels = blotches(noise=noise)
     pixels[70:85, 135:150] = (255, 0, 255)
     summary = stream(write(pixels), classes=5)
@@ -205,7 +206,7 @@ def test_a_rare_class_outside_the_sampled_windows_is_found(write, monkeypatch, n
 
 
 def test_a_small_mask_is_sampled_in_full(write, monkeypatch):
-    monkeypatch.setattr(run, "SAMPLED_WINDOWS", 4)
+    monkeypatch.setattr(streamed, "SAMPLED_TILES", 4)
     path, keep = write(), disc(blotches().shape, 25)
     stream(path, classes=2, mask=keep)
     assert np.allclose(in_memory(path).centers, acsfcm.segment(path, classes=2, mask=keep).centers, atol=0.2)
@@ -276,8 +277,8 @@ def test_refusals_come_before_the_work(write):
 @pytest.mark.parametrize("width", [10_000, 31_623, 200_000])
 @pytest.mark.parametrize("rows", [1, 8, 16])
 def test_windows_on_strips_do_not_grow_with_the_picture(monkeypatch, width, rows):
-    monkeypatch.setattr(grid, "TILE", 512)
-    found = grid.Grid.fitting((width, width), (rows, width), has_halo=False)
+    monkeypatch.setattr(tiles, "TILE", 512)
+    found = tiff_source.StorageGrid.fitting((width, width), (rows, width), has_halo=False)
     assert found.window[0] * found.window[1] < 4.5e6
     assert all(side % 16 == 0 for side in found.tile)
 

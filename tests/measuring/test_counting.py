@@ -17,8 +17,8 @@ from skimage import draw
 
 import acsfcm
 from acsfcm.cli import cli
-from acsfcm.errors import UsageError
-from acsfcm.jobs import streamed
+from acsfcm.core.errors import UsageError
+from acsfcm.jobs import inputs
 
 SAMPLES = Path(__file__).parents[2] / "sample_images"
 
@@ -190,7 +190,7 @@ def test_streamed_objects_equal_those_in_memory(monkeypatch, layout):
         file.write(picture, 1)
     options = ["a.tif", "--objects", 2, "--min-size", 50, "--save", "model,summary,overlay,geojson"]
     run("segment", *options, "-o", "whole")
-    monkeypatch.setattr(streamed, "STREAM_MEGAPIXELS", 0.01)
+    monkeypatch.setattr(inputs, "STREAM_MEGAPIXELS", 0.01)
     run("segment", *options, "--model", "whole/a_model.json", "-o", "tiled")
     summary = json.loads(Path("tiled/a_summary.json").read_text())
     assert "overlay_step" in summary

@@ -13,7 +13,7 @@ from skimage import measure
 
 import acsfcm
 from acsfcm.cli import cli
-from acsfcm.jobs import streamed
+from acsfcm.jobs import inputs
 
 SAMPLES = Path(__file__).parents[2] / "sample_images"
 
@@ -72,7 +72,7 @@ def test_a_saved_model_labels_tiles_as_the_whole(tmp_path, monkeypatch):
     result = acsfcm.segment(pixels, classes="auto")
     result.model.save("inks.json")
     tifffile.imwrite("a.tif", pixels, tile=(64, 64))
-    monkeypatch.setattr(streamed, "STREAM_MEGAPIXELS", 0.01)
+    monkeypatch.setattr(inputs, "STREAM_MEGAPIXELS", 0.01)
     done = CliRunner().invoke(cli, ["segment", "a.tif", "--model", "inks.json", "-o", "."])
     assert done.exit_code == 0, done.output
     np.testing.assert_array_equal(tifffile.imread("a_mask.tif"), result.labels)

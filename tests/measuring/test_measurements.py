@@ -6,11 +6,11 @@ from rasterio.crs import CRS
 from scipy import ndimage
 from skimage import measure
 
-from acsfcm.image import Georeference, Image
-from acsfcm.measure.distance import distance_transform
+from acsfcm.core.image import Georeference, Image
+from acsfcm.core.units import friendly
 from acsfcm.measure.properties import Totals, count_entries
 from acsfcm.measure.scale import Scale, scale_of
-from acsfcm.measure.units import friendly
+from acsfcm.methods.objects.watershed import distance_transform
 
 EQUATORIAL_RADIUS, ECCENTRICITY = 6378137.0, 0.0818191908426215
 

@@ -8,8 +8,7 @@ from rasterio import features
 from scipy import ndimage
 from skimage import draw
 
-from acsfcm.measure.holes import open_holes
-from acsfcm.measure.outlines import trace_for_painting, trace_outlines
+from acsfcm.measure.outlines import open_holes, trace_for_painting, trace_outlines
 
 
 def random_labels(seed):

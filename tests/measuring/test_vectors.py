@@ -147,7 +147,8 @@ def test_a_picture_without_objects_gives_empty_files():
 
 def test_names_stay_text_and_the_background_is_left_out():
     picture = np.repeat(np.array([0, 100, 200], np.uint8), 10)[None].repeat(9, axis=0)
-    model = replace(acsfcm.segment(picture, classes=3).model, names=NAMES)
+    model = acsfcm.segment(picture, classes=3).model
+    model = replace(model, classifier=replace(model.classifier, names=NAMES))
     acsfcm.segment(picture, model=model).save(".", save=FORMATS, name="a")
     expected = [NAMES[2], NAMES[3]]
     assert [(own["id"], own["name"]) for own in COCO("a_coco.json").cats.values()] == list(NAMES.items())[1:]

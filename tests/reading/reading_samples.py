@@ -7,9 +7,9 @@ import imagecodecs
 import numpy as np
 from PIL import Image
 
-from acsfcm.io.read import read_image
-from acsfcm.io.tiled import TiledTiff
-from acsfcm.threads import map_threads
+from acsfcm.core.threads import map_threads
+from acsfcm.io.images.read import read_image
+from acsfcm.io.images.tiled import TiledTiff
 
 GEOTAGS = (
     (33550, 12, 3, (30.0, 30.0, 0.0), True),

@@ -5,8 +5,8 @@ import tifffile
 from PIL import Image
 from reading_samples import assert_windows_equal_crops, difference, noise, page
 
-from acsfcm.errors import AcsfcmError, UsageError
-from acsfcm.io.read import read_image
+from acsfcm.core.errors import AcsfcmError, UsageError
+from acsfcm.io.images.read import read_image
 
 PINK = (200, 100, 150)
 # 32×32 pixels of PINK as YCbCr 4:2:2, from OpenJPEG's opj_compress.

@@ -7,8 +7,8 @@ import pytest
 from reading_samples import noise
 
 from acsfcm import AcsfcmError
-from acsfcm.io.read import peek_pixels, read_image
-from acsfcm.io.write import Raster, raster_suffix, write_raster
+from acsfcm.io.images.read import peek_pixels, read_image
+from acsfcm.io.images.write import Raster, raster_suffix, write_raster
 
 AFFINE = nibabel.affines.from_matvec(
     nibabel.eulerangles.euler2mat(0.1, 0.2, -0.1) @ np.diag([0.8, 1.0, 2.5]), [-40, 7, 12]

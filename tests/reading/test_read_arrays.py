@@ -4,7 +4,7 @@ from PIL import Image
 from reading_samples import noise, page
 
 from acsfcm import AcsfcmError
-from acsfcm.io.read import read_image
+from acsfcm.io.images.read import read_image
 
 
 @pytest.mark.parametrize("shape", [(5, 7), (5, 7, 1), (5, 7, 3), (5, 7, 6), (1, 1), (20, 20, 200)])

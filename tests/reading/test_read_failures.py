@@ -14,10 +14,10 @@ from PIL import Image, ImageFile
 from reading_samples import gray_png, nodata_tag, noise, page, png_with
 
 from acsfcm import AcsfcmError
-from acsfcm.io.formats.guard import reading
+from acsfcm.core.threads import map_threads
+from acsfcm.io.images.decoded import reading
+from acsfcm.io.images.read import peek_pixels, read_image
 from acsfcm.io.names import stem_of, suffix_of, unread_kind
-from acsfcm.io.read import peek_pixels, read_image
-from acsfcm.threads import map_threads
 
 
 def with_pillow(kind, **options):
@@ -86,7 +86,7 @@ def test_a_huge_file_is_refused_from_its_header(tmp_path):
 def test_pillows_own_limit_neither_applies_nor_changes(tmp_path, monkeypatch, kind):
     WRITERS[kind](tmp_path / "photo")
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 900)
-    monkeypatch.setattr("acsfcm.io.formats.pillow.CACHE_PIXELS", 500)
+    monkeypatch.setattr("acsfcm.io.images.pillow.CACHE_PIXELS", 500)
     assert page(tmp_path / "photo").shape == (37, 53)
     assert Image.MAX_IMAGE_PIXELS == 900
 
@@ -116,7 +116,7 @@ def test_an_ordinary_photo_imports_only_pillow(tmp_path):
     paths = [tmp_path / "a.jpg", tmp_path / "b.png"]
     for path in paths:
         Image.fromarray(np.zeros((8, 8, 3), np.uint8)).save(path)
-    script = "import sys, acsfcm.io.read as r; [*map(r.read_image, sys.argv[1:])]; print(*sys.modules)"
+    script = "import sys, acsfcm.io.images.read as r; [*map(r.read_image, sys.argv[1:])]; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, *paths], text=True).split()
     heavy = {"numba", "scipy", "skimage", "rasterio", "nibabel", "pillow_heif", "PIL.ImageCms"}
     assert not (heavy | {"tifffile", "imagecodecs"}) & {*loaded}
@@ -135,7 +135,7 @@ def test_an_ordinary_photo_imports_only_pillow(tmp_path):
         ("cells.czi", b"ZISRAWFILE", "microscopy", "bfconvert"),
         ("photo.NEF", b"II*\0\x08\0\0\0", "camera raw", "export it"),
         ("README", b"words", None, "not an image"),
-        ("notes.txt.gz", gzip.compress(b"words"), None, "not an image"),
+        ("notes.txt.gz", gzip.compress(b"words", mtime=0), None, "not an image"),
     ],
 )
 def test_an_unread_format_is_named_with_a_way_out(tmp_path, name, content, kind, advice):

@@ -18,7 +18,7 @@ from reading_samples import (
     png_with,
 )
 
-from acsfcm.io.read import peek_pixels, read_image
+from acsfcm.io.images.read import peek_pixels, read_image
 
 FORMATS = {
     "PNG": {},

@@ -5,8 +5,8 @@ from PIL import Image, ImageCms
 from reading_samples import difference, kept, page
 
 from acsfcm import AcsfcmError
+from acsfcm.io.images.read import peek_pixels, read_image
 from acsfcm.io.names import IMAGE_SUFFIXES
-from acsfcm.io.read import peek_pixels, read_image
 
 
 def test_every_sample_is_read(data):

@@ -4,7 +4,7 @@ import tifffile
 from reading_samples import difference, encode_srgb, linear_profile, nodata_tag, noise, page
 
 from acsfcm import AcsfcmError
-from acsfcm.io.read import peek_pixels, read_image
+from acsfcm.io.images.read import peek_pixels, read_image
 
 
 @pytest.fixture

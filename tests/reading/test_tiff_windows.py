@@ -5,7 +5,7 @@ from PIL import Image
 from reading_samples import GEOTAGS, assert_windows_equal_crops, linear_profile, nodata_tag, noise, page
 
 from acsfcm import AcsfcmError
-from acsfcm.io.tiled import TiledTiff, open_streamable
+from acsfcm.io.images.tiled import TiledTiff, open_streamable
 
 TILES = {"tile": (16, 32), "compression": "zlib"}
 PLANAR = {"photometric": "rgb", "planarconfig": "separate"}
@@ -75,7 +75,7 @@ def test_only_the_touched_tiles_are_decoded(path):
 
 
 def test_what_can_be_streamed(path, monkeypatch):
-    monkeypatch.setattr("acsfcm.io.tiled.MAX_CHUNK_BYTES", 1000)
+    monkeypatch.setattr("acsfcm.io.images.tiled.MAX_CHUNK_BYTES", 1000)
     tifffile.imwrite(path, noise())
     with TiledTiff(path) as tiff:
         assert (tiff.streamable, tiff.chunk_shape) == (True, (1, 53))

@@ -7,7 +7,7 @@ from PIL import Image
 from reading_samples import DISC, assert_windows_equal_crops, kept, nodata_tag, noise, page, with_gdal
 
 from acsfcm import AcsfcmError
-from acsfcm.io.tiled import TiledTiff
+from acsfcm.io.images.tiled import TiledTiff
 
 HAZY = np.where(DISC, 255, noise((37, 53), top=20)).astype(np.uint8)
 FEATHERED = np.clip(16 - np.hypot(*(np.mgrid[:37, :53] - [[[18]], [[26]]])), 0, 5) * 51

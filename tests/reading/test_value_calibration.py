@@ -8,7 +8,7 @@ import pytest
 import tifffile
 
 import acsfcm
-from acsfcm.io.read import read_image
+from acsfcm.io.images.read import read_image
 
 BAR = np.pad(np.full((20, 50), 200), 30, constant_values=20)
 

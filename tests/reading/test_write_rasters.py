@@ -10,8 +10,8 @@ from PIL import Image
 from rasterio.control import GroundControlPoint
 from reading_samples import UTM, noise, with_gdal
 
-from acsfcm.io.read import read_image
-from acsfcm.io.write import Raster, encode_tile, raster_suffix, tiled_options, write_raster
+from acsfcm.io.images.read import read_image
+from acsfcm.io.images.write import Raster, encode_tile, raster_suffix, write_raster, write_tiles
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
@@ -50,10 +50,10 @@ def written(folder, raster, source):
 
 
 def streamed(folder, raster, source):
-    (page,) = np.pad(raster.pages, [(0, 0), (0, 11), (0, 11)] + [(0, 0)] * (raster.pages.ndim - 3))
+    (page,) = raster.pages
     planes = np.moveaxis(page, 2, 0) if page.ndim == 3 and not raster.is_color else [page]
-    options = tiled_options(raster, source, source.shape)
-    tifffile.imwrite(folder / "tiled.tif", map(encode_tile, planes), tile=(48, 64), **options)
+    tiles = [encode_tile(plane, (48, 64)) for plane in planes]
+    write_tiles(folder / "tiled.tif", raster, source, source.shape, (48, 64), tiles, size=0)
     return folder / "tiled.tif"
 
 

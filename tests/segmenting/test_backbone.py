@@ -23,15 +23,16 @@ from safetensors.numpy import save_file
 from scenes import photo
 
 import acsfcm
-from acsfcm.features import backbone, backbone_weights, runtime
-from acsfcm.features.backbone_weights import DEFAULT_MODEL, REVISION
+from acsfcm.core.settings import DEFAULT_MODEL
+from acsfcm.networks import backbone, downloads, runtime
+from acsfcm.networks.downloads import REVISION
 
 CUDA = "CUDAExecutionProvider"
 
 
 @pytest.fixture(scope="module")
 def weights_file():
-    backbone_weights.from_hub()
+    downloads.from_hub()
     return Path(try_to_load_from_cache(DEFAULT_MODEL, "model.safetensors", revision=REVISION))
 
 
@@ -146,12 +147,12 @@ def test_a_folder_must_hold_the_published_weights(tmp_path, weights_file):
     image = photo(step=8)
     with pytest.raises(acsfcm.AcsfcmError, match="not a usable model folder"):
         acsfcm.segment(image, deep_model=tmp_path)
-    weights = backbone_weights.from_hub()
+    weights = downloads.from_hub()
     weights["layernorm.bias"] = np.random.default_rng(0).normal(size=384).astype(np.float32)
     save_file(weights, tmp_path / "model.safetensors")
     with pytest.raises(acsfcm.AcsfcmError, match="is not that of"):
         acsfcm.segment(image, deep_model=tmp_path)
-    save_file(backbone_weights.from_hub(), tmp_path / "model.safetensors", {"saved": "again"})
+    save_file(downloads.from_hub(), tmp_path / "model.safetensors", {"saved": "again"})
     by_folder, by_name = acsfcm.segment(image, deep_model=tmp_path), acsfcm.segment(image, deep=True)
     assert np.array_equal(by_folder.labels, by_name.labels)
 
@@ -269,7 +270,7 @@ def test_features_agree_with_pytorch():
     with torch.inference_mode():
         layers = model(torch.tensor(pixels).float().permute(2, 0, 1)[None], output_hidden_states=True)
         tokens = [model.layernorm(layers.hidden_states[layer])[0, 1:].numpy() for layer in (6, 9, 12)]
-    exact = backbone._filled(backbone._FLOAT, backbone_weights.from_hub(), 1)
+    exact = backbone._filled(backbone._FLOAT, downloads.from_hub(), 1)
     exact = exact.run(None, {"rgb": rgb.reshape(12, 14, 18, -1)})
     quantised = backbone.patch_features(rgb, DEFAULT_MODEL, 1, count=12 * 18)
     for expected, floats, grid in zip(tokens, exact, quantised, strict=True):

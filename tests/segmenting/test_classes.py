@@ -8,7 +8,7 @@ from scenes import COLOURS, ROOT, accuracy, fcm_formula, noisy, photo, shapes
 from skimage.color import rgb2gray, rgb2hsv, rgb2lab
 
 import acsfcm
-from acsfcm.settings import OPTIONS
+from acsfcm.core.settings import OPTIONS
 
 
 def hsv_cone(rgb):
@@ -276,8 +276,8 @@ def test_a_large_image_is_smoothed_briefly_and_its_model_says_so(tmp_path):
     result = acsfcm.segment(noisy, classes=len(np.unique(truth)), smooth="auto")
     assert accuracy(result.labels[::3, ::3], truth[::3, ::3]) > 0.998
     result.model.save(tmp_path / "model.json")
-    assert acsfcm.Model.load(tmp_path / "model.json").extractor == result.model.extractor
-    assert result.model.extractor.noise.is_brief
+    assert acsfcm.Model.load(tmp_path / "model.json").features == result.model.features
+    assert result.model.features.noise.is_brief
 
 
 def test_segment_spells_out_and_documents_every_option():

@@ -15,11 +15,11 @@ from scenes import COLOURS, ROOT, noisy, shapes
 
 import acsfcm
 from acsfcm.cli import cli
-from acsfcm.export.outputs import OUTPUTS, Streaming
+from acsfcm.core.output_table import OUTPUTS, Streaming
+from acsfcm.core.settings import Settings
+from acsfcm.io import tiles
 from acsfcm.io.manifest import OutputManifest
-from acsfcm.jobs import streamed
-from acsfcm.jobs.streamed import grid
-from acsfcm.settings import Settings
+from acsfcm.jobs import inputs
 
 PICTURE = noisy(COLOURS[shapes()], 4)
 WAYS = ("segment", "batch", "streamed", "python")
@@ -43,8 +43,8 @@ def run(request, monkeypatch, recwarn):
     """Segments in/a.tif, and returns what the user is told."""
     way = request.param
     if way == "streamed":
-        monkeypatch.setattr(streamed, "STREAM_MEGAPIXELS", 0.001)
-        monkeypatch.setattr(grid, "TILE", 32)
+        monkeypatch.setattr(inputs, "STREAM_MEGAPIXELS", 0.001)
+        monkeypatch.setattr(tiles, "TILE", 32)
 
     def run(save, fails=False, overwrite=False, folder="out", **options):
         if way != "python":

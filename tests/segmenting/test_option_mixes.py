@@ -5,7 +5,7 @@ import pytest
 from scenes import photo
 
 import acsfcm
-from acsfcm.export.outputs import OUTPUTS
+from acsfcm.core.output_table import OUTPUTS
 
 SHARED = {
     "search": ["guided", "paper", "none"],
@@ -131,7 +131,9 @@ def check_case(seed, folder):
             for kind in OUTPUTS
             if can_save(OUTPUTS[kind], result) and (kind != "panel" or seed % 100 == 0)
         ]
-        assert all(path.is_file() for path in result.save(folder / str(seed), kinds))
+        written = result.save(folder / str(seed), kinds)
+        # A picture without objects has no lines of YOLO labels.
+        assert all(path.stat().st_size for path in written if path.parent.name != "labels")
     if result.objects:
         assert result.objects.count == len(np.unique(np.append(result.objects.numbers, 0))) - 1, seed
     if result.model:
@@ -144,7 +146,7 @@ def check_case(seed, folder):
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("first", range(0, 500, 100))
 def test_any_mix_is_valid_or_refused(first, tmp_path):
-    assert sum(check_case(seed, tmp_path) for seed in range(first, first + 100)) > 55
+    assert sum(check_case(seed, tmp_path) for seed in range(first, first + 100)) > 65
 
 
 ENGINE = [

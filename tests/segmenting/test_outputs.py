@@ -14,9 +14,9 @@ from skimage.measure import label, regionprops
 
 import acsfcm
 from acsfcm.cli import cli
-from acsfcm.export.outputs import OUTPUTS
+from acsfcm.core.output_table import OUTPUTS
+from acsfcm.core.settings import Settings
 from acsfcm.io.palette import label_colours
-from acsfcm.settings import Settings
 
 FOR_CLASSES = [name for name, output in OUTPUTS.items() if not output.obstacle(Settings(classes=3))]
 FOR_STACKS = "mask,overlay,summary,flat,memberships,uncertainty,binary,cutouts,table,panel,model"

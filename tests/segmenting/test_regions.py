@@ -9,7 +9,7 @@ from scipy import ndimage
 from skimage.measure import label
 
 import acsfcm
-from acsfcm.graph.connected import Runs, keep_connected
+from acsfcm.measure.connected import ComponentRuns, keep_connected
 
 
 def enlarged(image, times):
@@ -103,7 +103,7 @@ def test_a_hairline_of_left_out_pixels_still_parts_regions():
 def test_components_agree_with_scikit_image(seed):
     rng = np.random.default_rng(seed)
     labels = rng.integers(0, 4, rng.integers(1, 30, 2))
-    runs = Runs.of(labels)
+    runs = ComponentRuns.of(labels)
     expected = label(labels, background=-1, connectivity=1)
     assert np.array_equal(runs.components()[0].repeat(runs.lengths) + 1, expected.ravel())
     mended = keep_connected(runs).repeat(runs.lengths).reshape(labels.shape)
@@ -118,7 +118,7 @@ def test_further_cuts_equal_fresh_ones_and_repeat_no_slow_step(times, monkeypatc
     fresh = [acsfcm.segment(image, **options).labels for options in cuts]
     analysis = acsfcm.analyze(image)
     for step in ("make_working_image", "find_boundaries", "find_superpixels", "build_hierarchy"):
-        monkeypatch.setattr(f"acsfcm.analysis.{step}", None)
+        monkeypatch.setattr(f"acsfcm.methods.analysis.{step}", None)
     with ThreadPoolExecutor(3) as pool:
         again = pool.map(lambda options: analysis.segment(**options).labels, cuts)
     assert all(map(np.array_equal, again, fresh))

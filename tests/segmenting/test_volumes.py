@@ -5,7 +5,7 @@ import pytest
 
 import acsfcm
 from acsfcm.features import extractor
-from acsfcm.methods import pixel_labeller
+from acsfcm.methods.classes import labeller
 
 
 def segment(volume, steps=(1, 1, 1), **options):
@@ -30,7 +30,7 @@ def test_smoothing_uses_the_pages_on_either_side():
 )
 @pytest.mark.parametrize("budget", [1 << 18, 5000, 500], ids=["every voxel", "some voxels", "cubes"])
 def test_axis_order_changes_nothing(options, budget, monkeypatch):
-    monkeypatch.setattr("acsfcm.methods.classes.PIXEL_BUDGET", budget)
+    monkeypatch.setattr("acsfcm.methods.classes.fit.PIXEL_BUDGET", budget)
     shape = 30, 36, 42
     volume, steps = (
         noisy_ball(shape)[0] * np.linspace(0.7, 1, shape[1], dtype=np.float32)[:, None],
@@ -73,7 +73,7 @@ def test_blocks_and_slabs_change_no_voxel(monkeypatch):
     whole = segment(volume, classes=2, smooth="auto", texture=0.5, spatial=0.1)
     expected = whole.memberships()
     monkeypatch.setattr(extractor, "_VOLUME_TILE", (5, 16, 25))
-    monkeypatch.setattr(pixel_labeller, "_SLAB_PAGES", 11)
+    monkeypatch.setattr(labeller, "_SLAB_PAGES", 11)
     assert np.array_equal(segment(volume, model=whole.model).memberships(), expected)
 
 

@@ -3,13 +3,12 @@ import pytest
 from subject_scenes import ORANGE, composite, disc, furry, trimap_around
 
 from acsfcm.matting.closed_form import solve_alpha
+from acsfcm.matting.constraints import BACKGROUND, FOREGROUND, Constraints, mark_pyramid
 from acsfcm.matting.foreground import unmix_foreground
 from acsfcm.matting.labels import SoftLabels
-from acsfcm.matting.marks import BACKGROUND, FOREGROUND, Marks, mark_pyramid
 from acsfcm.matting.matte import as_bytes
 from acsfcm.matting.pyramid import Pyramid, at_level, level_for
-from acsfcm.matting.starts import matte_from_mask, matte_from_trimap
-from acsfcm.matting.voting import voted
+from acsfcm.matting.starts import matte_from_mask, matte_from_trimap, voted
 
 
 def levins_alpha(rgb, guess, unknown, epsilon):
@@ -41,7 +40,7 @@ def test_the_solver_agrees_with_the_papers_equations(seed):
 def test_a_trimap_gives_back_the_hairs_and_keeps_its_known_pixels():
     truth, trimap = furry((300, 401), 200, 150, 70, 30), trimap_around((300, 401), 200, 150, 62, 108)
     marks = ((trimap == 255) * FOREGROUND + (trimap == 0) * BACKGROUND).astype(np.uint8)
-    alpha = matte_from_trimap(Pyramid(composite(truth)), Marks(mark_pyramid(marks))).alpha()
+    alpha = matte_from_trimap(Pyramid(composite(truth)), Constraints(mark_pyramid(marks))).alpha()
     assert np.abs(alpha / 255 - truth).sum() < 0.5 * np.abs((truth > 0.5) - truth).sum()
     assert (alpha[trimap != 128] == trimap[trimap != 128]).all()
 
@@ -50,7 +49,7 @@ def matte_of_a_rough_mask(truth, rgb=None):
     pyramid = Pyramid(composite(truth) if rgb is None else rgb)
     level = level_for(pyramid.whole)
     mask = np.roll(truth[:: 1 << level, :: 1 << level] > 0.5, 1, axis=0)
-    return matte_from_mask(pyramid, Marks(), level, at_level(pyramid.whole, level), mask)
+    return matte_from_mask(pyramid, Constraints(), level, at_level(pyramid.whole, level), mask)
 
 
 def test_a_crisp_edge_is_found_to_the_pixel_and_anti_aliased():

@@ -7,9 +7,9 @@ from subject_scenes import composite, disc, furry, iou, trimap_around
 
 import acsfcm
 from acsfcm import AcsfcmError
-from acsfcm.methods.subject import NO_SUBJECT, preview_subject
-from acsfcm.methods.subject.walks import walk
-from acsfcm.settings import Settings
+from acsfcm.core.settings import Settings
+from acsfcm.methods.subject.nodes import walk
+from acsfcm.methods.subject.search import NO_SUBJECT, preview_subject
 
 SHAPE = (240, 360)
 LEFT, RIGHT = disc(SHAPE, 100, 120, 55), disc(SHAPE, 260, 120, 55)

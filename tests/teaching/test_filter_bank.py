@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy.ndimage import correlate1d
 
+from acsfcm.core.image import Image
+from acsfcm.core.units import Spacing
 from acsfcm.features.filter_bank import FilterBank
-from acsfcm.image import Image, Spacing
 
 
 def whole(image):
@@ -25,7 +26,7 @@ def random_image(shape, holes, seed=0):
 def test_means_are_normalised_convolutions(shape, holes):
     image = random_image(shape, holes)
     bank = FilterBank.for_images([image])
-    features = dict(zip(bank.names, bank.features(image, whole(image)), strict=True))
+    features = dict(zip(bank.names, bank.of(image, whole(image)), strict=True))
     valid = image.valid if holes else np.ones(shape, bool)
     sums = np.array([image.pixels[..., 1] / 255 * valid, valid])
     for octave in range(bank.octaves):
@@ -40,7 +41,7 @@ def test_means_are_normalised_convolutions(shape, holes):
 def test_edges_are_the_root_of_the_gradient():
     image = random_image((20, 30), holes=False)
     bank = FilterBank.for_images([image])
-    edges = bank.features(image, whole(image))[bank.names.index("edges within 2")].reshape(20, 30)
+    edges = bank.of(image, whole(image))[bank.names.index("edges within 2")].reshape(20, 30)
     slopes = 2 * np.array(np.gradient(image.pixels / 255, axis=(0, 1)))
     assert np.allclose(edges[1:-1, 1:-1], np.square(slopes).sum(axis=(0, 3))[1:-1, 1:-1] ** 0.25, atol=1e-5)
 
@@ -51,19 +52,17 @@ def test_any_window_has_exactly_the_same_features(octaves, holes):
     image, rng = random_image((170, 190), holes), np.random.default_rng(octaves)
     fullest = FilterBank.for_images([image])
     bank = replace(fullest, octaves=octaves)
-    expected = fullest.features(image, whole(image))[: len(bank.names)].reshape(-1, *image.shape)
+    expected = fullest.of(image, whole(image))[: len(bank.names)].reshape(-1, *image.shape)
     for _ in range(5):
         window = tuple(slice(*sorted(rng.choice(length + 1, 2, replace=False))) for length in image.shape)
-        assert np.array_equal(bank.features(image, window), expected[:, *window].reshape(len(expected), -1))
+        assert np.array_equal(bank.of(image, window), expected[:, *window].reshape(len(expected), -1))
 
 
 def test_values_under_left_out_pixels_have_no_effect():
     image = random_image((40, 50), holes=True)
     changed = replace(image, pixels=image.pixels * image.valid[..., None])
     bank = FilterBank.for_images([image])
-    assert np.array_equal(
-        *(bank.features(each, whole(image))[:, image.valid.ravel()] for each in (image, changed))
-    )
+    assert np.array_equal(*(bank.of(each, whole(image))[:, image.valid.ravel()] for each in (image, changed)))
 
 
 def test_thick_slices_are_blurred_over_fewer_pages():
@@ -71,5 +70,5 @@ def test_thick_slices_are_blurred_over_fewer_pages():
     pixels[10, 10, 10] = 255
     image = Image(pixels, False, depth=21, spacing=Spacing((4.0, 1.0, 1.0), "mm"))
     bank = FilterBank.for_images([image])
-    reached = bank.features(image, whole(image))[bank.names.index("band 1 within 8")].reshape(21, 21, 21) > 0
+    reached = bank.of(image, whole(image))[bank.names.index("band 1 within 8")].reshape(21, 21, 21) > 0
     assert [np.ptp(indices) + 1 for indices in reached.nonzero()] == [3, 15, 15]

@@ -10,12 +10,14 @@ from teaching_scenes import scene, share_right, strokes
 from threadpoolctl import threadpool_limits
 
 import acsfcm
-from acsfcm.analysis import Analysis
-from acsfcm.features.backbone import load_backbone
+from acsfcm.core.image import Image
+from acsfcm.core.settings import Settings
 from acsfcm.features.filter_bank import FilterBank
-from acsfcm.image import Image
-from acsfcm.methods.examples import Preview, fit_examples, prototypes
-from acsfcm.settings import Settings
+from acsfcm.methods.analysis import ImageAnalysis
+from acsfcm.methods.taught import training
+from acsfcm.methods.taught.fitting import fit_examples
+from acsfcm.methods.taught.preview import Preview
+from acsfcm.networks.backbone import load_backbone
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +93,7 @@ def test_each_image_may_show_other_classes():
 
 def test_memberships_are_those_of_fuzzy_c_means_added_up_by_class(model):
     image, taught = Image(scene(1)[0], True, white=255.0), model.taught
-    features = model.extractor.features(image, np.s_[0:120, 0:160]).T
+    features = model.features.of(image, np.s_[0:120, 0:160]).T
     projection = taught.projection
     places = (features.clip(projection.low, projection.high) - projection.low) @ projection.weights.T
     of_centres, _ = fcm_formula(places, model.centers, model.m)
@@ -110,12 +112,12 @@ def test_gradients_match_finite_differences():
     own = (np.arange(6)[:, None] % 2 == rng.integers(2, size=40)).astype(float)
 
     def loss():
-        lifted = np.pad(centres, [(0, 0), (0, 1)], constant_values=prototypes._SOFTENING**0.5)
-        shares, _ = fcm_formula(np.pad((axes @ points).T, [(0, 0), (0, 1)]), lifted, prototypes.M)
+        lifted = np.pad(centres, [(0, 0), (0, 1)], constant_values=training._SOFTENING**0.5)
+        shares, _ = fcm_formula(np.pad((axes @ points).T, [(0, 0), (0, 1)]), lifted, training.M)
         return -np.log((shares * own.T).sum(axis=1)).mean()
 
     for values, gradient in zip(
-        (axes, centres), prototypes._gradients(points, own, axes, centres), strict=True
+        (axes, centres), training._gradients(points, own, axes, centres), strict=True
     ):
         before, step = loss(), 1e-7 * rng.normal(size=values.shape)
         values += step
@@ -203,7 +205,7 @@ def test_shading_is_removed_for_learning_and_again_for_each_image():
 
 def test_a_preview_is_every_few_pixels_of_the_result():
     pixels, truth = scene(height=400, width=450)
-    analysis, settings = Analysis(Image(pixels, True, white=255.0)), Settings()
+    analysis, settings = ImageAnalysis(Image(pixels, True, white=255.0)), Settings()
     preview = Preview.of(analysis, FilterBank.for_images([analysis.image]), settings, side=160)
     marks = (strokes(truth, 10) + 1).filled(0).astype(np.uint8)
     model = fit_examples([preview.sample(marks, unmarked=0)], {}, settings, quick=True)

@@ -70,7 +70,7 @@ def test_a_users_file_stays_unless_overwritten(tmp_path):
 
 @pytest.mark.parametrize(("option", "value"), [("--runs", 1), ("--seed", -1)])
 def test_wrong_usage(option, value, tmp_path):
-    result = validate("uci", "-o", tmp_path, option, value)
+    result = CliRunner().invoke(cli, ["validate", "uci", "-o", str(tmp_path), option, str(value)])
     assert result.exit_code == 2
     assert f"{option[2:]} must be a whole number" in result.stderr
 

@@ -5,9 +5,8 @@ import pytest
 
 from acsfcm.validation.claims import function_claims, uci_claims
 from acsfcm.validation.comparison import compare
-from acsfcm.validation.function_runs import FunctionResult, FunctionRun
-from acsfcm.validation.functions import CASES
-from acsfcm.validation.uci_runs import BASELINES, UciResult, UciRun
+from acsfcm.validation.functions import CASES, FunctionResult, FunctionRun
+from acsfcm.validation.uci import BASELINES, UciResult, UciRun
 
 JITTER = np.linspace(-0.01, 0.01, 10)
 

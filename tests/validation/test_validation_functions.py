@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from acsfcm.validation import functions
-from acsfcm.validation.function_runs import FunctionResult, FunctionRun, run_case
-from acsfcm.validation.functions import CASES, Case, FunctionLandscape
-from acsfcm.validation.swarm import particle_swarm
+from acsfcm.validation.functions import CASES, Case, FunctionLandscape, FunctionResult, FunctionRun, run_case
+from acsfcm.validation.uci import particle_swarm
 
 SPHERE = Case(functions.sphere, 10, -5.12, 5.12)
 
@@ -39,7 +38,7 @@ def test_traces_count_real_evaluations_within_the_bounds(monkeypatch):
         return functions.sphere(points)
 
     case = SPHERE._replace(function=counting)
-    monkeypatch.setattr("acsfcm.validation.function_runs.CASES", (case,))
+    monkeypatch.setattr("acsfcm.validation.functions.CASES", (case,))
     runs = run_case(case, 0, 0)
     # Differential evolution finishes its last generation, whose surplus is not counted in its favour.
     assert 0 <= len(asked) - sum(len(run.trace) for run in runs.values()) < 20

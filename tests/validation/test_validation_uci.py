@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from skfuzzy import cmeans
 
-from acsfcm.validation.datasets import load_dataset
-from acsfcm.validation.uci_runs import METHODS, accuracy_and_purity, run_dataset
+from acsfcm.validation.uci import METHODS, accuracy_and_purity, load_dataset, run_dataset
 
 
 @pytest.mark.parametrize(

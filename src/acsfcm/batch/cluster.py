@@ -17,7 +17,7 @@ from typing import Any
 from acsfcm import __version__
 from acsfcm.batch.memory import Allowance, free_memory
 from acsfcm.batch.workers import T, Work
-from acsfcm.errors import AcsfcmError
+from acsfcm.core.errors import AcsfcmError
 from acsfcm.io.atomic import PARTIAL_SUFFIX, reporting_write_errors
 
 _SECONDS_TO_CONNECT = 5

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from acsfcm.errors import AcsfcmError
-from acsfcm.export.outputs import OUTPUTS
+from acsfcm.core.errors import AcsfcmError
+from acsfcm.core.output_table import OUTPUTS
+from acsfcm.core.text import counted, some_of
 from acsfcm.io.manifest import RECORD_FOLDER, recorded
 from acsfcm.io.names import IMAGE_SUFFIXES, stem_of, suffix_of, unread_kind
-from acsfcm.jobs.naming import output_stems
-from acsfcm.text import counted, some_of
+from acsfcm.jobs.inputs import output_stems
 
 REPORT_FILES = "report_files"
 MARKS = "marks"  # where the editor keeps what was drawn

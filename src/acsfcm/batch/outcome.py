@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from acsfcm.batch.ledger import Ledger, Row
-from acsfcm.export.outputs import Selection
-from acsfcm.settings import Settings
-from acsfcm.text import counted, some_of
+from acsfcm.batch.folder import Ledger, Row
+from acsfcm.core.output_table import Selection
+from acsfcm.core.settings import Settings
+from acsfcm.core.text import counted, some_of
 
 _MOST_NOTES = 5
 
 
 @dataclass(frozen=True)
-class Request:
+class BatchRequest:
     folder: Path
     output: Path
     settings: Settings
@@ -36,7 +36,7 @@ class Request:
 
 
 @dataclass
-class Outcome:
+class BatchOutcome:
     rows: Ledger
     parts: Ledger
     """What each image adds to the files that all share."""

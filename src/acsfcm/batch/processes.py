@@ -12,7 +12,7 @@ from typing import Any
 
 from acsfcm.batch.memory import Allowance, free_memory
 from acsfcm.batch.workers import T, Work
-from acsfcm.errors import AcsfcmError
+from acsfcm.core.errors import AcsfcmError
 
 _BYTES_A_PROCESS = 200 << 20
 _MOST_ON_WINDOWS = 61
@@ -49,6 +49,7 @@ class Processes:
         self._stop_signal, self._stop = multiprocessing.Pipe(duplex=False)
         try:
             self._pool = self._new_pool()
+            self._pool.submit(int).result()  # fork now, before this process can have used a GPU
         except (OSError, NotImplementedError) as error:  # such as where /dev/shm is missing or full
             raise AcsfcmError(f"Cannot start worker processes: {error}") from error
 

@@ -1,4 +1,4 @@
-"""`report.html`: one offline page, whose script draws a few images at a time from data within it."""
+"""`summary.csv`, and `report.html`: one offline page, whose script draws a few images at a time."""
 
 import base64
 import os
@@ -14,16 +14,60 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader
 
 from acsfcm import __version__
 from acsfcm.batch.finding import REPORT_FILES
-from acsfcm.batch.ledger import Row
-from acsfcm.batch.outcome import Outcome, Request
+from acsfcm.batch.folder import Row
+from acsfcm.batch.outcome import BatchOutcome, BatchRequest
+from acsfcm.core.errors import MAX_CLASSES
+from acsfcm.core.settings import flag
+from acsfcm.core.text import counted
+from acsfcm.core.units import friendly
+from acsfcm.io.atomic import write_csv
 from acsfcm.io.palette import hex_code, label_colours
-from acsfcm.limits import MAX_CLASSES
-from acsfcm.settings import flag
-from acsfcm.text import counted
+
+SHOWN_SCORES = {
+    "mean_iou": "Mean IoU",
+    "dice": "Dice",
+    "accuracy": "Accuracy",
+    "boundary_f": "Boundary F",
+    "covering": "Covering",
+    "pri": "PRI",
+    "ari": "ARI",
+    "vi": "VI",
+}
+_ALWAYS = (
+    *("image", "status", "label", "name", "pixels", "fraction"),
+    *("color", "mask_color", "mean_membership", "uncertainty"),
+)
+_WHERE_PRESENT = ("size", "unit", "millilitres", "objects", "is_example", "unlike_examples")
 
 _MOST_IMAGES = 50_000
 _MOST_PROBLEMS = 5_000
 _MOST_REGIONS = 50  # the largest, since that is how they are numbered
+
+
+def _rounded(cell: object) -> object:
+    return float(f"{cell:.9g}") if isinstance(cell, float) else cell
+
+
+def _status(row: Row) -> str:
+    if "error" in row:
+        return "failed"
+    return "edited" if row["edited"] else "ok"
+
+
+def _cells(row: Row) -> Iterator[dict[str, Any]]:
+    """By column, for each of the image's labels."""
+    of_image = row | row.get("scores", {}) | {"image": row["name"], "name": None, "status": _status(row)}
+    of_image["error"] = row.get("error") or row.get("score_error")
+    return (of_image | label for label in row.get("labels", [{}]))
+
+
+def write_table(rows: Iterable[Row], is_scored: bool, path: Path) -> None:
+    """`rows` is read twice."""
+    present = {column for row in rows for column in next(_cells(row))}
+    optional = [column for column in _WHERE_PRESENT if column in present]
+    header = [*_ALWAYS, *(SHOWN_SCORES if is_scored else ()), *optional, "error"]
+    lines = ([_rounded(cells.get(column)) for column in header] for row in rows for cells in _cells(row))
+    write_csv(path, header, lines)
 
 
 class _Score(NamedTuple):
@@ -65,8 +109,6 @@ def _shown_labels(row: Row) -> list[dict[str, Any]]:
 def _size(size: float | None, unit: str | None) -> str | None:
     if size is None or unit is None:
         return None
-    from acsfcm.measure.units import friendly
-
     return friendly(size, unit)
 
 
@@ -143,7 +185,7 @@ def _why_not_scored(row: Row) -> str | None:
     return row.get("score_error", "No truth was found for it.")
 
 
-def _problems(request: Request, outcome: Outcome) -> list[dict[str, Any]]:
+def _problems(request: BatchRequest, outcome: BatchOutcome) -> list[dict[str, Any]]:
     groups = {
         "Failed": ((row["name"], row.get("error")) for row in outcome.rows),
         "Not scored": ((row["name"], _why_not_scored(row)) for row in outcome.rows) if request.truth else (),
@@ -168,7 +210,7 @@ def _figures(rows: Iterable[Row], failed: int) -> Counter[str]:
     return figures
 
 
-def _options(request: Request) -> str:
+def _options(request: BatchRequest) -> str:
     given = request.settings.described()
     if not given["seed"]:
         del given["seed"]
@@ -187,7 +229,7 @@ def _modules() -> dict[str, str]:
     }
 
 
-def write_report(request: Request, outcome: Outcome, path: Path) -> None:
+def write_report(request: BatchRequest, outcome: BatchOutcome, path: Path) -> None:
     def done() -> Iterator[Row]:
         return (row for row in outcome.rows if "labels" in row)
 

@@ -9,30 +9,30 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from acsfcm import compiling
 from acsfcm.batch.finding import REPORT_FILES, Contents, Found, find_images, skipped_note
-from acsfcm.batch.folder import holding
-from acsfcm.batch.ledger import Ledger, Row
-from acsfcm.batch.model import MODEL, FolderModel
-from acsfcm.batch.outcome import Outcome, Request
+from acsfcm.batch.folder import MODEL, FolderModel, Ledger, Row, holding
+from acsfcm.batch.outcome import BatchOutcome, BatchRequest
 from acsfcm.batch.processes import Processes
+from acsfcm.batch.report import write_table
 from acsfcm.batch.shared import fit_shared
-from acsfcm.batch.table import write_table
 from acsfcm.batch.tasks import Done, Task, segment_one
 from acsfcm.batch.workers import Failure, Workers, results_of
-from acsfcm.errors import AcsfcmError
-from acsfcm.export.outputs import Part, load
-from acsfcm.export.wording import dropped_line
+from acsfcm.core import compiling
+from acsfcm.core.errors import AcsfcmError
+from acsfcm.core.output_table import Part, load
+from acsfcm.core.settings import Settings
+from acsfcm.core.threads import usable_cores
 from acsfcm.io.atomic import replacing
 from acsfcm.io.manifest import OutputManifest, Writer, real_path, remaining_note
+from acsfcm.io.masks.marks import mark_files
 from acsfcm.jobs.inputs import InputsAmongOutputs, check_input_files, for_image, input_files, settings_stamp
 from acsfcm.jobs.single import Job
-from acsfcm.settings import Settings
-from acsfcm.threads import usable_cores
+from acsfcm.networks.backbone import fetch_backbone, model_name
+from acsfcm.outputs.wording import dropped_line
 
 if TYPE_CHECKING:
     from acsfcm.batch.scoring import Truths
-    from acsfcm.jobs.teaching import Examples
+    from acsfcm.jobs.many import Examples
 
 TABLE, REPORT = "summary.csv", "report.html"
 
@@ -43,7 +43,7 @@ class Progress(Protocol):
     def warn(self, message: str) -> None: ...
 
 
-def _absolute(request: Request) -> Request:
+def _absolute(request: BatchRequest) -> BatchRequest:
     """Workers on a cluster have working folders of their own."""
     paths: dict[str, Any] = {name: path.absolute() for name, path in request.settings.files().items()}
     return replace(
@@ -56,7 +56,7 @@ def _absolute(request: Request) -> Request:
     )
 
 
-def _start_workers(request: Request, images: int, stack: ExitStack) -> tuple[Workers, int]:
+def _start_workers(request: BatchRequest, images: int, stack: ExitStack) -> tuple[Workers, int]:
     """The workers, and the threads that each image gets."""
     settings = request.settings
     if request.scheduler:
@@ -67,15 +67,13 @@ def _start_workers(request: Request, images: int, stack: ExitStack) -> tuple[Wor
         return stack.enter_context(closing(cluster)), settings.threads or 1
     cores = request.jobs or settings.threads or usable_cores()
     if settings.deep:  # fetched once, here, rather than by every worker
-        from acsfcm.features.backbone import fetch_backbone, model_name
-
         fetch_backbone(model_name(settings.deep_model))
     compiling.warm_up()
     processes = stack.enter_context(closing(Processes(min(cores, images))))
     return processes, (request.jobs and settings.threads) or cores // processes.count
 
 
-def _settle_scores(truths: "Truths", outcome: Outcome) -> None:
+def _settle_scores(truths: "Truths", outcome: BatchOutcome) -> None:
     """An image's scores can depend on how the whole set's labels are matched."""
     outcome.overall = truths.pooled(row["record"] for row in outcome.rows if "record" in row)
     for position, row in outcome.rows.items():
@@ -86,7 +84,7 @@ def _settle_scores(truths: "Truths", outcome: Outcome) -> None:
 class _Batch:
     """The steps of one run. `request` has absolute paths; `shown_output` is the folder as it was given."""
 
-    def __init__(self, asked: Request, progress: Progress) -> None:
+    def __init__(self, asked: BatchRequest, progress: Progress) -> None:
         self.request, self.shown_output, self.progress = _absolute(asked), asked.output, progress
         request = self.request
         check_input_files(asked.settings)
@@ -106,15 +104,13 @@ class _Batch:
             self.truths = scoring.Truths(request.truth, request.folder, request.has_one_model)
             not_images += self.truths.paths
         if settings.examples is not None:
-            from acsfcm.evaluation.marks import mark_files
-
             not_images += mark_files(settings.examples, request.folder)
         contents = find_images(shown_folder, request.output, request.outputs.names, not_images)
         names = [image.name for image in contents.images]
         if settings.examples is not None:
-            from acsfcm.jobs import teaching
+            from acsfcm.jobs import many
 
-            self.examples = teaching.Examples(request.folder, names, settings)
+            self.examples = many.Examples(request.folder, names, settings)
             self.inputs += self.examples.files
         if self.truths:
             self.inputs += self.truths.files
@@ -139,7 +135,7 @@ class _Batch:
             )
             yield Task(image.name, job, request.output, self.truths.of(position) if self.truths else None)
 
-    def _add(self, outcome: Outcome, position: int, result: Done | Failure) -> None:
+    def _add(self, outcome: BatchOutcome, position: int, result: Done | Failure) -> None:
         image = self.contents.images[position]
         if isinstance(result, Failure):
             if result.is_disk_full:
@@ -157,12 +153,12 @@ class _Batch:
         if problem := row.get("error") or row.get("score_error"):
             self.progress.warn(f"Error: {image.name}: {problem}")
 
-    def _tell(self, outcome: Outcome, notes: Iterable[str | None]) -> None:
+    def _tell(self, outcome: BatchOutcome, notes: Iterable[str | None]) -> None:
         for note in filter(None, notes):
             outcome.notes.append(note)
             self.progress.warn(note)
 
-    def _segment_all(self, model: FolderModel, outcome: Outcome) -> None:
+    def _segment_all(self, model: FolderModel, outcome: BatchOutcome) -> None:
         request, images = self.request, self.contents.images
         with ExitStack() as stack:
             workers, threads = _start_workers(request, len(images), stack)
@@ -180,7 +176,7 @@ class _Batch:
             if request.makes_model:
                 settings = settings.applying(model.path)
             if request.outputs.is_for_training:
-                renew, stamp = load("vectors.yolo:renew_set"), settings_stamp(settings)
+                renew, stamp = load("yolo:renew_set"), settings_stamp(settings)
                 note = renew(request.folder, request.output, images, stamp, "yolo" in request.outputs)
                 self._tell(outcome, [note])
             for position, result in run_all("Segmenting", segment_one, self._tasks(settings), len(images)):
@@ -189,22 +185,22 @@ class _Batch:
             outcome.add(position, {"name": name, "error": reason})
             self.progress.warn(f"Error: {name}: {reason}")
 
-    def _writers(self, outcome: Outcome) -> dict[str, Writer]:
+    def _writers(self, outcome: BatchOutcome) -> dict[str, Writer]:
         from acsfcm.batch.report import write_report
 
         table = partial(write_table, outcome.rows, bool(self.truths))
         writers: dict[str, Writer] = {TABLE: table, REPORT: partial(write_report, self.request, outcome)}
         for file in self.request.outputs.folder_files:
-            parts = _Parts(self.contents.images, outcome.parts, str(file.in_folder))
-            writers[parts.file_name] = partial(load(str(file.gather)), parts)
+            parts = _Parts(self.contents.images, outcome.parts, file.name)
+            writers[parts.file_name] = partial(file.gather, parts)
         return writers
 
-    def run(self, outcome: Outcome) -> None:
+    def run(self, outcome: BatchOutcome) -> None:
         request = self.request
         manifest = OutputManifest(
             self.shown_output, f"batch/{REPORT}", request.folder, request.overwrite, self.inputs
         )
-        manifest.check([TABLE, REPORT, *(str(file.in_folder) for file in request.outputs.folder_files)])
+        manifest.check([TABLE, REPORT, *(file.name for file in request.outputs.folder_files)])
         model = FolderModel(request.folder, request.output, request.overwrite)
         if request.makes_model:
             model.check("--shared" if request.shared else "--examples")
@@ -239,7 +235,7 @@ class _Parts:
 
 
 @contextmanager
-def run_batch(request: Request, progress: Progress) -> Iterator[Outcome]:
+def run_batch(request: BatchRequest, progress: Progress) -> Iterator[BatchOutcome]:
     """Segment every image that is not done yet, and write the table and the report.
 
     The outcome's rows can be read until the block ends.
@@ -248,7 +244,7 @@ def run_batch(request: Request, progress: Progress) -> Iterator[Outcome]:
     contents = batch.contents
     count = len(contents.images) + len(contents.unreadable)
     with closing(Ledger(count)) as rows, closing(Ledger(count)) as parts:
-        outcome = Outcome(rows, parts, skipped=contents.skipped)
+        outcome = BatchOutcome(rows, parts, skipped=contents.skipped)
         with holding(request.output, {image.prefix for image in contents.images}):
             batch.run(outcome)
         yield outcome

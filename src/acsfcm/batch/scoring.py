@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from acsfcm.errors import AcsfcmError
-from acsfcm.evaluation.grid import Grid
-from acsfcm.evaluation.masks.encoding import Mask
-from acsfcm.evaluation.masks.sources import MaskSource
-from acsfcm.evaluation.options import Options
-from acsfcm.evaluation.own import Provenance
-from acsfcm.evaluation.pairing.listing import list_for_images
-from acsfcm.evaluation.pairing.pairs import pair_with
-from acsfcm.evaluation.record import Record
-from acsfcm.evaluation.scorer import Scorer, rematched
-from acsfcm.evaluation.scores import ImageScores
-from acsfcm.image import Image
+from acsfcm.core.errors import AcsfcmError
+from acsfcm.core.image import Image
+from acsfcm.io.masks.encoding import Mask
+from acsfcm.io.masks.listing import list_for_images
+from acsfcm.io.masks.own import Provenance
+from acsfcm.io.masks.pairing import pair_with
+from acsfcm.io.masks.sources import MaskSource
+from acsfcm.io.masks.stored import Grid
 from acsfcm.jobs.inputs import file_stamp
+from acsfcm.scores.evaluation import ImageScores
+from acsfcm.scores.options import ScoringOptions
+from acsfcm.scores.record import Record
+from acsfcm.scores.scorer import Scorer, rematched
 
 
 class Scored(NamedTuple):
@@ -61,7 +61,7 @@ class Truths:
     """
 
     def __init__(self, path: Path, folder: Path, once: bool = False) -> None:
-        self._options = Options(match_per="set" if once else "image")
+        self._options = ScoringOptions(match_per="set" if once else "image")
         self._listing, self.paths = list_for_images(path, folder)
         """`paths` must not be read as images."""
         self.files = self._listing.files

@@ -7,15 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from acsfcm.batch.model import FolderModel
+from acsfcm.batch.folder import FolderModel
 from acsfcm.batch.tasks import Sampling, sample_one
 from acsfcm.batch.workers import Failure
-from acsfcm.errors import AcsfcmError
+from acsfcm.core.errors import AcsfcmError
+from acsfcm.core.settings import Settings
 from acsfcm.jobs.inputs import file_stamp, settings_stamp
-from acsfcm.methods.classes import Fitted, PixelDraw, fit_classes
-from acsfcm.methods.sampler import Request, Sampler
-from acsfcm.methods.sharing import sharing_classes
-from acsfcm.settings import Settings
+from acsfcm.methods.classes.fit import Fitted, PixelDraw, fit_classes
+from acsfcm.methods.classes.sampler import Sampler, SampleRequest
+from acsfcm.methods.classes.sharing import sharing_classes
 
 RunAll = Callable[[Any, Sequence[Any]], Iterator[tuple[int, Any]]]
 """Gives each item's position and result."""
@@ -24,7 +24,7 @@ RunAll = Callable[[Any, Sequence[Any]], Iterator[tuple[int, Any]]]
 def _fit(images: list[Path], settings: Settings, run_all: RunAll) -> Fitted:
     """Every image is sampled, since a class may be in just a few."""
 
-    def gather(requests: list[Request]) -> list[list[Any]]:
+    def gather(requests: list[SampleRequest]) -> list[list[Any]]:
         tasks = [Sampling(images[tile], settings, draw, budget) for tile, budget, draw in requests]
         results = dict(sorted(run_all(sample_one, tasks), key=lambda pair: pair[0]))
         read = {position: found for position, found in results.items() if not isinstance(found, Failure)}
@@ -33,14 +33,15 @@ def _fit(images: list[Path], settings: Settings, run_all: RunAll) -> Fitted:
         colours: dict[int, Any] = (
             {key: [part.colours for part in found] for key, found in read.items()} if settings.deep else read
         )
-        kept = set(sharing_classes(colours, settings))
+        are_pixels = isinstance(requests[0].draw, PixelDraw)
+        kept = set(sharing_classes(colours, settings) if are_pixels else read)
         return [read[position] if position in kept else [] for position in results]
 
     fitting = replace(settings, threads=None)
     if settings.deep:
-        from acsfcm.methods.deep_classes import fit_deep_classes
+        from acsfcm.methods.classes.deep import fit_deep_classes
 
-        found = gather([Request(tile, 0, PixelDraw()) for tile in range(len(images))])
+        found = gather([SampleRequest(tile, 0, PixelDraw()) for tile in range(len(images))])
         return fit_deep_classes([part for parts in found for part in parts], fitting)
     return fit_classes(Sampler(len(images), gather, images=len(images)), fitting, len(images))
 

@@ -11,21 +11,21 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from acsfcm.batch.ledger import Row
+from acsfcm.batch.folder import Row
 from acsfcm.batch.memory import Allowance
 from acsfcm.batch.thumbnail import has_previews, write_previews
 from acsfcm.batch.workers import Failure
-from acsfcm.errors import AcsfcmError
-from acsfcm.export.outputs import MASK
+from acsfcm.core.errors import AcsfcmError
+from acsfcm.core.output_table import MASK
+from acsfcm.core.settings import Settings
+from acsfcm.io.images.read import peek_pixels
 from acsfcm.io.manifest import real_path
-from acsfcm.io.read import peek_pixels
-from acsfcm.jobs.sampling import sample_file
+from acsfcm.jobs.inputs import should_stream
+from acsfcm.jobs.many import sample_file
 from acsfcm.jobs.saving import Saved
 from acsfcm.jobs.single import Job, JobRun, naming_errors
-from acsfcm.jobs.streamed import should_stream
+from acsfcm.methods.classes.sampler import Draw
 from acsfcm.methods.result import Segmentation
-from acsfcm.methods.sampler import Draw
-from acsfcm.settings import Settings
 
 if TYPE_CHECKING:
     from acsfcm.batch.scoring import Scored, Truth
@@ -117,7 +117,7 @@ def _score(task: Task, truth: "Truth", run: JobRun, saved: Saved) -> "Scored":
     from acsfcm.batch.scoring import Scored
 
     result, summary = saved.result, saved.summary
-    if summary.get("overlay_step", 1) == 1:
+    if result.overview_step in (None, 1):
         return truth.score(task.name, result.labels, summary, result.source)
     if not (run.edited_mask or "mask" in task.job.outputs):
         return Scored({"score_error": "a streamed image is scored from its mask: add mask to --save"})

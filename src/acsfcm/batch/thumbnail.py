@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from acsfcm.batch.finding import REPORT_FILES
-from acsfcm.export.overlay import draw_overlay
 from acsfcm.features.levels import BYTES
 from acsfcm.io.atomic import replacing
 from acsfcm.io.palette import hex_code, label_colours
 from acsfcm.methods.result import Segmentation
+from acsfcm.outputs.overlay import draw_overlay
 from acsfcm.web.pictures import encoded_plane, jpeg, screen_photo, step_for
 
 _THUMBNAIL_SIDE = 400

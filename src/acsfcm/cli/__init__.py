@@ -11,8 +11,9 @@ from typing import Any
 
 import click
 
-from acsfcm import __version__, compiling
-from acsfcm.errors import AcsfcmError, UsageError
+from acsfcm import __version__
+from acsfcm.core import compiling
+from acsfcm.core.errors import AcsfcmError, UsageError
 
 _COMMANDS = ("segment", "batch", "edit", "evaluate", "validate")
 _EXAMPLES = """\b

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from acsfcm.cli.common import print_json, warn
-from acsfcm.cli.options import GroupedCommand, parse_options, segmentation_options
-from acsfcm.errors import UsageError
-from acsfcm.text import counted, printable
+from acsfcm.cli.options import GroupedCommand, parse_options, print_json, segmentation_options, warn
+from acsfcm.core.errors import UsageError
+from acsfcm.core.text import counted, printable
 
 if TYPE_CHECKING:
-    from acsfcm.batch.outcome import Outcome
+    from acsfcm.batch.outcome import BatchOutcome
 
 _EXAMPLES = """\b
 Examples:
@@ -27,7 +26,7 @@ Examples:
 _PATH = click.Path(path_type=Path, readable=False)
 
 
-def _lines(outcome: "Outcome") -> list[str]:
+def _lines(outcome: "BatchOutcome") -> list[str]:
     done = outcome.segmented + outcome.resumed
     parts = []
     if done:
@@ -91,11 +90,11 @@ def batch(
     # Every core gets an image, so a pool of BLAS threads in each process could only get in the way.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        from acsfcm.batch.outcome import Request
+        from acsfcm.batch.outcome import BatchRequest
         from acsfcm.batch.progress import standard_error
         from acsfcm.batch.run import run_batch
 
-        request = Request(folder, output, settings, outputs, overwrite, shared, truth, jobs, scheduler)
+        request = BatchRequest(folder, output, settings, outputs, overwrite, shared, truth, jobs, scheduler)
         progress = click.get_current_context().obj or standard_error()  # the editor passes its own
         with run_batch(request, progress) as outcome:
             for note in [*outcome.image_notes(), *(outcome.overall or {}).get("method", [])]:

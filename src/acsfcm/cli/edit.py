@@ -9,10 +9,9 @@ from typing import Any
 
 import click
 
-from acsfcm.cli.common import output_option, warn
-from acsfcm.cli.options import flag_for
-from acsfcm.settings import OPTIONS, READING_OPTIONS, Settings
-from acsfcm.text import printable
+from acsfcm.cli.options import flag_for, output_option, warn
+from acsfcm.core.settings import OPTIONS, READING_OPTIONS, Settings
+from acsfcm.core.text import printable
 
 _EXAMPLES = """\b
 Examples:

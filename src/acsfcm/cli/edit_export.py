@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from acsfcm.cli import cli
-from acsfcm.editor.exporting import PROGRESS
-from acsfcm.text import printable
+from acsfcm.core.text import printable
+from acsfcm.editor.commands import PROGRESS
 
 
 class _PipedProgress:

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from acsfcm.cli.common import json_option, output_option, overwrite_option, print_json, warn
-from acsfcm.text import printable
+from acsfcm.cli.options import json_option, output_option, overwrite_option, print_json, warn
+from acsfcm.core.text import printable
 
 _EXAMPLES = """\b
 Examples:
@@ -92,13 +92,13 @@ def evaluate(
     cut-outs, NIfTI, .npy, BSDS .mat, labelme, COCO or GeoJSON.
     Give one TRUTH for each person who labelled the images.
     """
-    from acsfcm.evaluation.job import Job
-    from acsfcm.evaluation.options import Options
-    from acsfcm.evaluation.outputs import Outputs
-    from acsfcm.evaluation.terminal import print_evaluation, reading_lines
+    from acsfcm.scores.files import EvaluationFiles
+    from acsfcm.scores.job import EvaluationJob
+    from acsfcm.scores.options import ScoringOptions
+    from acsfcm.scores.terminal import print_evaluation, reading_lines
 
-    job = Job(predicted, truth, Options(ignore=ignore or None, **options), name)
-    outputs = Outputs(job, output, predicted, overwrite) if output else None
+    job = EvaluationJob(predicted, truth, ScoringOptions(ignore=ignore or None, **options), name)
+    outputs = EvaluationFiles(job, output, predicted, overwrite) if output else None
     evaluation = job.run(_track)
     written = outputs.write(evaluation) if outputs else []
     if as_json:

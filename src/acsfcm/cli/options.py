@@ -1,15 +1,47 @@
-"""The segmentation options as command-line flags, made from their one definition in `settings`."""
+"""What every command shares: printing, and the segmentation options as flags, from their one definition."""
 
+import json
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import click
 
-from acsfcm.cli.common import json_option, output_option, overwrite_option
-from acsfcm.export.outputs import OUTPUTS, Selection, listed_outputs, select_outputs
-from acsfcm.option import Option
-from acsfcm.settings import OPTIONS, Settings
+from acsfcm.core.option import Option
+from acsfcm.core.output_table import OUTPUTS, Selection, listed_outputs, select_outputs
+from acsfcm.core.settings import OPTIONS, Settings
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
+)
+
+
+def output_option(default: str | None = "outputs", help: str = "Folder to write to.") -> Any:
+    return click.option(
+        "-o",
+        "--output",
+        type=click.Path(path_type=Path),
+        metavar="DIR",
+        default=default,
+        show_default=True,
+        help=help,
+    )
+
+
+overwrite_option = click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Also replace files that acsfcm did not write, or that were changed since.",
+)
+
+
+def print_json(document: Any) -> None:
+    click.echo(json.dumps(document, indent=2, allow_nan=False))
+
+
+def warn(message: str) -> None:
+    click.echo(message, err=True)
 
 
 class _Value(click.ParamType):

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from acsfcm.cli.common import print_json, warn
-from acsfcm.cli.options import GroupedCommand, parse_options, segmentation_options
-from acsfcm.errors import AcsfcmError, UsageError
-from acsfcm.export.wording import finding_of, measurements_of
-from acsfcm.settings import Settings
-from acsfcm.text import printable, some_of
+from acsfcm.cli.options import GroupedCommand, parse_options, print_json, segmentation_options, warn
+from acsfcm.core.errors import AcsfcmError, UsageError
+from acsfcm.core.settings import Settings
+from acsfcm.core.text import printable, some_of
+from acsfcm.outputs.wording import finding_of, measurements_of
 
 if TYPE_CHECKING:
     from acsfcm.jobs.single import Job
@@ -30,8 +29,8 @@ Examples:
 
 def _taught(images: tuple[Path, ...], settings: Settings) -> tuple[Settings, list[Path]]:
     """The settings that apply `--examples` to each image, and the files of the marks."""
-    from acsfcm.jobs.streamed import should_stream
-    from acsfcm.jobs.teaching import Examples
+    from acsfcm.jobs.inputs import should_stream
+    from acsfcm.jobs.many import Examples
 
     examples = Examples.among(images, settings)
     if len(images) == 1 and not should_stream(images[0], settings):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from acsfcm.cli.common import json_option, output_option, overwrite_option, print_json, warn
+from acsfcm.cli.options import json_option, output_option, overwrite_option, print_json, warn
 
 _EXAMPLES = """\b
 Examples:
@@ -32,12 +32,12 @@ def validate(experiment: str, runs: int, seed: int, output: Path, overwrite: boo
     from rich.console import Console
     from rich.progress import track
 
-    from acsfcm.validation.outputs import Outputs
+    from acsfcm.validation.files import ExperimentFiles
     from acsfcm.validation.report import run_experiment
     from acsfcm.validation.terminal import print_report
 
     names = ("functions", "uci") if experiment == "all" else (experiment,)
-    outputs = {name: Outputs(name, output, overwrite) for name in names}
+    outputs = {name: ExperimentFiles(name, output, overwrite) for name in names}
     console, document, written = Console(stderr=True), {}, []
     for name in names:
         bar = partial(track, description=f"Running {name}", console=console, transient=True)

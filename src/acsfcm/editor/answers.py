@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.editor.marks import BACKGROUND, SUBJECT, Marks
-from acsfcm.editor.pictures import Picture, View
+from acsfcm.core.settings import Settings
+from acsfcm.editor.marks import BACKGROUND, SUBJECT, EditorMarks
+from acsfcm.editor.pictures import Picture, Viewport
 from acsfcm.io.palette import hex_code, label_colours
-from acsfcm.methods.corrections import Outcome, apply_steps
+from acsfcm.methods.corrections import CorrectedLabels, apply_steps
 from acsfcm.methods.labelling import Labeller, Memberships
-from acsfcm.settings import Settings
+from acsfcm.methods.subject.search import find_subject, preview_subject
 from acsfcm.web.pictures import encoded_plane, step_for
 
 _SIDE = 1400
@@ -19,10 +20,10 @@ _SIDE = 1400
 
 @dataclass(frozen=True)
 class Question:
-    marks: Marks
+    marks: EditorMarks
     options: dict[str, Any]
     """Keywords of `segment`, apart from the marks."""
-    view: View | None = None
+    view: Viewport | None = None
     """A part to give exactly. Without one the answer is for the whole picture, and may be rough."""
     exact: bool = False
     unsure: bool = False
@@ -50,7 +51,7 @@ def as_bytes(shares: NDArray[np.float32]) -> NDArray[np.uint8]:
 
 
 def label_view(
-    labeller: Labeller, view: View, which: Memberships
+    labeller: Labeller, view: Viewport, which: Memberships
 ) -> tuple[NDArray[Any], NDArray[np.float32]]:
     """Full-size labels and the first plane of memberships. Only the blocks in view are worked out."""
     picture = labeller.picture
@@ -80,7 +81,11 @@ def regions(picture: Picture, question: Question) -> Answer:
 
 
 def class_answer(
-    outcome: Outcome, largest: NDArray[Any] | None, ids: list[int], view: View, is_thinned: bool = False
+    outcome: CorrectedLabels,
+    largest: NDArray[Any] | None,
+    ids: list[int],
+    view: Viewport,
+    is_thinned: bool = False,
 ) -> Answer:
     """The page knows classes by their `ids`. The arrays are of full size, unless `is_thinned`."""
     taken = np.s_[:, :] if is_thinned else view.taken
@@ -105,8 +110,6 @@ def given_classes(picture: Picture, question: Question) -> Answer:
 
 
 def subject(picture: Picture, question: Question) -> Answer:
-    from acsfcm.methods.subject import find_subject, preview_subject
-
     marks, view, (height, width) = question.marks, question.view, picture.image.shape
     trimap = picture.painters["subject"].paint(marks.dabs)
     settings = Settings(**question.options | marks.options, trimap=trimap)

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.methods.corrections import Step, step_from_json
-from acsfcm.methods.strokes import Stroke
+from acsfcm.methods.corrections import Step, Stroke, step_from_json
 
 SUBJECT, BACKGROUND = 1, 2
 UNMARKED = {"subject": 128, "classes": 0}
@@ -21,7 +20,7 @@ class Dab(NamedTuple):
 
 
 @dataclass
-class Marks:
+class EditorMarks:
     options: dict[str, Any] = field(default_factory=dict)
     """Keywords of `segment`: points, exclude, box and detail."""
     dabs: list[Dab] = field(default_factory=list)
@@ -31,7 +30,7 @@ class Marks:
     """The corrections, parsed."""
 
     @classmethod
-    def parse(cls, mode: str, listed: list[dict[str, Any]]) -> "Marks":
+    def parse(cls, mode: str, listed: list[dict[str, Any]]) -> "EditorMarks":
         """Raises KeyError, TypeError or ValueError for what the page would not send."""
         marks = cls()
         for mark in listed:

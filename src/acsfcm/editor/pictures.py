@@ -4,20 +4,20 @@ import threading
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from acsfcm.analysis import Analysis
+from acsfcm.core.errors import AcsfcmError
+from acsfcm.core.settings import Settings
+from acsfcm.core.windows import Window, overlap, shape_of
 from acsfcm.editor.marks import UNMARKED, Painter
-from acsfcm.errors import AcsfcmError
-from acsfcm.features.display import display_levels
-from acsfcm.image import Window
+from acsfcm.features.value_range import display_levels
 from acsfcm.jobs.single import naming_errors, read_image
-from acsfcm.methods.pipeline import cut
+from acsfcm.methods.analysis import ImageAnalysis
 from acsfcm.methods.result import Segmentation
-from acsfcm.settings import Settings
+from acsfcm.pipeline import cut
 
 _MOST_OPEN = 2
 
 
-class View(NamedTuple):
+class Viewport(NamedTuple):
     """Every `step`th pixel of a part of the picture."""
 
     left: int
@@ -35,10 +35,7 @@ class View(NamedTuple):
         return slice(self.top, self.bottom, self.step), slice(self.left, self.right, self.step)
 
     def overlaps(self, window: Window) -> bool:
-        return all(
-            one.start < other.stop and other.start < one.stop
-            for one, other in zip(window, self.window, strict=True)
-        )
+        return all(shape_of(overlap(window, self.window)))
 
     def box(self, shape: tuple[int, ...]) -> list[int]:
         """What the pixels taken cover, as x, y, width and height."""
@@ -51,14 +48,14 @@ class Picture:
             self.image = read_image(path, settings)
         if self.image.is_stack:
             raise AcsfcmError(f"{path} is a stack or a volume, and the editor is for single pictures.")
-        self.analysis = Analysis(self.image, settings.threads, settings.deep_model)
+        self.analysis = ImageAnalysis(self.image, settings.threads, settings.deep_model)
         self.levels = display_levels([self.image])
         self.painters = {mode: Painter(self.image.shape, ground) for mode, ground in UNMARKED.items()}
         self._last: Segmentation | None = None
 
-    def view(self, given: dict[str, Any]) -> View:
+    def view(self, given: dict[str, Any]) -> Viewport:
         height, width = self.image.shape
-        view = View(
+        view = Viewport(
             **{"left": 0, "top": 0, "right": width, "bottom": height}
             | {key: int(value) for key, value in given.items()}
         )

@@ -15,15 +15,15 @@ import PIL.Image
 from numpy.typing import NDArray
 
 from acsfcm.batch.finding import MARKS, Found, find_images
-from acsfcm.editor.marks import Marks
-from acsfcm.errors import AcsfcmError
-from acsfcm.export.outputs import OUTPUTS
+from acsfcm.core.errors import AcsfcmError
+from acsfcm.core.output_table import OUTPUTS
+from acsfcm.core.settings import OPTIONS, Settings
+from acsfcm.editor.marks import EditorMarks
 from acsfcm.io.atomic import replacing, reporting_write_errors
 from acsfcm.io.manifest import OutputManifest, Writer, check_folder, real_path
 from acsfcm.io.palette import label_colours
-from acsfcm.jobs.naming import output_stems
+from acsfcm.jobs.inputs import output_stems
 from acsfcm.methods.corrections import corrections_json
-from acsfcm.settings import OPTIONS, Settings
 
 MODES = ("subject", "classes", "regions")
 MOST_CLASSES = 254
@@ -92,7 +92,7 @@ class Project:
         self.images = {shown_name(image): image for image in found}
         """By the name that the page shows."""
         self._places = {image: place for place, image in enumerate(found)}
-        self._marks: dict[str, dict[Found, Marks]] = {}
+        self._marks: dict[str, dict[Found, EditorMarks]] = {}
         self._lock = threading.Lock()
         name = real_path(source).name.replace(".", "-")
         # Given classes are numbered in their own way, so overrides of taught ones would mean something else.
@@ -180,7 +180,7 @@ class Project:
     def in_order(self, images: Iterable[Found]) -> list[Found]:
         return sorted(images, key=self._places.__getitem__)
 
-    def marked(self, mode: str) -> dict[Found, Marks]:
+    def marked(self, mode: str) -> dict[Found, EditorMarks]:
         """The saved marks of the images that have any, in the folder's order."""
         with self._lock:
             if mode not in self._marks:
@@ -189,9 +189,11 @@ class Project:
                 sheets = {
                     image: self.sheet(image, mode) for image in self._places if f"{image.name}.json" in saved
                 }
-                self._marks[mode] = {image: Marks.parse(mode, sheet.marks) for image, sheet in sheets.items()}
+                self._marks[mode] = {
+                    image: EditorMarks.parse(mode, sheet.marks) for image, sheet in sheets.items()
+                }
             marks = self._marks[mode]
-            return {image: marks[image] for image in self.in_order(marks) if marks[image] != Marks()}
+            return {image: marks[image] for image in self.in_order(marks) if marks[image] != EditorMarks()}
 
     def is_news(self, image: Found, mode: str, sheet: Sheet, base: int) -> bool:
         """Whether a sheet that a tab began from revision `base` should replace the saved one."""
@@ -206,7 +208,7 @@ class Project:
         self, image: Found, mode: str, sheet: Sheet, raster: NDArray[np.uint8] | None, shape: tuple[int, ...]
     ) -> None:
         """Write the sheet together with the files that the command line takes. `raster` holds its strokes."""
-        marks = Marks.parse(mode, sheet.marks)
+        marks = EditorMarks.parse(mode, sheet.marks)
         sheet_name, strokes_name, corrections_name = (
             path_of(image, mode).relative_to(self.folder).as_posix()
             for path_of in (self._sheet_path, self.strokes_path, self.corrections_path)

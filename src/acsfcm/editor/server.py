@@ -1,32 +1,77 @@
-"""The editor's web server, on this machine's loopback address alone."""
+"""The editor's web server: on the loopback address alone, and only for the page at the printed address."""
 
 import asyncio
+import base64
+import hashlib
 import json
 import logging
 import mimetypes
+import re
 import secrets
 import socket
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from pathlib import Path
 from typing import Any
 
 import uvicorn
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from acsfcm.editor.guard import PAGE, Guard
+from acsfcm.core.errors import AcsfcmError
+from acsfcm.core.text import printable
 from acsfcm.editor.project import MODES, ConflictError
 from acsfcm.editor.session import Call, Session
-from acsfcm.errors import AcsfcmError
-from acsfcm.text import printable
+
+PAGE = Path(__file__).with_name("page")
 
 _LOOPBACK = "127.0.0.1"
 # A browser keeps unsaved marks for each port, so a restart on the same one finds them.
 _USUAL_PORT = 8426
+
+
+def _policy() -> str:
+    """The page may load nothing from elsewhere, and run no inline script but its import map."""
+    [import_map] = re.findall(rb'<script type="importmap">(.*?)</script>', (PAGE / "index.html").read_bytes())
+    digest = base64.b64encode(hashlib.sha256(import_map).digest()).decode()
+    return f"default-src 'self'; script-src 'self' 'sha256-{digest}'; img-src data:; frame-ancestors 'none'"
+
+
+class Guard:
+    """The token is the first part of every path. Unlike a cookie, it reaches no other port's server."""
+
+    def __init__(self, app: ASGIApp, token: str, port: int) -> None:
+        self._app, self._token = app, token.encode()
+        # Any other name that resolves to this machine is another site's (DNS rebinding).
+        self._hosts = {name if port == 80 else f"{name}:{port}" for name in ("127.0.0.1", "localhost")}
+        self._headers = {
+            "Content-Security-Policy": _policy(),
+            "Cache-Control": "no-store",
+            "Cross-Origin-Resource-Policy": "same-origin",
+            "Referrer-Policy": "same-origin",
+            "X-Content-Type-Options": "nosniff",
+        }
+
+    def _admits(self, scope: Scope) -> bool:
+        headers = Headers(scope=scope)
+        host, token = headers.get("host"), scope["raw_path"][1:].partition(b"/")[0]
+        is_own_origin = headers.get("origin") in (None, f"http://{host}")
+        return host in self._hosts and is_own_origin and secrets.compare_digest(token, self._token)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(self._headers)
+            await send(message)
+
+        refusal = PlainTextResponse("Open the address that acsfcm edit printed when it last started.", 403)
+        await (self._app if self._admits(scope) else refusal)(scope, receive, send_with_headers)
 
 
 def _response(work: Callable[[Call], Any], call: Call) -> Response:

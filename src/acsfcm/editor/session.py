@@ -3,17 +3,16 @@
 from typing import Any, NamedTuple
 
 from acsfcm.batch.finding import Found
+from acsfcm.core.errors import AcsfcmError
+from acsfcm.core.output_table import OUTPUTS
+from acsfcm.core.settings import Settings
 from acsfcm.editor import answers
-from acsfcm.editor.commands import Wishes, commands, shown, uses_saved_model
-from acsfcm.editor.exporting import Export
-from acsfcm.editor.marks import Marks
+from acsfcm.editor.commands import Export, ExportChoices, commands, shown, uses_saved_model
+from acsfcm.editor.marks import EditorMarks
 from acsfcm.editor.pictures import Picture, Pictures
 from acsfcm.editor.project import MODES, MOST_CLASSES, Project, Sheet, shown_name
 from acsfcm.editor.teaching import Teaching
-from acsfcm.errors import AcsfcmError
-from acsfcm.export.outputs import OUTPUTS
 from acsfcm.io.atomic import replacing
-from acsfcm.settings import Settings
 from acsfcm.web.pictures import jpeg, screen_photo, step_for
 
 _PHOTO_SIDE = 2048
@@ -85,7 +84,7 @@ class Session:
 
     def save_marks(self, call: Call) -> None:
         sheet = Sheet(call.body["marks"], int(call.body["revision"]), str(call.body["writer"]))
-        marks = Marks.parse(call.mode, sheet.marks)
+        marks = EditorMarks.parse(call.mode, sheet.marks)
         if self.project.is_news(call.image, call.mode, sheet, call.body["base"]):
             picture = self._picture(call)
             raster = picture.painters[call.mode].paint(marks.dabs) if marks.dabs else None
@@ -94,7 +93,7 @@ class Session:
     def answer(self, call: Call) -> dict[str, Any]:
         picture, body = self._picture(call), call.body
         question = answers.Question(
-            Marks.parse(call.mode, body["marks"]),
+            EditorMarks.parse(call.mode, body["marks"]),
             self.project.options_for(call.mode, bool(body["deep"])),
             picture.view(body["view"]) if body.get("view") else None,
             bool(body.get("exact")),
@@ -106,15 +105,15 @@ class Session:
         return find[call.mode](picture, question).to_json()
 
     def commands(self, call: Call) -> list[str]:
-        return list(map(shown, commands(self.project, call.image, call.mode, Wishes(**call.body))))
+        return list(map(shown, commands(self.project, call.image, call.mode, ExportChoices(**call.body))))
 
     def start_export(self, call: Call) -> dict[str, Any]:
         if self._export and self._export.is_running:
             raise AcsfcmError("Another export is still running.")
-        wishes = Wishes(**call.body)
-        if not (lines := commands(self.project, call.image, call.mode, wishes)):
+        choices = ExportChoices(**call.body)
+        if not (lines := commands(self.project, call.image, call.mode, choices)):
             raise AcsfcmError("There are no marks to export yet.")
-        if uses_saved_model(self.project, call.mode, wishes):
+        if uses_saved_model(self.project, call.mode, choices):
             model = self._teaching.saved_model()
             with replacing(self.project.folder / "model.json") as partial:
                 partial.write_text(model.to_json(), encoding="utf-8")

@@ -9,16 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.batch.finding import Found
+from acsfcm.core.settings import Settings
 from acsfcm.editor.answers import Answer, Question, class_answer, label_view
-from acsfcm.editor.marks import UNMARKED, Dab, Marks
+from acsfcm.editor.marks import UNMARKED, Dab, EditorMarks
 from acsfcm.editor.pictures import Picture, Pictures
 from acsfcm.editor.project import Project
 from acsfcm.features.filter_bank import FilterBank
+from acsfcm.io.tiles import ArraySource
 from acsfcm.methods.corrections import apply_steps
-from acsfcm.methods.examples import MarkSample, Preview, fit_examples, sample_marks, taught_labellers
 from acsfcm.methods.model import Model
-from acsfcm.methods.pixel_labeller import pixel_labellers
-from acsfcm.settings import Settings
+from acsfcm.methods.taught.fitting import fit_examples
+from acsfcm.methods.taught.preview import Preview
+from acsfcm.methods.taught.sampling import MarkSample, sample_marks
+from acsfcm.pipeline import class_labellers
 
 _UNMARKED = UNMARKED["classes"]
 _PROMPTS = (
@@ -75,7 +78,7 @@ class Teaching:
     def _open(self, image: Found) -> Picture:
         return self._pictures.open(self._project.path_of(image), keep=False)
 
-    def _marked(self, settings: Settings, unsaved: dict[Found, Marks]) -> dict[Found, _Example]:
+    def _marked(self, settings: Settings, unsaved: dict[Found, EditorMarks]) -> dict[Found, _Example]:
         """The images with strokes, in the folder's order. The `unsaved` marks replace those on disk."""
         marks = self._project.marked("classes") | unsaved
         with self._lock:
@@ -150,11 +153,7 @@ class Teaching:
 
         steps = question.marks.steps
         if view := question.view:
-            [labeller] = (
-                taught_labellers(picture.analysis, model)
-                if model.deep
-                else pixel_labellers(model, picture.image)
-            )
+            [labeller] = class_labellers(model, picture.analysis, ArraySource(picture.image))
             labels, largest = label_view(labeller, view, "largest")
             return class_answer(
                 apply_steps(steps, labels, ids), largest if question.unsure else None, ids, view

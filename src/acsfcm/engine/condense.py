@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from acsfcm.core.jit import F32x1, F32x2, F64x1, F64x2, I32x1, I64x1, kernel
 from acsfcm.engine.fcm import Sample, assign
 from acsfcm.engine.seeding import spread_starts
-from acsfcm.jit import F32x1, F32x2, F64x1, F64x2, I32x1, I64x1, kernel
 
 _MAX_GRID_FEATURES = 3  # with more, nearly every point has a cell to itself
 _PILOT_SIZE = 2048

@@ -49,7 +49,7 @@ PAPER = Scheme(lambda progress: 0.1 * 0.01**progress, _falling_abandonment)
 GUIDED = Scheme(lambda progress: 0.3**progress, _falling_abandonment, is_guided=True)
 
 
-class Outcome(NamedTuple):
+class SearchResult(NamedTuple):
     nests: Floats
     """Best first."""
     fitness: Floats
@@ -78,7 +78,7 @@ def cuckoo_search(
     iterations: int,
     rng: np.random.Generator,
     agreement: float = 0.0,
-) -> Outcome:
+) -> SearchResult:
     """Improve `starts` by flights and abandonment, keeping a move only if it is better.
 
     With `agreement`, stop once three quarters of the nests are within that share of the best.
@@ -115,4 +115,4 @@ def cuckoo_search(
 
         history.append(float(fitness.min()))
     order = np.argsort(fitness, kind="stable")
-    return Outcome(nests[order], fitness[order], history)
+    return SearchResult(nests[order], fitness[order], history)

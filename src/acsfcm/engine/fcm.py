@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from acsfcm.core.threads import map_threads
+from acsfcm.core.windows import spans
 from acsfcm.engine import kernels
-from acsfcm.threads import map_threads, spans
 
 Floats = NDArray[np.float64]
 

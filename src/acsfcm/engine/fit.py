@@ -1,15 +1,23 @@
-"""ACSFCM from end to end: search on a coarse sample, then polish with FCM on finer ones."""
+"""ACSFCM from end to end: search on a coarse sample, polish with FCM, and give rare groups a centre."""
 
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from acsfcm.engine import cuckoo
 from acsfcm.engine.condense import condense, is_gridded
-from acsfcm.engine.fcm import Floats, Labelled, Sample, assign, converge, settle
-from acsfcm.engine.landscape import CentreLandscape
-from acsfcm.engine.seeding import random_starts, spread_starts
+from acsfcm.engine.fcm import Floats, Labelled, Sample, assign, converge, fcm_pass, settle
+from acsfcm.engine.seeding import move_one_centre, random_starts, spread_starts
+
+_PASSES, _TOLERANCE = 24, 5e-5
+
+_DISTINCT = 0.8  # of their variance, that two real clusters explain; halves of one blur explain 0.64 to 0.75
+_FAR = 5  # times the gap between two such halves
+_FAR_COSTS = 100  # times the mean cost, where there is no centre to give up
+_HOLD = 0.02  # the share of the weight that a rare group is given, so that its centre stays with it
+_MOST_GROUPS = 4
 
 _FUZZIFIERS = (2.0, 1.5, 1.2, 1.1, 1.05)  # tried in turn when m is left to us
 _TWIN_GAP = 0.1  # centres nearer than this share of their points' spread are one
@@ -17,6 +25,86 @@ FEW_CENTRES = 6  # up to here J has few valleys, and nests that agree can be bel
 _MANY_CENTRES = 20  # past this the valleys are nearly level, and a long search gains about 0.1%
 _SAME_VALLEY = 2e-4  # nests whose J differs by a smaller share are taken to be alike
 _PAPER_NESTS, _PAPER_ITERATIONS = 15, 20
+
+
+class CentreLandscape:
+    def __init__(self, sample: Sample, m: float, brood: int = 1) -> None:
+        """An abandoned nest gets the best of a `brood` of rivals."""
+        self.sample, self.m, self._brood = sample, m, brood
+        self.low: Floats = sample.points.min(axis=1).astype(np.float64)
+        self.high: Floats = sample.points.max(axis=1).astype(np.float64)
+        self._masses = np.empty(0)
+
+    def score(self, nests: Floats) -> Floats:
+        return fcm_pass(self.sample, nests, self.m).objectives
+
+    def settle(self, nests: Floats, bars: Floats | float = np.inf) -> tuple[Floats, Floats]:
+        """Enough FCM passes to tell which valley is deeper, or that a nest will not get below its bar."""
+        nests, last = settle(self.sample, nests, self.m, _PASSES, _TOLERANCE, bars)
+        return nests, last.objectives
+
+    def guides(self, nests: Floats, fitness: Floats, rng: np.random.Generator) -> Floats:
+        """Each nest's own FCM update: the centres of two nests do not correspond."""
+        _, steps, masses = fcm_pass(self.sample, nests, self.m)
+        self._masses = masses[..., 0]
+        return nests + steps
+
+    def rebuild(
+        self, nests: Floats, fitness: Floats, chance: float, rng: np.random.Generator
+    ) -> tuple[NDArray[np.intp], Floats, Floats]:
+        abandoned = np.flatnonzero(rng.random(len(nests)) < chance)
+        # As abandonment grows rarer, more rivals are bred from the best nest.
+        parents = np.where(rng.random(len(abandoned)) > chance / 0.75, fitness.argmin(), abandoned)
+        parents = parents.repeat(self._brood)
+        moved = move_one_centre(self.sample, nests[parents], self._masses[parents], rng)
+        rivals, scores = self.settle(moved, fitness[abandoned].repeat(self._brood))
+        best = scores.reshape(-1, self._brood).argmin(axis=1) + self._brood * np.arange(len(abandoned))
+        return abandoned, rivals[best], scores[best]
+
+
+def _halves(sample: Sample, centres: Floats, labels: NDArray[np.uint16]) -> tuple[int, float] | None:
+    """If the two nearest centres merely halve one cluster: one of them, and their squared gap."""
+    gaps = np.square(centres[:, None] - centres).sum(axis=2) + np.diag(np.full(len(centres), np.inf))
+    one, other = np.unravel_index(gaps.argmin(), gaps.shape)
+    if not np.isfinite(gap := float(gaps[one, other])):
+        return None
+    theirs = (labels == one + 1) | (labels == other + 1)
+    along = (centres[other] - centres[one]) @ (sample.points[:, theirs] - centres[one][:, None]) / gap
+    is_near = np.abs(along) < _FAR / 2
+    along, weights = along[is_near], sample.weights[theirs][is_near]
+    within = np.average(np.square(along - (along > 0.5)), weights=weights)
+    total = np.average(np.square(along - np.average(along, weights=weights)), weights=weights)
+    return (int(other), gap) if within > (1 - _DISTINCT) * total else None
+
+
+def with_rare_groups(
+    sample: Sample, centres: Floats, m: float, least_weight: float, may_add: bool, rng: np.random.Generator
+) -> Floats:
+    """Centres that also serve far-off groups of at least this weight.
+
+    Such a group takes one of two centres that halve a cluster or, with `may_add`, gets a new one.
+    """
+    for _ in range(_MOST_GROUPS):
+        labels, costs, _ = assign(sample.points, centres, costs=True)
+        if may_add:
+            kept, far_cost = centres, _FAR_COSTS * float(np.average(costs, weights=sample.weights))
+        elif halves := _halves(sample, centres, labels):
+            kept, far_cost = np.delete(centres, halves[0], axis=0), _FAR**2 * halves[1]
+        else:
+            break
+        far = np.flatnonzero(costs > far_cost)
+        if len(far) < 3:
+            break
+        middle = np.median(sample.points[:, far], axis=1)
+        seed = sample.points[:, far[np.square(sample.points[:, far].T - middle).sum(axis=1).argmin()]]
+        group = far[np.square(sample.points[:, far].T - seed).sum(axis=1) < costs[far] / 9]
+        if len(group) < 3 or (weight := sample.weights[group].sum()) < least_weight:
+            break
+        weights = sample.weights.copy()
+        weights[group] *= max(_HOLD * weights.sum() / weight, 1)
+        sample = replace(sample, weights=weights)
+        centres = converge(condense(sample, 8192, rng), np.vstack([kept, seed])[None], m, 1e-7).nests[0]
+    return centres
 
 
 @dataclass(frozen=True)
@@ -86,13 +174,15 @@ def _guided_effort(sample: Sample, k: int) -> _Effort:
     return _Effort(12, 3 if k <= 12 else 4, brood=3, starts_per_nest=2)
 
 
-def search_centres(sample: Sample, k: int, m: float, plan: Plan, rng: np.random.Generator) -> cuckoo.Outcome:
+def search_centres(
+    sample: Sample, k: int, m: float, plan: Plan, rng: np.random.Generator
+) -> cuckoo.SearchResult:
     """Promising sets of centres, best first, before any polishing."""
     effort = _guided_effort(sample, k)
     landscape = CentreLandscape(sample, m, effort.brood)
     if plan.search == "none" or k == 1:
         start = spread_starts(sample, k, 1, rng)
-        return cuckoo.Outcome(start, landscape.score(start), [])
+        return cuckoo.SearchResult(start, landscape.score(start), [])
     if plan.search == "paper":
         starts = random_starts(sample, k, plan.nests or _PAPER_NESTS, rng)
         return cuckoo.cuckoo_search(
@@ -153,7 +243,7 @@ def _adapt(sample: Sample, centres: Floats, m: float, plan: Plan) -> tuple[Float
     return centres, scales
 
 
-def _finalists(outcome: cuckoo.Outcome, k: int) -> Floats:
+def _finalists(outcome: cuckoo.SearchResult, k: int) -> Floats:
     """The best nest of each of the deepest valleys, since the coarse sample can misjudge close ones."""
     valleys = np.round(np.log(outcome.fitness + 1e-300) / _SAME_VALLEY)
     is_first = np.append(True, valleys[1:] != valleys[:-1])

@@ -6,7 +6,7 @@ of a block, which is what lets it vectorise; sums across blocks are kept in floa
 
 import numpy as np
 
-from acsfcm.jit import F32x1, F32x2, F64x1, F64x2, F64x3, U16x1, exact_kernel, inline, kernel
+from acsfcm.core.jit import F32x1, F32x2, F64x1, F64x2, F64x3, U16x1, exact_kernel, inline, kernel
 
 BLOCK = 512
 SPARE_ROWS = 3  # scratch rows that the kernels need besides two a centre

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from acsfcm.core.jit import F32x1, F32x2, F64x3, kernel
 from acsfcm.engine.fcm import Floats, Sample
-from acsfcm.jit import F32x1, F32x2, F64x3, kernel
 
 _CANDIDATES = 2  # points tried for each centre placed; the one that saves the most wins
 

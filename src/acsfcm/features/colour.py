@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.core.jit import F32x2, exact_kernel, inline
 from acsfcm.features.levels import Levels, Planes
-from acsfcm.jit import F32x2, exact_kernel, inline
 
 LUMA = np.array([0.2125, 0.7154, 0.0721])
 NEEDS_RGB = ("lab", "ab", "rgb", "hsv")

@@ -7,22 +7,25 @@ depend only on that and on the pixels within its `halo`, which makes saved model
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.errors import AcsfcmError
+from acsfcm.core.errors import MAX_BANDS, AcsfcmError
+from acsfcm.core.image import Frame, Image, voxel_steps
+from acsfcm.core.json_fields import field, number, numbers, rows
+from acsfcm.core.settings import DEFAULT_MODEL, OPTIONS, Settings
+from acsfcm.core.threads import map_threads
+from acsfcm.core.windows import Window, blocks, shape_of, shifted, spans, whole_window, widened
 from acsfcm.features import smoothing, texture, value_range, volume
 from acsfcm.features.colour import IN_STORED_UNITS, NEEDS_RGB, colour_names, colour_planes
-from acsfcm.features.frame import Frame, voxel_steps
 from acsfcm.features.levels import Levels, Planes, full_scale, measure_levels
 from acsfcm.features.sampling import PixelSample
-from acsfcm.image import Image, Window
-from acsfcm.settings import Settings
-from acsfcm.threads import map_threads, spans
+
+_AXES = 24
 
 _BLOCK_VALUES = 3 << 17  # pixels × bands worked on at once; with fewer, threads queue for the GIL
 SMALL_PICTURE = 400_000  # pixels
@@ -32,6 +35,58 @@ _VOLUME_TILE = 48, 40, 256
 _SIXTEEN_BITS = 65535
 _THOROUGH_PIXELS = 4e6  # up to here, smoothing takes its time
 _MEASURED_PIXELS = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class DeepBasis:
+    model: str
+    mean: NDArray[np.float64]
+    axes: NDArray[np.float64]
+    scale: float
+    """Brings the components to the colour features' units."""
+
+    @classmethod
+    def fit(
+        cls, model: str, parts: list[tuple[NDArray[np.floating], NDArray[np.float32]]], spread: float
+    ) -> "DeepBasis":
+        """From (vectors, weights) pairs, so that the components have this spread."""
+        total = sum(float(weights.sum()) for _, weights in parts)
+        mean = sum(weights.astype(np.float64) @ vectors for vectors, weights in parts) / total
+        centred = ((vectors - mean) * np.sqrt(weights / total)[:, None] for vectors, weights in parts)
+        variances, axes = np.linalg.eigh(sum(part.T @ part for part in centred))
+        axes = axes[:, ::-1][:, :_AXES].T
+        axes = axes * np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
+        scale = spread / max(float(variances[-_AXES:].sum()), 1e-4) ** 0.5
+        # Rounded, so that the saved model is short and is exactly what was used.
+        return cls(model, np.round(mean, 6), np.round(axes, 5), float(f"{scale:.6g}"))
+
+    def to_json(self) -> dict[str, Any]:
+        """The model is named, and not its folder: every copy of the weights is the same."""
+        return {
+            "model": DEFAULT_MODEL,
+            "scale": self.scale,
+            "mean": self.mean.tolist(),
+            "axes": self.axes.tolist(),
+        }
+
+    @classmethod
+    def from_json(cls, stored: Any) -> "DeepBasis":
+        if not isinstance(field(stored, "model"), str):
+            raise AcsfcmError('"deep" needs a model name')
+        mean = numbers(stored, "mean")
+        return cls(stored["model"], mean, rows(stored, "axes", len(mean)), number(stored, "scale", 0))
+
+    @property
+    def names(self) -> list[str]:
+        return [f"deep {number}" for number in range(1, len(self.axes) + 1)]
+
+    def planes(self, vectors: NDArray[np.floating]) -> NDArray[np.float32]:
+        """(count, features) vectors as (components, count) planes."""
+        if vectors.shape[1] != len(self.mean):
+            raise AcsfcmError(
+                f"The classes were fitted on {self.model}, and --deep-model gives other features."
+            )
+        return (self.scale * self.axes @ (vectors - self.mean).T).astype(np.float32)
 
 
 def halo_of(is_smoothed: object, is_textured: object, dimensions: int = 2) -> int:
@@ -57,9 +112,7 @@ def row_windows(picture: Image, results: int = 1) -> list[Window]:
     pixels = max(_BLOCK_VALUES // picture.bands * _BLOCK_RESULTS // max(results, _BLOCK_RESULTS), 2048)
     if height * width < SMALL_PICTURE:
         pixels = min(pixels, SMALL_PICTURE // 10)  # no threads to feed, and these stay in the cache
-    return [
-        (rows, columns) for rows in spans(height, max(pixels // width, 1)) for columns in spans(width, pixels)
-    ]
+    return blocks(picture.shape, (max(pixels // width, 1), pixels))
 
 
 def _even_spans(length: int, step: int) -> list[slice]:
@@ -79,6 +132,52 @@ class FeatureExtractor:
     texture: float = 0.0
     dimensions: int = 2
     """3 if position and neighbours reach across a volume's pages."""
+    shading: bool = False
+    """Whether each image is flat-field corrected first."""
+    deep: DeepBasis | None = None
+    """Gives further features, which follow the pixel's own, from those of the pretrained model."""
+
+    @property
+    def format_version(self) -> int:
+        """The oldest version of the model file that can hold it."""
+        is_new = self.dimensions == 3 or self.shading or (self.noise and self.noise.is_brief)
+        return 2 if is_new or type(self) is not FeatureExtractor else 1
+
+    def to_json(self) -> dict[str, Any]:
+        """Its entries in a model file."""
+        own = asdict(replace(self, deep=None))
+        del own["deep"], own["shading"]
+        return {"features": own, "shading": self.shading, "deep": self.deep and self.deep.to_json()}
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any], **own: Any) -> Self:
+        """`own` has the fields of a subclass."""
+        stored = field(document, "features")
+        color = OPTIONS["color"].checked('"color"', field(stored, "color"))
+        bands = number(stored, "bands", 1, MAX_BANDS, whole=True)
+        if color in NEEDS_RGB and bands not in (1, 3):
+            raise AcsfcmError(f'"color" {color} does not go with {bands} bands')
+        if not isinstance(shading := document.get("shading", False), bool):
+            raise AcsfcmError('"shading" must be true or false')
+        low = number(field(stored, "levels"), "low")
+        noise, deep = field(stored, "noise"), field(document, "deep")
+        return cls(
+            color,
+            bands,
+            None if field(stored, "full_scale") is None else number(stored, "full_scale", 1),
+            Levels(low, number(stored["levels"], "high", math.nextafter(low, math.inf))),
+            number(stored, "position_scale", 0),
+            None if noise is None else smoothing.Noise.from_json(noise, len(colour_names(color, bands))),
+            number(stored, "texture", 0, 1000),
+            number({"dimensions": 2} | stored, "dimensions", 2, 3, whole=True),
+            shading,
+            None if deep is None else DeepBasis.from_json(deep),
+            **own,
+        )
+
+    @property
+    def all_names(self) -> list[str]:
+        return self.names + (self.deep.names if self.deep else [])
 
     @property
     def halo(self) -> int:
@@ -174,7 +273,7 @@ class FeatureExtractor:
     def windows(self, picture: Image, results: int = 1) -> list[Any]:
         """Blocks that cover the page or volume, sized for `features`."""
         if picture.is_stack:
-            return list(product(*map(spans, picture.shape, _VOLUME_TILE)))
+            return blocks(picture.shape, _VOLUME_TILE)
         if not self.halo:
             return row_windows(picture, results)
         # Large blocks waste less on their halos, but a small picture should still give each thread some.
@@ -184,7 +283,7 @@ class FeatureExtractor:
         across = _even_spans(width, math.isqrt(pixels))
         return list(product(_even_spans(height, pixels // across[0].stop), across))
 
-    def features(self, picture: Image, window: tuple[slice, ...], frame: Frame | None = None) -> Planes:
+    def of(self, picture: Image, window: tuple[slice, ...], frame: Frame | None = None) -> Planes:
         """(features, pixels) for a window of the page or volume. Position is added if `frame` is given."""
         if self.halo:
             planes = self._with_surroundings(picture, window)
@@ -220,13 +319,9 @@ class FeatureExtractor:
     def _padded_colours(self, picture: Image, window: tuple[slice, ...]) -> tuple[Planes, Planes]:
         """The window with its halo, and 1 where a pixel is valid. Outside the picture none is."""
         halo = self.halo
-        wide = tuple(slice(max(axis.start - halo, 0), axis.stop + halo) for axis in window)
-        values = picture.pixels[wide]
-        starts = [max(halo - axis.start, 0) for axis in window]
-        inside = tuple(
-            slice(start, start + length) for start, length in zip(starts, values.shape, strict=False)
-        )
-        shape = tuple(axis.stop - axis.start + 2 * halo for axis in window)
+        wide = widened(window, halo, whole_window(picture.shape))
+        values, inside = picture.pixels[wide], shifted(wide, [halo - axis.start for axis in window])
+        shape = tuple(length + 2 * halo for length in shape_of(window))
         valid, padded = np.zeros(shape, np.float32), np.zeros((self.colour_count, *shape), np.float32)
         valid[inside] = 1 if picture.valid is None else picture.valid[wide]
         padded[:, *inside] = self.colours(values, picture).reshape(-1, *values.shape[:-1])
@@ -249,7 +344,7 @@ def feature_planes(
     def fill(window: tuple[slice, ...]) -> None:
         block = planes[:, *window]
         window = (slice(window[0].start + first, window[0].stop + first), *window[1:])
-        block[...] = extractor.features(image, window, frame).reshape(block.shape)
+        block[...] = extractor.of(image, window, frame).reshape(block.shape)
 
     map_threads(fill, extractor.windows(part), threads)
     return planes
@@ -287,7 +382,7 @@ def measure_extractor(samples: Sequence[PixelSample], settings: Settings) -> Fea
         if full_scale(sample.image) == full_scale(lead)
     ]
     levels = measure_levels(lead, np.concatenate(alike), as_colour=color != "bands")
-    extractor = FeatureExtractor(color, lead.bands, full_scale(lead), levels)
+    extractor = FeatureExtractor(color, lead.bands, full_scale(lead), levels, shading=bool(settings.shading))
     if not (settings.spatial or settings.smooth or settings.texture):
         return extractor
     colours = np.hstack(

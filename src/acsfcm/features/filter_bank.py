@@ -9,23 +9,20 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.features.axis_order import AxisOrder
+from acsfcm.core.image import Frame, Image, voxel_steps
+from acsfcm.core.jit import F32x2, F32x3, exact_kernel
+from acsfcm.core.json_fields import field, number
+from acsfcm.core.windows import Window, spans, whole_window, widened, within
 from acsfcm.features.colour import colour_names
 from acsfcm.features.extractor import FeatureExtractor
-from acsfcm.features.frame import Frame, voxel_steps
 from acsfcm.features.levels import Planes, full_scale, measure_levels
 from acsfcm.features.sampling import valid_values
-from acsfcm.image import Image
-from acsfcm.jit import F32x2, F32x3, exact_kernel
-from acsfcm.threads import spans
-
-Block = tuple[slice, ...]
-"""A window of a picture or of a volume."""
+from acsfcm.features.volume import AxisOrder
 
 MAX_OCTAVES = 6
 _VOLUME_OCTAVES = 3  # a halo costs far more in three dimensions
@@ -108,6 +105,11 @@ class FilterBank(FeatureExtractor):
     octaves: int = MAX_OCTAVES
 
     @classmethod
+    def from_json(cls, document: dict[str, Any], **own: Any) -> Self:
+        octaves = number(field(document, "features"), "octaves", 1, MAX_OCTAVES, whole=True)
+        return super().from_json(document, octaves=octaves)
+
+    @classmethod
     def for_images(cls, images: Sequence[Image]) -> "FilterBank":
         """The fullest bank that suits these images. A colour picture leads, if there is one."""
         lead = next((image for image in images if image.is_color), images[0])
@@ -154,7 +156,7 @@ class FilterBank(FeatureExtractor):
     def origin(self, features: int) -> NDArray[np.float64]:
         return np.zeros(features)
 
-    def windows(self, picture: Image, results: int = 1) -> list[Block]:
+    def windows(self, picture: Image, results: int = 1) -> list[Window]:
         """Blocks of about equal sides, which have the least halo for their size."""
         pixels = _BLOCK_VALUES // max(len(self.names), 2 * results, 32)
         axes = []
@@ -165,11 +167,10 @@ class FilterBank(FeatureExtractor):
             pixels //= step
         return list(product(*axes))
 
-    def features(self, picture: Image, window: Block, frame: Frame | None = None) -> Planes:
+    def of(self, picture: Image, window: Window, frame: Frame | None = None) -> Planes:
         """(features, pixels) for a window of a picture or of a volume."""
-        wide = tuple(slice(max(axis.start - self.halo, 0), axis.stop + self.halo) for axis in window)
-        within = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(window, wide, strict=True))
-        inside: tuple[Any, ...] = (..., *within)
+        wide = widened(window, self.halo, whole_window(picture.shape))
+        inside: tuple[Any, ...] = (..., *within(window, wide))
         values, count = picture.pixels[wide], self.colour_count
         shape = values.shape[:-1]
         valid = (

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.image import Image
-from acsfcm.jit import ConstU8x1, ConstU16x1, F32x1, F32x2, exact_kernel, inline, kernel
+from acsfcm.core.image import Image
+from acsfcm.core.jit import ConstU8x1, ConstU16x1, F32x1, F32x2, exact_kernel, inline, kernel
 
 Planes = NDArray[np.float32]
 

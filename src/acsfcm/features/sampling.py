@@ -13,10 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.features.axis_order import AxisOrder
-from acsfcm.features.frame import Frame
+from acsfcm.core.image import Frame, Image
 from acsfcm.features.levels import bulk_range
-from acsfcm.image import Image
+from acsfcm.features.volume import AxisOrder
 
 PIXEL_BUDGET = 1 << 18
 MOST_VALUES = 1 << 23  # pixels × bands
@@ -230,23 +229,3 @@ def sample_pixels(
         chosen, part = order.stored_indices(_spelled_out(chosen, size), part.shape), order.stored(part)
     places = frame.places(*np.unravel_index(_spelled_out(sources, size), stored_shape)) if frame else None
     return PixelSample(part, chosen, places, population / size, around)
-
-
-def neighbourhoods(image: Image, budget: int) -> tuple[Indices, NDArray[Any], float]:
-    """Squares or cubes of side 3 that are wholly valid, spread evenly.
-
-    Returns their centres as (axes, count), their values as (count, pixels, bands), and how many pixels each
-    stands for.
-    """
-    flat, population = valid_pixels(image, max(min(budget, MOST_VALUES // 8 // image.bands), 1))
-    centres, lengths = np.array(np.unravel_index(flat, image.shape)), np.array(image.shape)[:, None]
-    reach = (lengths > 2).astype(np.intp)
-    is_whole = ((centres >= reach) & (centres < lengths - reach)).all(axis=0)
-    sides = (2 * reach + 1).ravel()
-    offsets = np.ravel_multi_index(tuple(np.indices(tuple(sides))), image.shape).ravel()
-    around = flat[is_whole, None] + (offsets - offsets[len(offsets) // 2])
-    centres = centres.compress(is_whole, axis=1)
-    if image.valid is not None:
-        is_whole = image.valid.ravel()[around].all(axis=1)
-        centres, around = centres[:, is_whole], around[is_whole]
-    return centres, image.pixels.reshape(-1, image.bands).take(around, axis=0), population / max(len(flat), 1)

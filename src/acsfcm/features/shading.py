@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.features.frame import Frame
-from acsfcm.image import Image
-from acsfcm.jit import ConstU8x2, F32x1, F32x2, U8x2, exact_kernel
-from acsfcm.threads import map_threads, spans
+from acsfcm.core.image import Frame, Image
+from acsfcm.core.jit import ConstU8x2, F32x1, F32x2, U8x2, exact_kernel
+from acsfcm.core.threads import map_threads
+from acsfcm.core.windows import spans
 
 _BLOCK_PIXELS = 1 << 19
 

@@ -22,11 +22,10 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 from numpy.typing import NDArray
 
-from acsfcm.features.frame import Frame
+from acsfcm.core.image import Frame, Image
 from acsfcm.features.levels import full_scale
 from acsfcm.features.sampling import scattered
 from acsfcm.features.shading import ShadingField, cells_of
-from acsfcm.image import Image
 
 Floats = NDArray[np.floating[Any]]
 

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from acsfcm.core.jit import F32x1, F32x2, exact_kernel
+from acsfcm.core.json_fields import number, numbers
 from acsfcm.features.levels import Planes
-from acsfcm.jit import F32x1, F32x2, exact_kernel
 
 _f32 = np.float32
 # Each round: steps it looks in each direction, their length, whether it compares 3×3 patches, and
@@ -34,6 +35,12 @@ class Noise:
     speck_gap: float
     """How far an impulse is from its surroundings, at the least."""
     is_brief: bool = False
+
+    @classmethod
+    def from_json(cls, stored: Any, features: int) -> "Noise":
+        sigmas = tuple(numbers(stored, "sigmas", features, low=1e-12).tolist())
+        specks = number(stored, "speck_share", 0, 1), number(stored, "speck_gap", 0)
+        return cls(sigmas, *specks, stored.get("is_brief") is True)
 
     @property
     def rounds(self) -> tuple[tuple[int, int, bool, float], ...]:
@@ -58,8 +65,8 @@ def measure_noise(rings: Planes, spread: float, strength: float | str) -> Noise:
     gap = max(4 * float(np.linalg.norm(sigmas)), 0.3 * spread)
     unrest = np.median(np.linalg.norm(around - usual[..., None], axis=0), axis=1)
     # A thin line or a corner also differs from most of its neighbours, but has two or more like it.
-    company = (np.linalg.norm(around - rings[..., 4:5], axis=0) < gap).sum(axis=1)
-    is_speck = (np.linalg.norm(strays, axis=0) > np.maximum(2 * gap, 10 * unrest)) & (company < 2)
+    alike = (np.linalg.norm(around - rings[..., 4:5], axis=0) < gap).sum(axis=1)
+    is_speck = (np.linalg.norm(strays, axis=0) > np.maximum(2 * gap, 10 * unrest)) & (alike < 2)
     share = float(is_speck.mean())
     if not isinstance(strength, str):
         sigmas = strength * np.maximum(sigmas, 0.15 * spread / len(sigmas) ** 0.5)

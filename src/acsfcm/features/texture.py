@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from acsfcm.core.jit import F32x1, F32x2, exact_kernel
 from acsfcm.features.levels import Planes
-from acsfcm.jit import F32x1, F32x2, exact_kernel
 
 _RADIUS = 6
 _LAGS = (1, 3)

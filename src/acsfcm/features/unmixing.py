@@ -5,16 +5,17 @@ By colour alone, a blend of two inks is often nearest to a third. So the inks ar
 
 import itertools
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.core.errors import AcsfcmError
+from acsfcm.core.image import Frame, Image
+from acsfcm.core.json_fields import number, rows
+from acsfcm.core.windows import Window, blocks, whole_window, widened, within
 from acsfcm.features.extractor import FeatureExtractor
-from acsfcm.features.frame import Frame
 from acsfcm.features.levels import Planes
-from acsfcm.image import Image, Window
-from acsfcm.threads import spans
 
 MAX_INKS = 32  # one bit each
 _TILE = 384
@@ -42,26 +43,24 @@ class Inks:
 
     def unmixed(self, picture: Image, window: Window) -> NDArray[np.uint8]:
         """The window's pixels, each replaced by its ink."""
-        wide = tuple(slice(max(span.start - _HALO, 0), span.stop + _HALO) for span in window)
+        wide = widened(window, _HALO, whole_window(picture.shape))
         pixels = picture.pixels[wide]
         chosen, is_pure = self.nearest(pixels)
         pure = np.left_shift(is_pure, chosen, dtype=np.uint32)
         if picture.valid is not None:
             pure *= picture.valid[wide]
         # A blend that happens to equal an ink is one pixel thin.
-        blocks = np.pad(pure[1:, 1:] & pure[1:, :-1] & pure[:-1, 1:] & pure[:-1, :-1], 1)
-        solid = blocks[1:, 1:] | blocks[1:, :-1] | blocks[:-1, 1:] | blocks[:-1, :-1]
+        squares = np.pad(pure[1:, 1:] & pure[1:, :-1] & pure[:-1, 1:] & pure[:-1, :-1], 1)
+        solid = squares[1:, 1:] | squares[1:, :-1] | squares[:-1, 1:] | squares[:-1, :-1]
         is_open = solid == 0
         nearby = (spread(bits, _REACH)[is_open] for bits in (solid, pure))
         chosen[is_open] = self._explained(pixels[is_open].astype(np.float32), *nearby)
-        top, left = (span.start - outer.start for span, outer in zip(window, wide, strict=True))
-        height, width = picture.pixels[window].shape[:2]
-        return np.array(self.colours, np.uint8)[chosen[top : top + height, left : left + width]]
+        return np.array(self.colours, np.uint8)[chosen[within(window, wide)]]
 
     def _explained(self, pixels: NDArray[Any], solid: NDArray[Any], pure: NDArray[Any]) -> NDArray[Any]:
         """The larger share of the best blend. `solid` and `pure` have a bit for each ink seen so nearby."""
         distant = 4 * self.tolerance + _BETWEEN_TWO * (np.bitwise_count(solid) > 1)
-        doubts = [
+        penalties = [
             np.where(solid >> ink & 1, 0, np.where(pure >> ink & 1, 2 * self.tolerance, distant))
             for ink in range(len(self.colours))
         ]
@@ -70,7 +69,12 @@ class Inks:
         for one, other in itertools.combinations_with_replacement(range(len(colours)), 2):
             shares, misses = blend_of(pixels, colours[one], colours[other])
             # Of two equal explanations, take the pair that lies further apart.
-            costs = misses + doubts[one] + doubts[other] - np.linalg.norm(colours[one] - colours[other]) / 200
+            costs = (
+                misses
+                + penalties[one]
+                + penalties[other]
+                - np.linalg.norm(colours[one] - colours[other]) / 200
+            )
             np.copyto(chosen, np.where(shares > 0.5, other, one), where=costs < least, casting="unsafe")
             np.minimum(least, costs, out=least)
         return chosen
@@ -82,14 +86,25 @@ class InkExtractor(FeatureExtractor):
 
     inks: Inks = field(kw_only=True)
 
+    @classmethod
+    def from_json(cls, document: dict[str, Any], **own: Any) -> Self:
+        stored = document["features"]
+        colours = rows(stored["inks"], "colours", number(stored, "bands", 1, 3, whole=True))
+        if len(colours) > MAX_INKS or (colours != colours.clip(0, 255).round()).any():
+            raise AcsfcmError(f'"inks" must be at most {MAX_INKS} colours of whole numbers from 0 to 255')
+        tolerance = number(stored["inks"], "tolerance", 0, 255)
+        return super().from_json(
+            document, inks=Inks(tuple(map(tuple, colours.astype(int).tolist())), tolerance)
+        )
+
     @property
     def halo(self) -> int:
         return _HALO
 
     def windows(self, picture: Image, results: int = 1) -> list[Any]:
-        return list(itertools.product(*(spans(length, _TILE) for length in picture.shape)))
+        return blocks(picture.shape, (_TILE, _TILE))
 
-    def features(self, picture: Image, window: Any, frame: Frame | None = None) -> Planes:
+    def of(self, picture: Image, window: Any, frame: Frame | None = None) -> Planes:
         is_alike = picture.pixels.dtype == np.uint8 and picture.bands == self.bands
         return self.colours(
             self.inks.unmixed(picture, window) if is_alike else picture.pixels[window], picture

@@ -1,1 +1,1 @@
-"""Reading images, and writing files safely."""
+"""Reading images and masks, and writing files safely."""

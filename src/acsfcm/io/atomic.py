@@ -1,14 +1,17 @@
-"""Write files so that a reader, or a crash, never meets half of one."""
+"""Write files so that a reader, or a crash, never meets half of one; and CSV that spreadsheets open."""
 
+import csv
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from acsfcm.errors import AcsfcmError
+from acsfcm.core.errors import AcsfcmError
 
 PARTIAL_SUFFIX = ".acsfcm-partial"
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 @contextmanager
@@ -30,3 +33,19 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def _as_text(cell: object) -> object:
+    is_formula = isinstance(cell, str) and (
+        cell.lstrip().startswith(_FORMULA_STARTS) or cell[:1] in ("\t", "\r")
+    )
+    return f"'{cell}" if is_formula else cell
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write rows; pass numbers as numbers, since text that starts like a formula gets an apostrophe."""
+    # Excel needs the byte-order mark to read UTF-8.
+    with path.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_as_text, header))
+        writer.writerows(map(_as_text, row) for row in rows)

@@ -14,10 +14,10 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from acsfcm.errors import AcsfcmError, UsageError
+from acsfcm.core.errors import AcsfcmError, UsageError
+from acsfcm.core.text import some_of
+from acsfcm.core.threads import map_threads
 from acsfcm.io.atomic import replacing, reporting_write_errors
-from acsfcm.text import some_of
-from acsfcm.threads import map_threads
 
 RECORD_FOLDER = ".acsfcm"
 RECORD_VERSION = 2

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.errors import AcsfcmError
-from acsfcm.evaluation.grid import Grid, check_same_grid
-from acsfcm.image import Window
+from acsfcm.core.errors import MAX_REGIONS, AcsfcmError
+from acsfcm.core.windows import Window
+from acsfcm.io.images.tiled import TiledTiff
 from acsfcm.io.manifest import OutputManifest
-from acsfcm.io.tiled import TiledTiff
-from acsfcm.limits import MAX_REGIONS
+from acsfcm.io.masks.keep import own_labels
+from acsfcm.io.masks.stored import Grid, check_same_grid
 from acsfcm.methods.corrections import with_labels
 from acsfcm.methods.result import Segmentation
 
@@ -46,8 +46,6 @@ def with_edited_labels(
 
 def with_edited_mask(result: Segmentation, path: Path, manifest: OutputManifest) -> Segmentation:
     """Regions keep the names that they were given in the editor."""
-    from acsfcm.evaluation.keep import own_labels
-
     with _measuring(path):
         labels = own_labels(path, Grid.of(result.source))
         # New labels follow on the written ones. Other values come of saving the mask as shades of grey.

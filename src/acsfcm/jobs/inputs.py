@@ -1,24 +1,53 @@
-"""The files that a run reads: stamps that tell when they change, and which of them lie among the outputs."""
+"""The files that a run reads: their output stems, stamps that tell when they change, and whether to stream.
+
+Every image is put to `should_stream`, so this file loads neither tifffile nor Numba until it must.
+"""
 
 import hashlib
 import json
 import os
+import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from acsfcm import __version__
-from acsfcm.errors import UsageError
-from acsfcm.export.outputs import SUBFOLDERS
-from acsfcm.io.formats.guard import reading
+from acsfcm.core.errors import AcsfcmError, UsageError
+from acsfcm.core.output_table import SUBFOLDERS
+from acsfcm.core.settings import Settings, flag
+from acsfcm.io.images.decoded import reading
+from acsfcm.io.images.read import is_tiff
 from acsfcm.io.manifest import file_digest, real_path
-from acsfcm.jobs.naming import folded
-from acsfcm.settings import Settings, flag
+from acsfcm.io.names import stem_of
 
 _MOST_BYTES_HASHED = 64 << 20
+
+STREAM_MEGAPIXELS = 64.0  # above most cameras' pictures
+STREAM_MEGABYTES = 512.0  # decoded; for images of many bands
+
+
+def folded(stem: str) -> str:
+    """As a file system that ignores case and Unicode form sees it."""
+    return unicodedata.normalize("NFC", stem).casefold()
+
+
+def output_stems(paths: Sequence[Path]) -> list[str]:
+    """`photo` where that is unique; else `photo.jpg`, else `folder_photo.jpg`, else that with a number."""
+    stems = [stem_of(path.name) for path in paths]
+    longer_names = (
+        lambda index: paths[index].name,
+        lambda index: f"{paths[index].absolute().parent.name}_{paths[index].name}",
+        lambda index: f"{stems[index]}-{index + 1}",
+    )
+    for longer in longer_names:
+        uses = Counter(map(folded, stems))
+        stems = [longer(index) if uses[folded(stem)] > 1 else stem for index, stem in enumerate(stems)]
+    return stems
 
 
 def distinct_files(paths: Iterable[Path]) -> list[Path]:
@@ -95,3 +124,31 @@ class InputsAmongOutputs:
                 first, last = (bisect_left(self._places, (key,)) for key in (start, start + "\U0010ffff"))
                 found += [Path(place) for _, place in self._places[first:last]]
         return tuple(found)
+
+
+def should_stream(path: Path, settings: Settings) -> bool:
+    """From the header. False for a file that cannot be read, which the ordinary reader reports."""
+    if settings.wants_regions or settings.subject or settings.deep or settings.corrections is not None:
+        return False
+    if not is_tiff(Path(path)):
+        return False
+    try:
+        from acsfcm.io.images.tiled import TiledTiff
+
+        with TiledTiff(path, **reading_options(settings)) as tiff:
+            megapixels = tiff.shape[0] * tiff.shape[1] / 1e6
+            is_large = (
+                megapixels > min(STREAM_MEGAPIXELS, settings.max_megapixels)
+                or megapixels * tiff.pixel_bytes > STREAM_MEGABYTES
+            )
+            return tiff.streamable and is_large and not _has_deep_model(settings)
+    except (AcsfcmError, OSError):
+        return False
+
+
+def _has_deep_model(settings: Settings) -> bool:
+    from acsfcm.methods.model import as_model
+
+    with suppress(AcsfcmError):  # the run reports a bad model, before it reads any pixels
+        return settings.model is not None and as_model(settings.model).features.deep is not None
+    return False

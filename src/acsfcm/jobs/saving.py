@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,29 +11,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from acsfcm.errors import UsageError
-from acsfcm.export.outputs import MASK, OUTPUTS, File, Part, Selection, load
-from acsfcm.export.summary import summary_of
-from acsfcm.export.wording import dropped_line
-from acsfcm.image import Image
+from acsfcm.core.errors import UsageError
+from acsfcm.core.image import Image
+from acsfcm.core.output_table import (
+    MASK,
+    OUTPUTS,
+    Layer,
+    OutputFile,
+    Part,
+    Selection,
+    Target,
+    layers_of,
+    load,
+)
+from acsfcm.core.settings import Settings
+from acsfcm.io.images.write import raster_suffix, write_raster
 from acsfcm.io.manifest import OutputManifest, Writer, folder_lock, real_path
 from acsfcm.io.names import stem_of
-from acsfcm.io.write import raster_suffix, write_raster
 from acsfcm.jobs.inputs import file_stamp, input_files
 from acsfcm.methods.result import Segmentation
-from acsfcm.settings import Settings
-
-
-class Layer(NamedTuple):
-    """A file of the table and, in a series, its label."""
-
-    file: File
-    label: int | None = None
-
-
-def layers_of(files: Iterable[File], labels: Sequence[int]) -> list[Layer]:
-    numbered: Sequence[int | None] = labels
-    return [Layer(file, label) for file in files for label in (numbered if file.is_series else [None])]
+from acsfcm.outputs.summary import summary_of
+from acsfcm.outputs.wording import dropped_line
 
 
 def labels_of(result: Segmentation) -> Sequence[int]:
@@ -85,9 +83,9 @@ class Destination:
         writers: dict[str, Writer] = {}
         classes, parts = [], {}
         if self.outputs.is_for_training:
-            shapes = load("vectors.shapes:Shapes.for_training")(result)
+            shapes = load("shapes:Shapes.for_training")(result)
             summary["training_dropped"] = parts["dropped"] = shapes.dropped
-            classes = load("vectors.yolo:list_classes")(result, self.manifest, self.stem, self.outputs)
+            classes = load("yolo:list_classes")(result, self.manifest, self.stem, self.outputs)
         for layer in layers_of(self.outputs.files, labels_of(result)):
             file, label = layer
             if file.when and not file.when(result, self.manifest.folder):
@@ -98,8 +96,9 @@ class Destination:
             if tiled is not None and layer in tiled:
                 writers[name] = tiled[layer]
             else:
-                function = self._bound(layer, name, result, summary, classes)
-                writers[name] = partial(self._write, file, function, result, suffix)
+                destination = self.manifest.folder / name
+                details = {"label": label, "destination": destination, "summary": summary, "classes": classes}
+                writers[name] = partial(self._write, file, result, suffix, details)
         series = [file for file in self.outputs.files if file.is_series]
         leftovers = [
             name
@@ -115,10 +114,7 @@ class Destination:
             about=self._about(result),
             corrected=[name for name in writers if findings.is_edited and MASK.matches(name, self.stem)],
         )
-        parts |= {
-            str(file.in_folder): self._bound(Layer(file), str(file.in_folder), result, summary, classes)()
-            for file in self.outputs.folder_files
-        }
+        parts |= {file.name: file.part(result) for file in self.outputs.folder_files}
         if not self.outputs.batch_folder:
             paths += self._add_to_folder_files(parts)
         return Saved(result, summary, paths, parts)
@@ -131,45 +127,30 @@ class Destination:
             "kind": result.findings.kind,
             "count": result.count,
             "names": result.findings.names,
-            "ids": result.model.taught.ids if result.model and result.model.taught else {},
+            "ids": result.findings.ids,
             "shared": settings.model is not None or settings.examples is not None,
             "image": self.image_stamp,
             "inputs": {path.name: file_stamp(path)} if path and is_beside else {},
         }
 
-    def _bound(
-        self, layer: Layer, name: str, result: Segmentation, summary: dict[str, Any], classes: list[str]
-    ) -> Callable[..., Any]:
-        function = layer.file.bound(
-            label=layer.label,
-            summary=summary,
-            background=self.outputs.background,
-            crop=self.outputs.crop,
-            destination=self.manifest.folder / name,
-            classes=classes,
-        )
-        return partial(function, result)
-
     def _write(
-        self, file: File, function: Callable[..., Any], result: Segmentation, suffix: str, path: Path
+        self, file: OutputFile, result: Segmentation, suffix: str, details: dict[str, Any], path: Path
     ) -> None:
-        if file.is_raster:
-            write_raster(path, suffix, function(), result.source)
-        elif file.gather:
-            load(file.gather)([Part(self.image_name, "", self.stem, function())], path)
-        else:
-            function(path)
+        save = partial(write_raster, path, suffix, source=result.source)
+        file.write(
+            result, Target(save, path=path, image_name=self.image_name, outputs=self.outputs, **details)
+        )
 
     def _add_to_folder_files(self, parts: dict[str, Any]) -> list[Path]:
         """Outside a batch, a shared file gathers every image that has been saved to the folder."""
         folder, paths = self.manifest.folder, []
         for file in self.outputs.folder_files:
-            name = str(file.in_folder)
+            name = file.name
             own = {self.stem: Part(self.image_name, "", self.stem, parts[name])}
             with folder_lock(folder, "run", wait=True):
                 manifest = OutputManifest(folder, f"folder/{name}", "folder", self.manifest.overwrite)
                 gathered = (manifest.notes or {}) | own
-                writer = partial(load(str(file.gather)), [Part(*part) for part in gathered.values()])
+                writer = partial(file.gather, [Part(*part) for part in gathered.values()])
                 paths += manifest.write({name: writer}, gathered)
         return paths
 

@@ -10,10 +10,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from acsfcm.errors import AcsfcmError
-from acsfcm.export.outputs import MASK, Selection
-from acsfcm.image import Image
-from acsfcm.io import read
+from acsfcm.core.errors import AcsfcmError
+from acsfcm.core.image import Image
+from acsfcm.core.output_table import MASK, Selection
+from acsfcm.core.settings import Settings
+from acsfcm.io.images import read
 from acsfcm.io.manifest import OutputManifest
 from acsfcm.io.names import side_files, stem_of
 from acsfcm.jobs.inputs import (
@@ -22,12 +23,11 @@ from acsfcm.jobs.inputs import (
     file_stamp,
     for_image,
     input_files,
+    output_stems,
     reading_options,
     settings_stamp,
+    should_stream,
 )
-from acsfcm.jobs.naming import output_stems
-from acsfcm.jobs.streamed import should_stream
-from acsfcm.settings import Settings
 
 if TYPE_CHECKING:
     from acsfcm.jobs.saving import Destination, Saved
@@ -79,7 +79,7 @@ def read_image(image: Any, settings: Settings) -> Image:
     )
     if settings.mask is None:
         return read_in
-    from acsfcm.evaluation.keep import apply_mask
+    from acsfcm.io.masks.keep import apply_mask
 
     return apply_mask(read_in, settings.mask, settings.max_megapixels)
 
@@ -116,7 +116,8 @@ class JobRun:
 
     def __init__(self, job: Job, keeps_edits: bool = False) -> None:
         self._sources = [job.image, *side_files(job.image)]
-        self.job, self.manifest, self.edited_mask = job, self._manifest_for(job, job.stem), None
+        self.job, self.manifest = job, self._manifest_for(job, job.stem)
+        self.edited_mask: Path | None = None
         if keeps_edits and not job.overwrite:
             self._find_edited_mask()
 
@@ -137,11 +138,8 @@ class JobRun:
             manifest = self.manifest if stem == job.stem else self._manifest_for(job, stem)
             for name in manifest.names:
                 if MASK.matches(name, stem) and manifest.is_edited(name):
-                    self.job, self.manifest, self.edited_mask = (
-                        replace(job, stem=stem),
-                        manifest,
-                        job.folder / name,
-                    )
+                    self.job, self.manifest = replace(job, stem=stem), manifest
+                    self.edited_mask = job.folder / name
                     manifest.adopt(name)
                     self._sources.append(self.edited_mask)
                     return
@@ -162,7 +160,7 @@ class JobRun:
         job = self.job
         if not should_stream(job.image, job.settings):
             return self._run_in_memory()
-        from acsfcm.jobs.streamed.run import run_streamed
+        from acsfcm.jobs.streamed import run_streamed
 
         return run_streamed(job.image, job.settings, self._destination(), self.stamp, self.edited_mask)
 
@@ -176,16 +174,16 @@ class JobRun:
     def _run_in_memory(self) -> "Saved":
         started, settings = time.perf_counter(), self.job.settings
         source = _read_while_importing(self.job)
-        from acsfcm.analysis import Analysis
-        from acsfcm.export.summary import summary_of
-        from acsfcm.io.write import raster_suffix
-        from acsfcm.methods.pipeline import cut
+        from acsfcm.io.images.write import raster_suffix
+        from acsfcm.methods.analysis import ImageAnalysis
+        from acsfcm.outputs.summary import summary_of
+        from acsfcm.pipeline import cut
 
         stamp, destination = self.stamp, self._destination()
         destination.check_stack(source)
         destination.check(raster_suffix(source), settings)
         reading_time = time.perf_counter() - started
-        result = cut(Analysis(source, settings.threads, settings.deep_model), settings, measure=True)
+        result = cut(ImageAnalysis(source, settings.threads, settings.deep_model), settings, measure=True)
         if self.edited_mask:
             from acsfcm.jobs.edited import with_edited_mask
 

@@ -4,14 +4,36 @@ Within every 3×3 window, alpha should be a linear function of colour. That make
 a 5×5 stencil, which is built only for the unknown pixels.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.jit import ConstU8x2, F32x1, F32x2, F64x2, I32x1, I64x1, inline, kernel
+from acsfcm.core.jit import ConstU8x2, F32x1, F32x2, F64x2, I32x1, I64x1, inline, kernel
 
 Plane = NDArray[np.float32]
 
 _CENTRE = 12  # of a stencil
+
+
+class Tuning(NamedTuple):
+    epsilon: float
+    """Colour variation below this is noise to the solver."""
+    line_epsilon: float
+    """The same for upsampling."""
+    pull: float
+    """Draws each level to the one above it."""
+    iterations: int
+    snap: float
+    """Alpha this near to 0 or 1 is made so, which keeps haze from spreading."""
+
+    def snapped(self, alpha: Plane) -> Plane:
+        stretched = (alpha - np.float32(self.snap)) / np.float32(1 - 2 * self.snap)
+        return stretched.clip(0, 1, out=stretched)
+
+
+WITH_TRIMAP = Tuning(epsilon=0.01, line_epsilon=1, pull=0, iterations=12, snap=0.025)
+WITH_MASK = Tuning(epsilon=25, line_epsilon=50, pull=0.1, iterations=8, snap=0.05)
 
 
 @kernel

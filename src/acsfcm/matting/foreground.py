@@ -11,7 +11,7 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
-from acsfcm.threads import spans
+from acsfcm.core.windows import spans
 
 Planes = NDArray[np.float32]
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.image import Window
-from acsfcm.matting.marks import Marks
+from acsfcm.core.threads import map_threads
+from acsfcm.core.windows import Window, bounds, overlap, shape_of, widened, within
+from acsfcm.matting.constraints import Constraints
 from acsfcm.matting.matte import Matte
-from acsfcm.matting.pyramid import Pyramid, at_level, bounds, level_for, overlap, shape_of, widened, within
+from acsfcm.matting.pyramid import Pyramid, at_level, level_for
 from acsfcm.matting.starts import MASK_MARGIN, matte_from_mask
-from acsfcm.threads import map_threads
 
 _LEAD = np.float32(1.02)  # enough to survive rounding to 8 bits
 
@@ -30,8 +30,8 @@ class SoftLabels:
         def matte_of(label: int) -> Matte | None:
             if (cells := bounds(coarse == label)) is None:
                 return None
-            cells = overlap(widened(cells, MASK_MARGIN), at_level(pyramid.whole, level))
-            return matte_from_mask(pyramid, Marks(), level, cells, coarse[cells] == label)
+            cells = widened(cells, MASK_MARGIN, at_level(pyramid.whole, level))
+            return matte_from_mask(pyramid, Constraints(), level, cells, coarse[cells] == label)
 
         mattes = map_threads(matte_of, range(1, count + 1), threads)
         self._mattes = {index: matte for index, matte in enumerate(mattes) if matte}

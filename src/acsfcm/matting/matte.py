@@ -9,13 +9,12 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
-from acsfcm.image import Window
-from acsfcm.matting.closed_form import Plane, solve_alpha
-from acsfcm.matting.marks import UNKNOWN, Marks
-from acsfcm.matting.pyramid import Pyramid, at_full_size, at_level, overlap, shape_of, widened, within
-from acsfcm.matting.tuning import Tuning
+from acsfcm.core.threads import map_threads
+from acsfcm.core.windows import Window, blocks, overlap, shape_of, widened, within
+from acsfcm.matting.closed_form import Plane, Tuning, solve_alpha
+from acsfcm.matting.constraints import UNKNOWN, Constraints
+from acsfcm.matting.pyramid import Pyramid, at_full_size, at_level
 from acsfcm.matting.upsampling import enlarged, near_outline, upsample_alpha
-from acsfcm.threads import map_threads, spans
 
 _TILE = 512
 _HALO = 12  # pixels of each level that a tile is solved with
@@ -29,7 +28,7 @@ class Matte:
     """`base` is alpha at a `level` of the pyramid, over its window `cells`. All else is clear."""
 
     def __init__(
-        self, pyramid: Pyramid, marks: Marks, tuning: Tuning, level: int, cells: Window, base: Plane
+        self, pyramid: Pyramid, marks: Constraints, tuning: Tuning, level: int, cells: Window, base: Plane
     ) -> None:
         self.pyramid, self._marks, self._tuning, self._level, self._base = pyramid, marks, tuning, level, base
         self.extent = overlap(at_full_size(cells, level), pyramid.whole)
@@ -57,7 +56,7 @@ class Matte:
 
     def _solve_tile(self, tile: Window) -> NDArray[np.uint8]:
         def surroundings(level: int) -> Window:
-            return overlap(widened(at_level(tile, level), _HALO), at_level(self.extent, level))
+            return widened(at_level(tile, level), _HALO, at_level(self.extent, level))
 
         alpha = self._base[within(surroundings(self._level), at_level(self.extent, self._level))]
         if not alpha.any() or (alpha == 1).all():
@@ -70,8 +69,7 @@ class Matte:
 
     def tiles(self) -> list[Window]:
         """A grid over the whole picture, whose windows threads can ask for with no work repeated."""
-        height, width = shape_of(self.pyramid.whole)
-        return [(rows, columns) for rows in spans(height, _TILE) for columns in spans(width, _TILE)]
+        return blocks(shape_of(self.pyramid.whole), (_TILE, _TILE))
 
     def alpha(self, window: Window | None = None, threads: int | None = 1) -> NDArray[np.uint8]:
         """Opacity from 0 to 255 at full size, of a window or of the whole picture."""

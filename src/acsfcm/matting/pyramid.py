@@ -7,7 +7,7 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
-from acsfcm.image import Window
+from acsfcm.core.windows import Window, shape_of, whole_window
 
 WORKING_AREA = 320_000
 """The most pixels that an outline is first solved on."""
@@ -30,13 +30,7 @@ class Pyramid:
 
     @property
     def whole(self) -> Window:
-        height, width = self[0].shape[:2]
-        return slice(0, height), slice(0, width)
-
-
-def shape_of(window: Window) -> tuple[int, int]:
-    rows, columns = window
-    return rows.stop - rows.start, columns.stop - columns.start
+        return whole_window(self[0].shape[:2])
 
 
 def level_for(window: Window, most_pixels: int = WORKING_AREA) -> int:
@@ -57,30 +51,3 @@ def at_level(window: Window, level: int) -> Window:
 def at_full_size(window: Window, level: int) -> Window:
     rows, columns = (slice(axis.start << level, axis.stop << level) for axis in window)
     return rows, columns
-
-
-def widened(window: Window, margin: int) -> Window:
-    rows, columns = (slice(axis.start - margin, axis.stop + margin) for axis in window)
-    return rows, columns
-
-
-def overlap(one: Window, other: Window) -> Window:
-    """It has no rows or no columns where the two do not meet."""
-    starts = [max(a.start, b.start) for a, b in zip(one, other, strict=True)]
-    stops = [min(a.stop, b.stop) for a, b in zip(one, other, strict=True)]
-    return slice(starts[0], max(starts[0], stops[0])), slice(starts[1], max(starts[1], stops[1]))
-
-
-def within(window: Window, outer: Window) -> Window:
-    """`window`, as an index into an array that covers `outer`."""
-    rows, columns = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(window, outer, strict=True))
-    return rows, columns
-
-
-def bounds(mask: NDArray[Any]) -> Window | None:
-    """The smallest window that holds all that is not zero."""
-    rows = np.flatnonzero(mask.any(axis=1))
-    if not len(rows):
-        return None
-    columns = np.flatnonzero(mask[rows[0] : rows[-1] + 1].any(axis=0))
-    return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)

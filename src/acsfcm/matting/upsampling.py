@@ -6,7 +6,7 @@ This is the fast guided filter (He and Sun, arXiv:1505.00996), worked out only n
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.jit import ConstU8x2, F32x2, F32x3, I64x1, kernel
+from acsfcm.core.jit import ConstU8x2, F32x2, F32x3, I64x1, kernel
 from acsfcm.matting.closed_form import Plane, inner_windows
 
 _f32 = np.float32

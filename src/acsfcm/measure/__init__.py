@@ -1,1 +1,1 @@
-"""Objects, sizes and outlines, from arrays of labels."""
+"""Components, sizes and outlines, from arrays of labels."""

@@ -6,10 +6,10 @@ That hull is around the middles of the pixels' sides.
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.jit import I64x1, allocating_kernel
+from acsfcm.core.jit import I64x1, exact_kernel
 
 
-@allocating_kernel
+@exact_kernel
 def _sum_right_edges(starts: I64x1, rows: I64x1, columns: I64x1, sums: I64x1) -> None:
     """Add up each row's last column in its object's hull, by Andrew's monotone chain in half pixels."""
     ys, xs = np.empty(3 * len(rows), np.int64), np.empty(3 * len(rows), np.int64)

@@ -1,4 +1,4 @@
-"""Simplified outlines that lose no pixel.
+"""Trace the outlines of labels along the cracks between pixels, and simplify them without losing a pixel.
 
 A staircase of cracks is replaced by straight edges that leave every pixel's centre on its own side, found
 by narrowing a cone of directions (Sklansky and Gonzalez, Pattern Recognition 12, 1980). So the polygons
@@ -10,20 +10,102 @@ Coordinates are in half pixels until the end, which keeps the arithmetic exact.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from skimage.measure import label as connected_components
 
-from acsfcm.jit import I32x1, I64x1, U8x1, exact_kernel
-from acsfcm.measure.tracing import Rings, neighbours_in_rings, trace_rings
+from acsfcm.core.jit import I32x1, I64x1, U8x1, exact_kernel
+
+_OUTSIDE = -1
 
 # What a point on a ring is. The last two are always kept, and cut the ring into arcs.
 _CANDIDATE, _STAIR, _SEAM, _CORNER = range(4)
 _MOST_DRIFT = 0.12  # an edge's mean distance to one side of its cracks, so that areas keep
 _HAIR = 0.02  # pixels; enough to survive being divided by the width, in 32 bits
 _FLAT_RUN = 5  # times the run before it: on a circle no run is longer, so the rest of this one is straight
+
+# Within a column of pixels. A slit is far too thin to see, and misses the pixels' centres.
+_LEFT, _WIDTH = 0.502, 0.004
+
+
+class Rings(NamedTuple):
+    """Closed paths with their component on the right. Each has a corner where it turns or meets another."""
+
+    corners: NDArray[np.int32]
+    """(corners, 2): x and y, ring after ring."""
+    is_junction: NDArray[np.bool_]
+    """Whether three or four cracks meet at the corner."""
+    is_leading: NDArray[np.bool_]
+    """Of the two rings along the side that starts at the corner, this holds for exactly one."""
+    starts: NDArray[np.int64]
+    """Each ring's first corner, and then the number of corners."""
+    components: NDArray[np.int32]
+    """Each ring's, from 0. A component's first ring is its outside, and any others are its holes."""
+    labels: NDArray[Any]
+    """Each ring's."""
+
+
+@exact_kernel
+def _follow(
+    pixels: I32x1, width: int, tops: I64x1, places: I64x1, is_junction: U8x1, is_leading: U8x1, ends: I64x1
+) -> None:
+    """Go round from each of `tops` that is on no ring yet, and note in `ends` where that ring stops.
+
+    A corner's place is that of the pixel above and to its left. Headings are east, south, west and north.
+    """
+    moves, on_right = (1, width, -1, -width), (width + 1, width, 0, 1)
+    is_passed, count = np.zeros(len(pixels), np.uint8), 0
+    for index in range(len(tops)):
+        own, place = pixels[tops[index]], tops[index] - on_right[0]
+        before, heading = -1, 0
+        while heading or not is_passed[place]:
+            is_passed[place] |= heading == 0
+            a, b, c, d = pixels[place], pixels[place + 1], pixels[place + width + 1], pixels[place + width]
+            cracks = int(a != b) + int(b != c) + int(c != d) + int(d != a)
+            if heading != before or cracks > 2:
+                places[count], is_junction[count] = place, cracks > 2
+                is_leading[count] = own > pixels[place + on_right[(heading + 3) % 4]]
+                count += 1
+                ends[index] = count
+            place, before = place + moves[heading], heading
+            # Trying left first joins a component across a diagonal, so that no ring touches itself.
+            if pixels[place + on_right[(heading + 3) % 4]] == own:
+                heading = (heading + 3) % 4
+            elif pixels[place + on_right[heading]] != own:
+                heading = (heading + 1) % 4
+
+
+def trace_rings(labels: NDArray[Any], connectivity: int = 1) -> Rings:
+    """Around the components of every label but 0: 4-connected, or 8-connected with `connectivity` 2."""
+    numbered = connected_components(labels, connectivity=connectivity).astype(np.int32, copy=False)
+    padded = np.pad(numbered, 1, constant_values=_OUTSIDE)
+    width, pixels = padded.shape[1], padded.ravel()
+    is_crack = pixels[width:] != pixels[:-width]
+    tops = np.flatnonzero(is_crack & (pixels[width:] > 0)) + width
+    most = 2 * (np.count_nonzero(is_crack) + np.count_nonzero(pixels[1:] != pixels[:-1]))
+    places, ends = np.empty(most, np.int64), np.zeros(len(tops), np.int64)
+    is_junction, is_leading = np.empty((2, most), np.uint8)
+    _follow(pixels, width, tops, places, is_junction, is_leading, ends)
+    starts, tops = np.append(0, ends[ends > 0]), tops[ends > 0]
+    used = slice(starts[-1])
+    return Rings(
+        np.stack(np.divmod(places[used], width)[::-1], axis=1, dtype=np.int32),
+        is_junction[used].view(bool),
+        is_leading[used].view(bool),
+        starts,
+        pixels[tops] - 1,
+        labels[tops // width - 1, tops % width - 1],
+    )
+
+
+def neighbours_in_rings(starts: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The index before each, and the one after it, where rings begin at `starts`."""
+    before, after = np.arange(starts[-1]) - 1, np.arange(starts[-1]) + 1
+    before[starts[:-1]], after[starts[1:] - 1] = starts[1:] - 1, starts[:-1]
+    return before, after
 
 
 @dataclass(frozen=True)
@@ -168,3 +250,27 @@ def trace_for_painting(labels: NDArray[Any]) -> Outlines:
     is_bend = (headings != headings[before]).any(axis=1)
     points += along[owner, ::-1] * (-_HAIR, _HAIR)
     return _outlines(rings, points[is_bend], np.ones(is_bend.sum(), bool), owner[is_bend])
+
+
+def open_holes(outlines: Outlines, labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Valid polygons without holes, and which of the outlines' polygons each is from.
+
+    A slit goes up from the top of a hole to the outside or to a higher hole, so a polygon stays whole.
+    """
+    polygons, is_hole = outlines.polygons(), np.ones(len(outlines.ring_polygons), bool)
+    is_hole[np.unique(outlines.ring_polygons, return_index=True)[1]] = False
+    if not is_hole.any():
+        return polygons, np.arange(len(polygons))
+    owners, (columns, rows) = outlines.ring_polygons[is_hole], outlines.tops[is_hole].T
+    height, upright = len(labels), np.ascontiguousarray(labels.T)
+    run_starts = np.flatnonzero(np.diff(upright, axis=1, prepend=0))
+    run_tops = run_starts[np.searchsorted(run_starts, columns * np.int64(height) + rows) - 1] % height
+    # A polygon's slits in one column take two lanes in turn, since uniting those that overlap would be slow.
+    lanes = np.argsort(np.lexsort((rows, columns, owners))) % 2
+    lefts = columns + _LEFT + lanes * (_WIDTH + 0.001)
+    slits = shapely.box(lefts, run_tops - 0.6, lefts + _WIDTH, rows + 0.6)
+    order = np.argsort(owners, kind="stable")
+    holed, places = np.unique(owners[order], return_inverse=True)
+    polygons[holed] = shapely.difference(polygons[holed], shapely.multipolygons(slits[order], indices=places))
+    parts, origins = shapely.get_parts(polygons, return_index=True)
+    return shapely.polygons(shapely.get_exterior_ring(parts)), origins

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.image import Georeference, Image
-from acsfcm.measure.runs import Runs
+from acsfcm.core.image import Georeference, Image
+from acsfcm.measure.connected import Runs
 
 Floats = NDArray[np.float64]
 

@@ -1,1 +1,1 @@
-"""Classes and regions of a picture."""
+"""The ways to segment a picture, and the results that they share."""

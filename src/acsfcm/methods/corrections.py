@@ -1,4 +1,4 @@
-"""A person's corrections, which override what was found: strokes, merges, names, or a whole mask."""
+"""A person's corrections, which override what was found: strokes, merges and names."""
 
 import json
 import os
@@ -9,15 +9,50 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image, ImageDraw
 
+from acsfcm.core.errors import AcsfcmError, UsageError
+from acsfcm.core.windows import Window
 from acsfcm.engine.fcm import Assignment
-from acsfcm.errors import AcsfcmError, UsageError
-from acsfcm.image import Image, Window
 from acsfcm.methods.labelling import Labeller, Memberships, Page, label_type
 from acsfcm.methods.result import Segmentation
-from acsfcm.methods.strokes import Point, Stroke
+
+Point = tuple[float, float]
+"""(x, y) in the upright picture. The first pixel reaches from (0, 0) to (1, 1)."""
 
 FORMAT, VERSION = "acsfcm-corrections", 1
+
+
+@dataclass(frozen=True)
+class Stroke:
+    """All that lies within `radius` of the line through `points`."""
+
+    points: tuple[Point, ...]
+    radius: float
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Stroke":
+        """Raises KeyError, TypeError or ValueError for anything but a stroke."""
+        stroke = cls(tuple((float(x), float(y)) for x, y in data["points"]), float(data["radius"]))
+        if not (stroke.points and 0 < stroke.radius < 1e5 and (np.abs(stroke.points) < 1e7).all()):
+            raise ValueError("a stroke needs points near the picture, and a radius above 0")
+        return stroke
+
+    def footprint(self, shape: tuple[int, ...], scale: float = 1) -> tuple[Window, NDArray[np.bool_]]:
+        """A window on an array of `shape`, which is `scale` times the picture, and its pixels covered."""
+        points, radius = np.array(self.points) * scale, max(self.radius * scale, 0.5)
+        size = shape[::-1]
+        left, top = np.clip(np.floor(points.min(axis=0) - radius), 0, size).astype(int).tolist()
+        right, bottom = np.clip(np.ceil(points.max(axis=0) + radius), 0, size).astype(int).tolist()
+        covered = Image.new("1", (right - left, bottom - top))
+        draw = ImageDraw.Draw(covered)
+        # Pillow counts whole pixels, and includes both ends of a circle's box.
+        centres, reach = (np.floor(points) - (left, top)).tolist(), round(radius - 0.5)
+        draw.line([tuple(centre) for centre in centres], 1, 2 * reach + 1)
+        for x, y in centres:
+            draw.point((x, y), 1)
+            draw.ellipse((x - reach, y - reach, x + reach, y + reach), 1)
+        return (slice(top, bottom), slice(left, right)), np.asarray(covered).reshape(covered.size[::-1])
 
 
 class Paint(NamedTuple):
@@ -37,12 +72,12 @@ class Merge(NamedTuple):
     points: tuple[Point, ...]
 
 
-class Name(NamedTuple):
+class Rename(NamedTuple):
     point: Point
     text: str
 
 
-Step = Paint | Erase | Merge | Name
+Step = Paint | Erase | Merge | Rename
 
 
 def _point(data: Sequence[float]) -> Point:
@@ -60,7 +95,7 @@ def step_from_json(data: dict[str, Any]) -> Step:
         case {"do": "merge", "points": [*points]}:
             return Merge(tuple(map(_point, points)))
         case {"do": "name", "point": point, "name": str(text)}:
-            return Name(_point(point), text)
+            return Rename(_point(point), text)
     raise ValueError("a step is not a whole paint, erase, merge or name")
 
 
@@ -95,7 +130,7 @@ def read_corrections(path: Path, shape: tuple[int, ...]) -> Corrections:
     return Corrections(steps, bool(data.get("uses_example_ids")))
 
 
-class Outcome(NamedTuple):
+class CorrectedLabels(NamedTuple):
     labels: NDArray[Any]
     """Painted, but not merged."""
     is_painted: NDArray[np.bool_]
@@ -104,7 +139,9 @@ class Outcome(NamedTuple):
     names: dict[int, str]
 
 
-def apply_steps(steps: Sequence[Step], found: NDArray[Any], ids: Sequence[int], scale: float = 1) -> Outcome:
+def apply_steps(
+    steps: Sequence[Step], found: NDArray[Any], ids: Sequence[int], scale: float = 1
+) -> CorrectedLabels:
     """Correct labels that are `scale` times the picture's size. Left-out pixels stay so.
 
     `ids` holds, for labels 1, 2 and so on, the number by which a stroke names it.
@@ -131,29 +168,34 @@ def apply_steps(steps: Sequence[Step], found: NDArray[Any], ids: Sequence[int], 
             case Merge(points) if parts := list(filter(None, map(label_at, points))):
                 merged_into[np.isin(merged_into, parts)] = parts[0]
                 names[parts[0]] = next(filter(None, [names.pop(part, "") for part in parts]), "")
-            case Name(point, text) if label := label_at(point):
+            case Rename(point, text) if label := label_at(point):
                 names[label] = text
-    return Outcome(labels, is_painted, merged_into, {label: text for label, text in names.items() if text})
+    return CorrectedLabels(
+        labels, is_painted, merged_into, {label: text for label, text in names.items() if text}
+    )
 
 
 @dataclass(frozen=True)
-class _Overridden:
+class _Overridden(Labeller):
     """Given labels, with the memberships that were found, except where a person decided."""
 
     found: Labeller
     labels: NDArray[Any]
     is_decided: NDArray[np.bool_]
-    count: int
     new_numbers: NDArray[Any] | None = None
     """For each label that was found, its number now; 0 if it is gone."""
 
-    @property
-    def picture(self) -> Image:
-        return self.found.picture
+    @classmethod
+    def of(cls, found: Labeller, count: int, *fields: Any) -> "_Overridden":
+        return cls(found.picture, count, found.m, found, *fields)
 
-    @property
-    def m(self) -> float:
-        return self.found.m
+    def opacity(self, window: Window, label: int, labels: NDArray[Any]) -> NDArray[np.uint8]:
+        """Soft edges stay where nothing was decided, unless labels were merged or added."""
+        hard = super().opacity(window, label, labels)
+        if self.new_numbers is not None or self.count != self.found.count:
+            return hard
+        is_decided = self.is_decided[window]
+        return np.where(is_decided, hard, self.found.opacity(window, label, labels * ~is_decided))
 
     def windows(self, memberships: Memberships) -> list[Window]:
         return self.found.windows(memberships if self.new_numbers is None else "all")
@@ -194,7 +236,7 @@ def with_labels(
     count = max(result.count, int(labels.max()))
     planes = labels.astype(label_type(count)).reshape(len(result.pages), *labels.shape[-2:])
     labellers = [
-        _Overridden(page.labeller, plane, plane != page.labels, count)
+        _Overridden.of(page.labeller, count, plane, plane != page.labels)
         for page, plane in zip(result.pages, planes, strict=True)
     ]
     centers = np.pad(result.centers, ((0, count - result.count), (0, 0)), constant_values=np.nan)
@@ -221,14 +263,14 @@ def corrected(result: Segmentation, corrections: Any) -> Segmentation:
         raise AcsfcmError(f"{corrections} holds corrections of {made_for}, and this result is another kind.")
     ids = list(range(1, result.count + 1))
     if uses_example_ids:
-        if not (result.model and result.model.taught):
+        if not result.findings.ids:
             raise AcsfcmError(
                 f"{corrections} corrects classes that were taught: add --examples or their --model."
             )
-        ids = [result.model.taught.ids.get(label, -1) for label in ids]
+        ids = [result.findings.ids.get(label, -1) for label in ids]
     labels, is_painted, merged_into, names = apply_steps(steps, page.labels, ids)
     if not are_regions:
-        return _overridden(result, [_Overridden(page.labeller, labels, is_painted, result.count)])
+        return _overridden(result, [_Overridden.of(page.labeller, result.count, labels, is_painted)])
 
     areas = np.bincount(labels.ravel(), minlength=result.count + 1)
     remaining = np.flatnonzero(np.bincount(merged_into, areas)[1:]) + 1
@@ -238,7 +280,7 @@ def corrected(result: Segmentation, corrections: Any) -> Segmentation:
     parts = [new_numbers[1:] == number for number in numbers[remaining]]
     return _overridden(
         result,
-        [_Overridden(page.labeller, new_numbers[labels], is_painted, len(remaining), new_numbers)],
+        [_Overridden.of(page.labeller, len(remaining), new_numbers[labels], is_painted, new_numbers)],
         centers=np.array([np.average(result.centers[part], 0, areas[1:][part]) for part in parts]),
         names={int(numbers[label]): text for label, text in names.items() if numbers[label]},
     )

@@ -1,69 +1,66 @@
-"""Fitted classes, which can be applied to any picture of the same kind."""
+"""Fitted classes, and their file: JSON that a user can read, and edit to name or merge classes.
 
+Version 2 of the file adds taught classes, shading, inks, brief smoothing and features in depth. Other
+models are saved as version 1.
+"""
+
+import json
 import os
+import re
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from acsfcm.engine.fcm import Assignment, Floats, assign
-from acsfcm.errors import AcsfcmError
-from acsfcm.features.deep import DeepBasis
+from acsfcm import __version__
+from acsfcm.core.errors import MAX_MODEL_MEGABYTES, AcsfcmError
+from acsfcm.core.json_fields import field, number
+from acsfcm.engine.fcm import Floats
 from acsfcm.features.extractor import FeatureExtractor
-from acsfcm.features.levels import Planes
+from acsfcm.features.filter_bank import FilterBank
+from acsfcm.features.unmixing import InkExtractor
 from acsfcm.io.manifest import OutputManifest
-from acsfcm.methods import model_file
-from acsfcm.methods.labelling import Memberships
-from acsfcm.methods.tally import Tally
-from acsfcm.methods.teaching import Teaching
+from acsfcm.methods.classifier import Classifier, TaughtClassifier
 
-_UNFAMILIAR = "This image is unlike any example, so its labels are guesses. Mark it too, and learn again."
+FORMAT, VERSION = "acsfcm-model", 2
+_ADVICE = "Name a class by editing its name. Merge classes by giving them the same label."
+_ORDER = ("notes", "classes", "m", "feature_scales", "features", "shading", "taught", "deep")
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     """Classes to reuse: pass one as `model=` to `acsfcm.segment`."""
 
-    extractor: FeatureExtractor
-    centers: Floats
-    """(centres, features), in the colour space's own units; for taught classes, on their learned axes."""
-    labels: tuple[int, ...]
-    """The label that each centre gives. Centres with the same label are one class."""
-    names: dict[int, str]
-    m: float
-    scales: Floats
-    """What the adaptive distance multiplies each feature by; otherwise ones."""
-    deep: DeepBasis | None = None
-    shading: bool = False
-    """Whether each image's light is evened before it is classified."""
-    taught: Teaching | None = None
-    """For classes that were learned from examples."""
+    features: FeatureExtractor
+    classifier: Classifier
 
-    @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Model":
-        return cls(**model_file.read(Path(path)))
+    @property
+    def centers(self) -> Floats:
+        """(centres, features), in the colour space's own units; for taught classes, on their learned axes."""
+        return self.classifier.centers
 
-    def to_json(self) -> str:
-        return model_file.text(self)
+    @property
+    def labels(self) -> tuple[int, ...]:
+        """The label that each centre gives."""
+        return self.classifier.labels
 
-    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Write readable JSON. Without `overwrite`, a file that was edited, or is not ours, stays."""
-        path, text = Path(path), self.to_json()
-        manifest = OutputManifest(path.parent, f"model {path.name}", "model", overwrite)
-        manifest.write({path.name: lambda partial: partial.write_text(text, encoding="utf-8")})
+    @property
+    def names(self) -> dict[int, str]:
+        return self.classifier.names
+
+    @property
+    def m(self) -> float:
+        return self.classifier.m
 
     @property
     def count(self) -> int:
         return max(self.labels)
 
     @property
-    def feature_names(self) -> list[str]:
-        """What the centres' numbers stand for."""
-        if self.taught:
-            return [f"axis {number}" for number in range(1, len(self.scales) + 1)]
-        return self.extractor.names + (self.deep.names if self.deep else [])
+    def taught(self) -> TaughtClassifier | None:
+        """The classifier, if it was learned from examples. Its `notes` say how well that went."""
+        return self.classifier if isinstance(self.classifier, TaughtClassifier) else None
 
     @property
     def label_centers(self) -> Floats:
@@ -72,46 +69,59 @@ class Model:
         with np.errstate(invalid="ignore"):
             return (owners[..., None] * self.centers).sum(axis=1) / owners.sum(axis=1, keepdims=True)
 
-    @cached_property
-    def _engine_centres(self) -> Floats:
-        return (self.centers - self.extractor.origin(len(self.scales))) / self.extractor.unit * self.scales
+    def to_json(self) -> str:
+        header = {"format": FORMAT, "format_version": self.features.format_version, "acsfcm": __version__}
+        entries = self.features.to_json() | self.classifier.to_json(self.features)
+        document = header | {"help": _ADVICE} | {key: entries[key] for key in _ORDER if key in entries}
+        spread_out = json.dumps(document, indent=2, ensure_ascii=False)
+        return re.sub(r"\[\n[-+\d.e,\s]+\]", lambda row: json.dumps(json.loads(row[0])), spread_out) + "\n"
 
-    @cached_property
-    def _label_of(self) -> NDArray[np.uint16] | None:
-        is_plain = self.labels == tuple(range(1, len(self.labels) + 1))
-        return None if is_plain else np.array([0, *self.labels], np.uint16)
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write readable JSON. Without `overwrite`, a file that was edited, or is not ours, stays."""
+        path, text = Path(path), self.to_json()
+        manifest = OutputManifest(path.parent, f"model {path.name}", "model", overwrite)
+        manifest.write({path.name: lambda partial: partial.write_text(text, encoding="utf-8")})
 
-    def assign(self, points: Planes, memberships: Memberships) -> Assignment:
-        """Label (features, count) points, which are used up unless the classes were taught."""
-        if self.taught:
-            return self.taught.assign(points, self.centers, self.labels, self.m, memberships)
-        if (self.scales != 1).any():
-            points *= self.scales.astype(np.float32)[:, None]
-        wants_costs = memberships == "largest"
-        if self._label_of is None:
-            return assign(points, self._engine_centres, self.m, memberships, wants_costs)
-        found = assign(
-            points, self._engine_centres, self.m, "none" if memberships == "none" else "all", wants_costs
-        )
-        shares = found.memberships
-        if len(shares):
-            # A merged class is as near as its nearest centre, so the label keeps the largest membership.
-            shares = np.zeros((self.count, len(found.labels)), np.float32)
-            for label, row in zip(self.labels, found.memberships, strict=True):
-                np.maximum(shares[label - 1], row, out=shares[label - 1])
-            shares /= shares.sum(axis=0)
-        return Assignment(
-            self._label_of[found.labels], found.costs, shares.max(axis=0)[None] if wants_costs else shares
-        )
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Model":
+        path = Path(path)
+        try:
+            if path.stat().st_size > MAX_MODEL_MEGABYTES * 1e6:
+                raise AcsfcmError(f"it is larger than {MAX_MODEL_MEGABYTES} MB")
+            return cls._from_json(json.loads(path.read_bytes(), object_pairs_hook=_without_repeats))
+        except OSError as error:
+            reason = error.strerror or str(error)
+        except json.JSONDecodeError as error:
+            reason = f"it is not valid JSON ({error.msg}: line {error.lineno}, column {error.colno})"
+        except UnicodeDecodeError:
+            reason = "it is not JSON text in UTF-8"
+        except RecursionError:
+            reason = "it is nested too deeply"
+        except AcsfcmError as error:
+            reason = str(error).removesuffix(".")
+        raise AcsfcmError(f"Cannot use the model {path}: {reason}.")
 
-    def is_unfamiliar(self, tally: Tally) -> bool:
-        """Whether the picture with these totals is unlike any example."""
-        least = self.taught.least_certainty if self.taught else 0.0
-        return bool(tally.certainty[1:].sum() < least * tally.pixels[1:].sum())
+    @classmethod
+    def _from_json(cls, document: Any) -> "Model":
+        if not isinstance(document, dict) or document.get("format") != FORMAT:
+            raise AcsfcmError("it is not an acsfcm model; --save model writes one")
+        if (version := number(document, "format_version", 1, whole=True)) > VERSION:
+            raise AcsfcmError(
+                f"its format version is {version}, and this release reads up to {VERSION}; upgrade acsfcm"
+            )
+        if document.get("taught") is not None:
+            bank = FilterBank.from_json(document)
+            return cls(bank, TaughtClassifier.from_json(document, bank))
+        has_inks = isinstance(stored := field(document, "features"), dict) and "inks" in stored
+        features = (InkExtractor if has_inks else FeatureExtractor).from_json(document)
+        return cls(features, Classifier.from_json(document, features))
 
-    def notes_on(self, tally: Tally) -> tuple[str, ...]:
-        """What the user should know about the picture with these totals."""
-        return (_UNFAMILIAR,) if self.is_unfamiliar(tally) else ()
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    keys = [key for key, _ in pairs]
+    if len(set(keys)) < len(keys):
+        raise AcsfcmError(f'"{max(set(keys), key=keys.count)}" is given twice in one place')
+    return dict(pairs)
 
 
 def as_model(model: object) -> Model:

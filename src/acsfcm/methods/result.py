@@ -7,21 +7,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.core.errors import UsageError
+from acsfcm.core.image import Image
+from acsfcm.core.option import Kind
+from acsfcm.core.settings import Settings
 from acsfcm.engine.fcm import Floats
-from acsfcm.errors import UsageError
 from acsfcm.features.levels import Levels
 from acsfcm.features.shading_fit import looks_shaded
-from acsfcm.image import Image
-from acsfcm.methods.classes import Fitted
-from acsfcm.methods.labelling import Memberships, Page, fill_memberships, label_page
+from acsfcm.io.masks import HasMask
+from acsfcm.io.tiles import ArraySource
+from acsfcm.measure.scale import Scale, scale_of
+from acsfcm.methods.classes.fit import Fitted
+from acsfcm.methods.labelling import Memberships, Page, Tally, fill_memberships, label_page, total
 from acsfcm.methods.model import Model
-from acsfcm.methods.tally import Tally, total
-from acsfcm.option import Kind
-from acsfcm.settings import Settings
 
 if TYPE_CHECKING:
-    from acsfcm.measure.objects import Objects
+    from acsfcm.io.masks.sources import MaskSource
+    from acsfcm.methods.objects.finder import ObjectRequest, Objects
 
+_UNLIKE_EXAMPLES = (
+    "This image is unlike any example, so its labels are guesses. Mark it too, and learn again."
+)
 _SHADING_ADVICE = "The classes follow a smooth change of brightness. If that is uneven light, add --shading."
 
 
@@ -52,7 +58,7 @@ class Findings:
             "classes",
             settings,
             model.label_centers,
-            model.feature_names,
+            model.classifier.axis_names(model.features),
             model.m,
             fitted.notes,
             fitted.history,
@@ -62,27 +68,45 @@ class Findings:
         )
 
     @property
+    def ids(self) -> dict[int, int]:
+        """For classes that were taught, the examples' own number for each label."""
+        return self.model.classifier.ids if self.model else {}
+
+    @property
     def has_plain_background(self) -> bool:
         """Whether the classes are just two, found unaided and by colour: things, and their ground."""
         model = self.model
-        if not model or len(model.centers) != 2 or model.taught or self.is_edited:
+        if not model or len(model.centers) != 2 or self.ids or self.is_edited:
             return False
-        return not (model.deep or model.extractor.texture or model.extractor.position_scale)
+        return not (model.features.deep or model.features.texture or model.features.position_scale)
 
     @property
     def may_follow_the_light(self) -> bool:
         settings = self.settings
-        is_by_brightness = self.model and self.model.extractor.color != "ab" and not self.model.deep
+        is_by_brightness = self.model and self.model.features.color != "ab" and not self.model.features.deep
         is_unaided = settings.model is None and settings.examples is None and not self.is_edited
         return bool(is_by_brightness and is_unaided and not (settings.shading or settings.spatial))
 
+    def label_named(self, wanted: int | str) -> int:
+        """The label that `--objects` names. A name may be in another case, if that leaves no doubt."""
+        names, count = self.names, len(self.centers)
+        if isinstance(wanted, int) and 1 <= wanted <= count:
+            return wanted
+        for spelling in (str, str.casefold):
+            found = [label for label, name in names.items() if spelling(name) == spelling(str(wanted))]
+            if len(found) == 1:
+                return found[0]
+        known = ", ".join(f"{label} ({name})" for label, name in sorted(names.items()))
+        choice = f"one of {known}" if known else f"a number from 1 to {count}" if count > 1 else "1"
+        raise UsageError(f"--objects {wanted} is not one of this image's labels: choose {choice}.")
+
     def objective(self, tally: Tally) -> float:
         """J over every pixel, in the centres' units."""
-        return tally.objective * (self.model.extractor.unit**2 if self.model else 1)
+        return tally.objective * (self.model.features.unit**2 if self.model else 1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Segmentation:
+class Segmentation(HasMask):
     source: Image
     pages: tuple[Page, ...]
     findings: Findings
@@ -114,12 +138,50 @@ class Segmentation:
     def notes(self) -> tuple[str, ...]:
         """What the user should know, such as that there are fewer classes than were asked for."""
         notes = self.source.notes + self.findings.notes
-        if self.model and self.model.taught:
-            notes += self.model.notes_on(self.tally)
+        if self.is_unlike_examples:
+            notes += (_UNLIKE_EXAMPLES,)
         middle = self.pages[len(self.pages) // 2]
         if self.findings.may_follow_the_light and looks_shaded(middle.picture, middle.labels):
             notes += (_SHADING_ADVICE,)
-        return notes
+        return notes + (self.objects.notes if self.objects else ())
+
+    @property
+    def is_unlike_examples(self) -> bool:
+        return bool(self.model and self.findings.ids and self.model.classifier.is_unfamiliar(self.tally))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The height and width of a whole page."""
+        return self.pages[0].labels.shape
+
+    @property
+    def overview_step(self) -> int | None:
+        """For an image that was read in tiles, `pages` hold only every nth pixel of every nth row."""
+        return None
+
+    @cached_property
+    def scale(self) -> Scale | None:
+        return scale_of(self.source, self.shape)
+
+    @cached_property
+    def sizes(self) -> Floats | None:
+        """Each label's area or volume in real units, from label 0; for a series, (labels, time points)."""
+        scale, volumes = self.scale, self.source.volumes
+        if scale is None:
+            return None
+        if scale.is_uniform and len(volumes) == 1:
+            return self.tally.pixels.astype(float) * scale.pixel_size
+        each = [scale.sizes(part, self.count) for part in self.labels.reshape(-1, *volumes[0].shape)]
+        return np.transpose(each) if len(each) > 1 else each[0]
+
+    def as_mask(self, role: str, instances: bool) -> "MaskSource":
+        from acsfcm.io.masks.given import result_mask
+        from acsfcm.io.masks.stored import Grid
+
+        found = self.objects if instances else None
+        labels = found.numbers if found else np.array([page.labels for page in self.pages])
+        names = None if found else self.findings.names
+        return result_mask(role, labels, instances, names, self.findings.ids, Grid.of(self.source))
 
     @cached_property
     def tally(self) -> Tally:
@@ -145,19 +207,22 @@ class Segmentation:
         settings = self.findings.settings
         if settings.objects is None:
             return None
-        from acsfcm.measure.objects import chosen_label, find_objects
+        from acsfcm.methods.objects.finder import find_objects
 
-        label = chosen_label(settings.objects, self.findings.names, self.count)
-        certainty = self.membership_planes("largest").reshape(self.source.shape)
-        evened = self.findings.evened
+        label, shape = self.findings.label_named(settings.objects), (-1, *self.source.volumes[0].shape)
+        labels, certainty = self.labels.reshape(shape), self.membership_planes("largest").reshape(shape)
         return find_objects(
-            self.source,
-            self.labels,
-            label,
-            certainty,
-            settings.min_size,
-            self.findings.has_plain_background,
-            evened.pixels if evened else None,
+            ArraySource(self.source, settings.threads, self.findings.evened),
+            lambda tile: (labels[tile.part][tile.window], certainty[tile.part][tile.window]),
+            self.object_request(label, int(np.count_nonzero(labels == label))),
+        )
+
+    def object_request(self, label: int, pixels: int) -> "ObjectRequest":
+        from acsfcm.methods.objects.finder import ObjectRequest
+
+        findings = self.findings
+        return ObjectRequest(
+            label, pixels, findings.settings.min_size, findings.has_plain_background, self.scale
         )
 
     def membership_planes(self, which: Memberships = "all") -> NDArray[np.float32]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from acsfcm.engine.cuckoo import Floats
 from acsfcm.validation.comparison import compare, spread
-from acsfcm.validation.function_runs import FunctionResult
-from acsfcm.validation.uci_runs import BASELINES, UciResult
+from acsfcm.validation.functions import FunctionResult
+from acsfcm.validation.uci import BASELINES, UciResult
 
 Verdict = Literal["holds", "holds in part", "fails"]
 

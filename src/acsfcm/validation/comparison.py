@@ -10,12 +10,12 @@ from acsfcm.engine.cuckoo import Floats
 SIGNIFICANCE = 0.05
 
 
-class Comparison(NamedTuple):
+class RankSumTest(NamedTuple):
     outcome: Literal["better", "level", "worse"]
     p: float
 
 
-def compare(ours: Floats, theirs: Floats, resolution: float = 1e-8) -> Comparison:
+def compare(ours: Floats, theirs: Floats, resolution: float = 1e-8) -> RankSumTest:
     """Two-sided rank-sum test; lower is better.
 
     Values are rounded to `resolution` first, or rounding noise would rank runs that found the same optimum.
@@ -23,11 +23,11 @@ def compare(ours: Floats, theirs: Floats, resolution: float = 1e-8) -> Compariso
     least = min(ours.min(), theirs.min())
     ours, theirs = (np.round((values - least) / resolution) for values in (ours, theirs))
     if not (ours.any() or theirs.any()):
-        return Comparison("level", 1.0)
+        return RankSumTest("level", 1.0)
     losses, p = mannwhitneyu(ours, theirs)
     if p >= SIGNIFICANCE:
-        return Comparison("level", float(p))
-    return Comparison("better" if 2 * losses < len(ours) * len(theirs) else "worse", float(p))
+        return RankSumTest("level", float(p))
+    return RankSumTest("better" if 2 * losses < len(ours) * len(theirs) else "worse", float(p))
 
 
 def spread(values: Floats) -> float:

@@ -7,15 +7,14 @@ from typing import Any, TypeVar
 import numpy as np
 from joblib import Parallel, delayed
 
-from acsfcm.errors import UsageError
-from acsfcm.settings import OPTIONS, Option
-from acsfcm.threads import usable_cores
-from acsfcm.validation import claims, function_runs, uci_runs
-from acsfcm.validation.comparison import SIGNIFICANCE, Comparison, spread
-from acsfcm.validation.datasets import NAMES
-from acsfcm.validation.function_runs import FunctionResult
-from acsfcm.validation.functions import CASES
-from acsfcm.validation.uci_runs import UciResult
+from acsfcm.core.errors import UsageError
+from acsfcm.core.option import Option
+from acsfcm.core.settings import OPTIONS
+from acsfcm.core.threads import usable_cores
+from acsfcm.validation import claims, functions, uci
+from acsfcm.validation.comparison import SIGNIFICANCE, RankSumTest, spread
+from acsfcm.validation.functions import CASES, FunctionResult
+from acsfcm.validation.uci import NAMES, UciResult
 
 Subject = TypeVar("Subject")
 Run = TypeVar("Run")
@@ -27,13 +26,13 @@ _RUNS = Option("Runs of each method.", int, low=5, high=1000)  # fewer leave a r
 _STEPS_A_WORKER = 150  # fewer would not repay a process's start-up
 _FUNCTION_RIVALS = {"ACS": "CS", "guided": "ACS"}
 _FUNCTIONS_PROTOCOL = (
-    f"{function_runs.NESTS} nests, {function_runs.ITERATIONS} iterations. ACS is tested against CS and "
+    f"{functions.NESTS} nests, {functions.ITERATIONS} iterations. ACS is tested against CS and "
     "guided against ACS at equal iterations, and each against DE (SciPy's differential evolution) at equal "
     "evaluations."
 )
 _UCI_PROTOCOL = (
-    f"Features scaled to [0, 1], m = {uci_runs.M:g}, one cluster a class, FCM run to convergence. PSOFCM, "
-    f"CSFCM and ACSFCM search with {uci_runs.NESTS} nests for {uci_runs.ITERATIONS} iterations; guided and "
+    f"Features scaled to [0, 1], m = {uci.M:g}, one cluster a class, FCM run to convergence. PSOFCM, "
+    f"CSFCM and ACSFCM search with {uci.NESTS} nests for {uci.ITERATIONS} iterations; guided and "
     "adaptive (guided, with the adaptive distance) use their defaults."
 )
 
@@ -80,7 +79,7 @@ def _repeated(
     return found
 
 
-def _test_columns(name: str, comparison: Comparison | None) -> Row:
+def _test_columns(name: str, comparison: RankSumTest | None) -> Row:
     outcome, p = comparison or (None, None)
     return {f"against_{name}": outcome, f"p_{name}": p}
 
@@ -111,7 +110,7 @@ def _uci_row(result: UciResult, method: str) -> Row:
 
 
 def _functions_report(runs: int, seed: int, track: Tracker) -> Report:
-    found = _repeated(function_runs.run_case, CASES, runs, seed, track)
+    found = _repeated(functions.run_case, CASES, runs, seed, track)
     results = [FunctionResult(case, methods) for case, methods in found.items()]
     summary = [_function_row(result, method) for result in results for method in result.runs]
     each_run = [
@@ -131,8 +130,8 @@ def _functions_report(runs: int, seed: int, track: Tracker) -> Report:
 
 
 def _uci_report(runs: int, seed: int, track: Tracker) -> Report:
-    found = _repeated(uci_runs.run_dataset, NAMES, runs, seed, track)
-    results = [UciResult(name, uci_runs.prepared(name)[0].class_count, found[name]) for name in NAMES]
+    found = _repeated(uci.run_dataset, NAMES, runs, seed, track)
+    results = [UciResult(name, uci.prepared(name)[0].class_count, found[name]) for name in NAMES]
     summary = [_uci_row(result, method) for result in results for method in result.runs]
     each_run = [
         {"dataset": name, "method": method, "run": run, **outcome._asdict()}

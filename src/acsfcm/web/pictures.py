@@ -9,9 +9,9 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
-from acsfcm.features.display import to_screen
+from acsfcm.core.image import Image
 from acsfcm.features.levels import Levels
-from acsfcm.image import Image
+from acsfcm.features.value_range import to_screen
 
 _GROUND = (128, 128, 128)
 

@@ -10,16 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.graph.connected import Indices, components
-from acsfcm.matting.marks import FOREGROUND, Marks
-from acsfcm.matting.pyramid import overlap, shape_of, widened
+from acsfcm.core.windows import shape_of, whole_window, widened
+from acsfcm.matting.constraints import FOREGROUND, Constraints
+from acsfcm.matting.starts import voted
 from acsfcm.matting.upsampling import dilated
-from acsfcm.matting.voting import voted
-from acsfcm.methods.subject.clustering import Labels, State, cluster
-from acsfcm.methods.subject.nodes import squared_distances
-from acsfcm.methods.subject.perceptrons import fitted_perceptrons
+from acsfcm.measure.connected import Indices, components
+from acsfcm.methods.subject.clustering import Seeds, State, cluster, subject_networks
+from acsfcm.methods.subject.nodes import Values, squared_distances
 from acsfcm.methods.subject.view import View
-from acsfcm.methods.subject.walks import Values
 
 _ONE_BY_ONE = 6  # further corrections are made together, which bounds the time
 _SLIVER = 0.6  # a click lies on one if it is this much nearer to the outline than its superpixel's pixels are
@@ -46,7 +44,7 @@ class Look(NamedTuple):
     """The nodes that are subject."""
 
 
-def _clicks_on(view: View, marks: Marks) -> list[Click]:
+def _clicks_on(view: View, marks: Constraints) -> list[Click]:
     (height, width), clicks = shape_of(view.cells), []
     for x, y, side in marks.points:
         row, column = (y >> view.level) - view.cells[0].start, (x >> view.level) - view.cells[1].start
@@ -55,7 +53,7 @@ def _clicks_on(view: View, marks: Marks) -> list[Click]:
     return clicks
 
 
-def _with(labels: Labels, clicks: list[Click]) -> Labels:
+def _with(labels: Seeds, clicks: list[Click]) -> Seeds:
     subject, background = labels.subject.copy(), labels.background.copy()
     for click in clicks:
         subject[click.node], background[click.node] = click.is_subject, not click.is_subject
@@ -104,11 +102,11 @@ def _connected(view: View, nodes: Mask) -> Indices:
     return components(len(nodes), *ends[nodes[ends].all(axis=1)].T)[0]
 
 
-def _clustered(view: View, labels: Labels, earlier: State | None, deep: bool) -> State:
+def _clustered(view: View, labels: Seeds, earlier: State | None, deep: bool) -> State:
     question = [*labels, *((*earlier.labels[:2], earlier.memberships) if earlier else ())]
     key = b"".join(np.asarray(part).tobytes() for part in question if part is not None)
     if key not in view.answers:
-        memberships = cluster(view.nodes, view.prior, labels, earlier, fitted_perceptrons(deep))
+        memberships = cluster(view.nodes, view.prior, labels, earlier, subject_networks(deep))
         # A point can only add. An excluded point can only take away, and opens no hole elsewhere.
         if earlier and (labels.background <= earlier.labels.background).all():
             memberships = np.maximum(memberships, earlier.memberships)
@@ -127,11 +125,10 @@ def _mend_locally(view: View, mask: Mask, clicks: list[Click]) -> None:
     if not wrong:
         return
     depths = _depths(np.array([click[:2] for click in wrong], np.float32), _outline(mask))
-    whole = slice(0, mask.shape[0]), slice(0, mask.shape[1])
     for click, depth in zip(wrong, depths, strict=True):
         reach = min(_LEAST_REACH + _REACH * depth, _MOST_REACH)
         cell = slice(click.row, click.row + 1), slice(click.column, click.column + 1)
-        window = overlap(widened(cell, int(reach)), whole)
+        window = widened(cell, int(reach), whole_window(mask.shape))
         rows, columns = np.ogrid[window]
         colours = view.rgb[window].astype(np.float32)
         # It stops half-way to any click of the other side.
@@ -161,7 +158,7 @@ def _pointed_at(view: View, unaided: State, point: Click, deep: bool) -> State:
     return state._replace(memberships=np.maximum(state.memberships, kept))
 
 
-def follow_hints(view: View, marks: Marks, deep: bool) -> Look:
+def follow_hints(view: View, marks: Constraints, deep: bool) -> Look:
     """The box, the strokes and the first point say which thing is meant. The other clicks correct it."""
     clicks = _clicks_on(view, marks)
     state, steps = _clustered(view, view.labels_of(marks), None, deep), 0
@@ -173,7 +170,7 @@ def follow_hints(view: View, marks: Marks, deep: bool) -> Look:
     return Look(view, state.memberships, _chosen(view, state))
 
 
-def mask_of(look: Look, marks: Marks) -> Mask:
+def mask_of(look: Look, marks: Constraints) -> Mask:
     """The subject among the view's cells, whose outline need no longer be that of any superpixel."""
     view = look.view
     mask = view.painted(look.chosen)

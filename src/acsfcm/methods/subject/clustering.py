@@ -1,4 +1,4 @@
-"""Semi-supervised fuzzy clustering of a region graph into subject and background.
+"""Semi-supervised fuzzy clustering of a region graph into subject and background, steered by small MLPs.
 
 With u the subject's membership and a the area of each node, it minimises
 
@@ -10,15 +10,15 @@ function of the distances to those centres, of the prior, and of the answer befo
 and memberships are updated in turn.
 """
 
+from functools import cache
+from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.graph.adjacency import Table
-from acsfcm.methods.subject.nodes import Nodes, squared_distances
-from acsfcm.methods.subject.perceptrons import Perceptrons
-from acsfcm.methods.subject.walks import Values, neighbours_mean, walk
+from acsfcm.methods.regions.adjacency import Table
+from acsfcm.methods.subject.nodes import Nodes, Values, neighbours_mean, squared_distances, walk
 
 ROUNDS = 2
 HELD = 1e4  # the weight of a labelled point
@@ -27,7 +27,42 @@ _LEAKS = (0.3, 0.003)
 _FAR = 8.0  # the squared distance to a hint that is not there
 
 
-class Labels(NamedTuple):
+class MLP(NamedTuple):
+    mean: Table
+    spread: Table
+    layers: list[Table]
+    """The last row of each holds its biases."""
+
+    def __call__(self, features: Table) -> Table:
+        # Clipped, so that a picture unlike any photo cannot drive a unit far past what was fitted.
+        values = ((features - self.mean) / self.spread).clip(-5, 5)
+        for layer in self.layers[:-1]:
+            values = np.maximum(values @ layer[:-1] + layer[-1], 0)
+        return values @ self.layers[-1][:-1] + self.layers[-1][-1]
+
+
+class SubjectNetworks(NamedTuple):
+    prior: MLP
+    """From saliency features to the log odds of the subject."""
+    links: MLP
+    """From a border's features to the logarithm of its link, for each unit of its length."""
+    dissimilarities: MLP
+    """From a node's evidence to the logarithms of how unlike the subject, and the background, it is."""
+
+
+@cache
+def subject_networks(deep: bool) -> SubjectNetworks:
+    path = files("acsfcm.methods.subject") / "weights" / ("deep.npz" if deep else "plain.npz")
+    with path.open("rb") as file, np.load(file) as arrays:
+
+        def load(name: str) -> MLP:
+            mean, spread, *layers = (arrays[key].astype(np.float32) for key in arrays if key.startswith(name))
+            return MLP(mean, spread, layers)
+
+        return SubjectNetworks(*map(load, SubjectNetworks._fields))
+
+
+class Seeds(NamedTuple):
     """The hints, as labels of nodes."""
 
     subject: NDArray[np.bool_]
@@ -37,8 +72,8 @@ class Labels(NamedTuple):
     outside: Values | None = None
     """The share of each node that lies outside the box."""
 
-    def boxed(self, box: tuple[float, ...], outside: Values) -> "Labels":
-        return Labels(self.subject, (self.background | (outside > 0.9)) & ~self.subject, box, outside)
+    def boxed(self, box: tuple[float, ...], outside: Values) -> "Seeds":
+        return Seeds(self.subject, (self.background | (outside > 0.9)) & ~self.subject, box, outside)
 
     @property
     def held(self) -> tuple[Values, Values]:
@@ -47,7 +82,7 @@ class Labels(NamedTuple):
 
 
 class State(NamedTuple):
-    labels: Labels
+    labels: Seeds
     memberships: Values
     """The subject's membership of each node."""
 
@@ -63,7 +98,7 @@ def link_features(nodes: Nodes, prior: Values) -> Table:
     return np.column_stack(columns).astype(np.float32)
 
 
-def _box_evidence(nodes: Nodes, labels: Labels) -> list[Values]:
+def _box_evidence(nodes: Nodes, labels: Seeds) -> list[Values]:
     if labels.box is None or labels.outside is None:
         return [np.zeros((len(nodes), 7))]
     start, stop = np.reshape(labels.box, (2, 2))
@@ -72,7 +107,7 @@ def _box_evidence(nodes: Nodes, labels: Labels) -> list[Values]:
     return [np.ones(len(nodes)), np.sqrt(labels.outside), *offsets]
 
 
-def hint_evidence(nodes: Nodes, prior: Values, labels: Labels, earlier: State | None) -> Table:
+def hint_evidence(nodes: Nodes, prior: Values, labels: Seeds, earlier: State | None) -> Table:
     """What is the same in every round: the prior, the earlier answer, and how a node stands to the hints."""
     chance, everywhere = sigmoid(prior), np.ones(len(nodes))
     before = chance if earlier is None else earlier.memberships
@@ -105,7 +140,7 @@ def hint_evidence(nodes: Nodes, prior: Values, labels: Labels, earlier: State | 
     return np.column_stack(columns).astype(np.float32)
 
 
-def centre_evidence(nodes: Nodes, labels: Labels, memberships: Values) -> Table:
+def centre_evidence(nodes: Nodes, labels: Seeds, memberships: Values) -> Table:
     """Update each side's centres, and measure every node against them."""
     columns: list[Values] = []
     # A side has a centre in each of the picture's clusters, and one overall.
@@ -134,13 +169,13 @@ def centre_evidence(nodes: Nodes, labels: Labels, memberships: Values) -> Table:
     return np.column_stack(columns).astype(np.float32)
 
 
-def first_memberships(prior: Values, labels: Labels, earlier: State | None) -> Values:
+def first_memberships(prior: Values, labels: Seeds, earlier: State | None) -> Values:
     start = sigmoid(prior) if earlier is None else earlier.memberships
     return np.where(labels.subject, 1, np.where(labels.background, 0, start))
 
 
 def cluster(
-    nodes: Nodes, prior: Values, labels: Labels, earlier: State | None, models: Perceptrons
+    nodes: Nodes, prior: Values, labels: Seeds, earlier: State | None, models: SubjectNetworks
 ) -> Values:
     """The subject's membership of each node. `prior` is in log odds; `earlier` had fewer of the labels."""
 

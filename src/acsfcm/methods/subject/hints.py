@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.errors import AcsfcmError
-from acsfcm.features.display import to_screen
+from acsfcm.core.errors import AcsfcmError
+from acsfcm.core.image import Image
+from acsfcm.core.settings import Point, Settings
+from acsfcm.core.windows import Window, overlap, shape_of, spans, whole_window
 from acsfcm.features.levels import Levels
-from acsfcm.image import Image, Window
-from acsfcm.io.read import read_image
-from acsfcm.matting.marks import BACKGROUND, FOREGROUND, UNKNOWN, Marks, mark_pyramid
-from acsfcm.matting.pyramid import Pyramid, level_for, overlap, shape_of
+from acsfcm.features.value_range import to_screen
+from acsfcm.io.images.read import read_image
+from acsfcm.matting.constraints import BACKGROUND, FOREGROUND, UNKNOWN, Constraints, mark_pyramid
+from acsfcm.matting.pyramid import Pyramid, level_for
 from acsfcm.matting.upsampling import dilated
-from acsfcm.settings import Point, Settings
-from acsfcm.threads import spans
 
 _BLACK, _WHITE = 25, 230  # with room for a JPEG's ripples
 _MOST_TINT = 48
@@ -24,7 +24,7 @@ _WIDEST_BAND = 0.15  # of the root of the picture's area
 
 
 class Hints(NamedTuple):
-    marks: Marks
+    marks: Constraints
     is_full_trimap: bool
     """Only a band along the outline is undecided, so nothing is left to find but its alpha."""
     notes: tuple[str, ...]
@@ -98,7 +98,7 @@ def _box(box: tuple[float, ...], whole: Window) -> tuple[Window, tuple[str, ...]
     return window, () if window == given else (note,)
 
 
-def _pixel(point: Point, side: int, image: Image, earlier: Marks) -> tuple[int, int, int]:
+def _pixel(point: Point, side: int, image: Image, earlier: Constraints) -> tuple[int, int, int]:
     x, y = map(math.floor, point)
     name = f"The {'point' if side == FOREGROUND else 'excluded point'} {_text(point)}"
     if not (0 <= y < image.shape[0] and 0 <= x < image.shape[1]):
@@ -115,7 +115,7 @@ def _pixel(point: Point, side: int, image: Image, earlier: Marks) -> tuple[int, 
 
 
 def checked_hints(image: Image, settings: Settings) -> Hints:
-    whole = slice(0, image.shape[0]), slice(0, image.shape[1])
+    whole = whole_window(image.shape)
     box, notes = (None, ()) if settings.box is None else _box(settings.box, whole)
     painted, is_full = None, False
     if settings.trimap is not None:
@@ -125,11 +125,11 @@ def checked_hints(image: Image, settings: Settings) -> Hints:
         painted = mark_pyramid(trimap)
         is_full = _is_band(painted)
     inside, outside = (
-        [_pixel(point, side, image, Marks(painted, box=box)) for point in points or ()]
+        [_pixel(point, side, image, Constraints(painted, box=box)) for point in points or ()]
         for points, side in ((settings.points, FOREGROUND), (settings.exclude, BACKGROUND))
     )
     if both := {pixel[:2] for pixel in inside} & {pixel[:2] for pixel in outside}:
         raise AcsfcmError(
             f"The hints contradict each other: {_text(min(both))} is both a point and excluded."
         )
-    return Hints(Marks(painted, tuple(dict.fromkeys(inside + outside)), box), is_full, notes)
+    return Hints(Constraints(painted, tuple(dict.fromkeys(inside + outside)), box), is_full, notes)

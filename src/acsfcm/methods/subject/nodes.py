@@ -1,19 +1,52 @@
-"""What the subject's clustering knows of a region graph, whatever the hints are."""
+"""A region graph as the subject's clustering sees it, and random walks on it (Grady, TPAMI 2006)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csc_array
+from scipy.sparse.linalg import SuperLU, splu
 
 from acsfcm.engine.fcm import Sample, assign
 from acsfcm.engine.fit import Plan, search_centres
-from acsfcm.graph.adjacency import RegionGraph, Table
-from acsfcm.graph.classifier import border_features, fitted_classifiers
-from acsfcm.graph.connected import Indices
-from acsfcm.graph.votes import FUZZINESS, unit_spread
+from acsfcm.measure.connected import Indices
+from acsfcm.methods.regions.adjacency import RegionGraph, Table
+from acsfcm.methods.regions.borders import border_features, fitted_classifiers
+from acsfcm.methods.regions.hierarchy import FUZZINESS, unit_spread
+
+Values = NDArray[np.floating[Any]]
 
 _CLUSTERS = 12
 _BARRIER = 7  # how sharply a likely boundary cuts a link
 _PLAN = Plan(nests=2, iterations=1)
+
+
+def factorise(ends: Indices, links: Values, leaks: Values) -> SuperLU:
+    """The Laplacian plus the diagonal `leaks`, which must be positive.
+
+    Solving it for `leaks × values` gives each node the mean value of where walks from it come to rest.
+    """
+    count, (one, other) = len(leaks), ends.T
+    degrees = np.bincount(one, links, count) + np.bincount(other, links, count)
+    nodes = np.arange(count)
+    entries = np.concatenate([-links, -links, degrees + leaks], dtype=np.float64)
+    places = np.concatenate([one, other, nodes]), np.concatenate([other, one, nodes])
+    matrix = csc_array((entries, places), shape=(count, count))
+    return splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+
+
+def walk(ends: Indices, links: Values, leaks: Values, sources: list[Values]) -> Values:
+    """(nodes, sources): the solution for each source."""
+    return factorise(ends, links, leaks).solve(np.column_stack(sources).astype(np.float64))
+
+
+def neighbours_mean(ends: Indices, weights: Values, values: Values) -> Values:
+    """The weighted mean of each node's neighbours; its own value if it has none."""
+    nodes, others, weights = ends.ravel(), ends[:, ::-1].ravel(), weights.repeat(2)
+    own = 1e-9
+    totals = np.bincount(nodes, weights * values[others], len(values)) + own * values
+    return totals / (np.bincount(nodes, weights, len(values)) + own)
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.analysis import Analysis
-from acsfcm.image import Image, Window
-from acsfcm.matting.marks import BACKGROUND, FOREGROUND, Marks, mark_pyramid
-from acsfcm.matting.pyramid import at_level, level_for, overlap, shape_of, within
-from acsfcm.methods.subject.clustering import Labels
-from acsfcm.methods.subject.nodes import Nodes, describe_nodes
-from acsfcm.methods.subject.perceptrons import fitted_perceptrons
+from acsfcm.core.image import Image
+from acsfcm.core.windows import Window, overlap, shape_of, within
+from acsfcm.matting.constraints import BACKGROUND, FOREGROUND, Constraints, mark_pyramid
+from acsfcm.matting.pyramid import at_level, level_for
+from acsfcm.methods.analysis import ImageAnalysis
+from acsfcm.methods.subject.clustering import Seeds, subject_networks
+from acsfcm.methods.subject.nodes import Nodes, Values, describe_nodes
 from acsfcm.methods.subject.saliency import saliency_features
-from acsfcm.methods.subject.walks import Values
 
 CLOSER_AREA = 210_000  # the most pixels in a closer look
 _CLOSER_PATCHES = 480  # fewer than for a whole photo, since a click waits for them
@@ -49,18 +48,18 @@ class View:
             places.append((cells * 2.0 ** (self.level - wider.level)).astype(np.intp) - other.start)
         return wider.painted(wider.prior)[tuple(places)]
 
-    def labels_of(self, marks: Marks) -> Labels:
+    def labels_of(self, marks: Constraints) -> Seeds:
         """The strokes and the box as labels of nodes. A node with strokes of both sides gets none."""
         subject, background = sides = np.zeros((2, len(self.nodes)), bool)
         if not (marks.painted or marks.box):
-            return Labels(subject, background)
+            return Seeds(subject, background)
         sizes = self._counts(np.s_[:, :])
-        strokes = Marks(marks.painted).at(self.level, self.cells)
+        strokes = Constraints(marks.painted).at(self.level, self.cells)
         for labelled, side in zip(sides, (FOREGROUND, BACKGROUND), strict=True):
             covered = self._counts(strokes & side > 0)
             # A stroke that only grazes a superpixel says little about the rest of it.
             labelled |= covered > np.minimum(0.25 * covered.max(), 0.1 * sizes)
-        labels = Labels(subject & ~background, background & ~subject)
+        labels = Seeds(subject & ~background, background & ~subject)
         if not marks.box:
             return labels
         rows, columns = within(overlap(at_level(marks.box, self.level), self.cells), self.cells)
@@ -70,7 +69,7 @@ class View:
 
 
 def _view_of(
-    analysis: Analysis, deep: bool, level: int, cells: Window, rgb: NDArray[np.uint8], step: int
+    analysis: ImageAnalysis, deep: bool, level: int, cells: Window, rgb: NDArray[np.uint8], step: int
 ) -> View:
     """A cell is `step` pixels of the analysed image wide."""
     superpixels, working = analysis.superpixels(deep), analysis.working
@@ -80,10 +79,10 @@ def _view_of(
     node_map[node_map < 0] = len(nodes)
     for axis, size in enumerate(shape_of(cells)):
         node_map = node_map.take((np.arange(size) * step + step // 2) // working.factor, axis, mode="clip")
-    return View(level, cells, rgb, node_map, nodes, fitted_perceptrons(deep).prior(features)[:, 0])
+    return View(level, cells, rgb, node_map, nodes, subject_networks(deep).prior(features)[:, 0])
 
 
-def whole_view(analysis: Analysis, deep: bool) -> View:
+def whole_view(analysis: ImageAnalysis, deep: bool) -> View:
     def make() -> View:
         level = level_for(analysis.pyramid.whole)
         cells = at_level(analysis.pyramid.whole, level)
@@ -92,7 +91,7 @@ def whole_view(analysis: Analysis, deep: bool) -> View:
     return analysis.keep(("subject view", deep), make)
 
 
-def valid_cells(analysis: Analysis, level: int) -> NDArray[np.bool_] | None:
+def valid_cells(analysis: ImageAnalysis, level: int) -> NDArray[np.bool_] | None:
     """The cells of a level that hold a pixel that is not left out."""
     if (valid := analysis.image.valid) is None:
         return None
@@ -100,7 +99,7 @@ def valid_cells(analysis: Analysis, level: int) -> NDArray[np.bool_] | None:
     return pyramid[level].view(bool)
 
 
-def closer_view(analysis: Analysis, deep: bool, window: Window) -> View:
+def closer_view(analysis: ImageAnalysis, deep: bool, window: Window) -> View:
     """A window of the full picture, analysed as if it were a photo of its own."""
 
     def make() -> View:
@@ -108,7 +107,7 @@ def closer_view(analysis: Analysis, deep: bool, window: Window) -> View:
         cells, valid = at_level(window, level), valid_cells(analysis, level)
         rgb = np.ascontiguousarray(analysis.pyramid[level][cells])
         crop = Image(rgb, is_color=True, valid=None if valid is None else valid[cells])
-        closer = Analysis(crop, analysis.threads, analysis.deep_model)
+        closer = ImageAnalysis(crop, analysis.threads, analysis.deep_model)
         if deep:
             closer.keep("patches", lambda: closer.patches_of(closer.working.rgb, _CLOSER_PATCHES))
         view = _view_of(closer, deep, level, cells, rgb, 1)

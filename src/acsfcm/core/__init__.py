@@ -1,0 +1,1 @@
+"""What every other part builds on: images, windows, settings, errors, kernels and threads."""

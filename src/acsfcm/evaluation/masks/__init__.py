@@ -1,1 +1,0 @@
-"""From the values that a mask stores to the classes that they stand for."""

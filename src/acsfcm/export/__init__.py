@@ -1,1 +1,0 @@
-"""Masks, overlays, tables and figures."""

@@ -1,1 +1,0 @@
-"""Labels and objects as polygons, in other tools' formats."""

@@ -1,1 +1,0 @@
-"""One reader for each family of formats, and the code that gives their samples one meaning."""

@@ -1,0 +1,1 @@
+"""One reader for each family of formats, and the code that gives their samples a meaning."""

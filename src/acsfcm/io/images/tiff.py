@@ -1,0 +1,295 @@
+"""Read a TIFF file whole: find which pages are the picture and what their axes are, and decode them."""
+
+import math
+import re
+import struct
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+from xml.etree.ElementTree import ParseError
+
+import numpy as np
+from numpy.typing import NDArray
+from tifffile import COMPRESSION, TiffFile, TiffFrame, TiffPage, TiffPageSeries
+
+from acsfcm.core.errors import MAX_BANDS, AcsfcmError, UsageError
+from acsfcm.core.units import stated_spacing
+from acsfcm.io.images import tiff_metadata
+from acsfcm.io.images.decoded import (
+    ChannelAxis,
+    Decoded,
+    Meaning,
+    Metadata,
+    StoredPage,
+    check_samples,
+    logged_errors,
+)
+from acsfcm.io.images.orientation import ORIENTATION_TAG, Orientation
+from acsfcm.io.images.tiff_metadata import Ome, imagej_calibration, imagej_metadata
+from acsfcm.io.names import side_files
+
+BAND_AXES = "CS"
+_UNDESCRIBED = ("generic", "uniform")  # tifffile's kinds of series for pages without metadata
+
+_TRUNCATED = "the image is truncated or damaged"
+# tifffile would follow these formats' own indexes into other files.
+_ONE_FILE: dict[str, Any] = {"is_mmstack": False, "is_ndtiff": False}
+
+
+class Choice(NamedTuple):
+    series: TiffPageSeries
+    image: int
+    """Its place among the images that the file's metadata describes."""
+    pages: list[TiffPage] | None = None
+    """Pages that no metadata arranges, each of which has tags of its own."""
+    mask_page: TiffPage | None = None
+    note: str | None = None
+    """Says what was passed over."""
+
+
+def _area(page: TiffPage) -> int:
+    return page.imagelength * page.imagewidth
+
+
+def _without_previews(pages: list[TiffPage]) -> list[int]:
+    """The places of the pages that are at least half as large as the largest."""
+    largest = max(map(_area, pages))
+    return [index for index, page in enumerate(pages) if 2 * _area(page) >= largest]
+
+
+def choose_pages(tiff: TiffFile) -> Choice:
+    """The first full-size image. Previews and a pyramid's smaller levels are passed over."""
+    index = _without_previews([series.keyframe for series in tiff.series])[0]
+    series = tiff.series[index]
+    is_one_page = series.size == series.keyframe.size and series.kind != "ome"
+    if (series.kind in _UNDESCRIBED or is_one_page) and series.keyframe.imagedepth == 1:
+        is_slide = series.kind not in _UNDESCRIBED and series.is_pyramidal
+        return _plain_pages(tiff, is_slide)
+    note = "The file holds several images; only the first at full size was used."
+    return Choice(series, index, note=note if len(tiff.series) > 1 else None)
+
+
+def _plain_pages(tiff: TiffFile, is_slide: bool) -> Choice:
+    every = [page.aspage() for page in tiff.pages]
+    every += [page.aspage() for page in every[0].pages or ()]  # a preview may keep the picture below it
+    unmarked = [page for page in every if not (page.is_reduced or page.is_mask)]
+    pages = [unmarked[index] for index in _without_previews(unmarked)] if unmarked else every[:1]
+    if len(set(map(_layout, pages))) > 1:
+        pages = pages[:1]
+    first, note = pages[0], None
+    if not unmarked:
+        note = "Only the file's preview could be read; export the full picture as TIFF."
+    elif len(pages) < len(unmarked) and not is_slide:  # a slide's levels are no news
+        note = "The pages differ in size or type; only the first at full size was used."
+        note = note if len(pages) == 1 else "Pages that are smaller than the stack's were passed over."
+    masks = (page for page in every if page.is_mask and page.shape == first.shaped[2:4])
+    shape, axes = ((len(pages), *first.shape), "I" + first.axes)
+    series = TiffPageSeries(pages, shape, first.dtype, axes, parent=tiff, kind="generic")
+    return Choice(series, 0, pages, next(masks, None) if len(pages) == 1 else None, note)
+
+
+def _layout(page: TiffPage) -> tuple[Any, ...]:
+    return page.shaped, page.dtype, page.bitspersample, page.photometric, page.extrasamples
+
+
+def axes_of(series: TiffPageSeries, channel_axis: ChannelAxis) -> str:
+    """tifffile's letters for the axes of `series.shape`, after `--channel-axis`."""
+    axes, shape = series.axes, series.shape
+    if channel_axis in (None, "none") and axes.endswith("S"):
+        return axes  # nobody wants a photo's three colours as the width of its pages
+    if channel_axis == "auto":
+        # tifffile.imwrite stores a (height, width, 40) array as many pages, 40 pixels wide.
+        if series.kind != "shaped" or not axes.endswith("QYX") or not _bands_may_come_last(*shape[-3:]):
+            return axes
+        if shape[-1] > 16 or 2 * shape[-1] > min(shape[-3:-1]):
+            raise AcsfcmError(
+                f"the file does not say whether shape {shape} ends with {shape[-1]} bands or is a stack of "
+                "pages. Pass --channel-axis -1 for bands, or --channel-axis none for a stack"
+            )
+        channel_axis = -1
+    letters = ["Q" if axis in BAND_AXES + "YX" else axis for axis in axes]
+    spatial = list(range(len(axes)))
+    if isinstance(channel_axis, int):
+        if len(axes) < 3 or not -len(axes) <= channel_axis < len(axes):
+            raise UsageError(f"--channel-axis {channel_axis} cannot be the bands of shape {shape}")
+        letters[spatial.pop(channel_axis)] = "S" if axes[channel_axis] == "S" else "C"
+    letters[spatial[-2]], letters[spatial[-1]] = "Y", "X"
+    return "".join(letters)
+
+
+def _bands_may_come_last(first: int, middle: int, last: int) -> bool:
+    """If the last axis is much the shortest, or the other two make a squarer picture than the pages are."""
+    shortest, longest = sorted((first, middle))
+    is_squarer = middle / last > 1.1 * longest / shortest
+    is_short = 2 * last <= shortest or (last < shortest and is_squarer)
+    return last <= MAX_BANDS and (is_short or first == middle != last)
+
+
+def size_along(letters: str, shape: tuple[int, ...], axes: str) -> int:
+    return math.prod(size for size, axis in zip(shape, axes, strict=True) if axis in letters)
+
+
+def as_pages(array: NDArray[Any], axes: str) -> NDArray[Any]:
+    """(pages, height, width, bands): channels become bands, and a volume's slices consecutive pages."""
+    ranks = {"Z": 1, "Y": 2, "X": 3, "C": 4, "S": 5}
+    order = sorted(range(len(axes)), key=lambda position: ranks.get(axes[position], 0))
+    page = (size_along(letters, array.shape, axes) for letters in ("Y", "X", BAND_AXES))
+    return array.transpose(order).reshape(-1, *page)
+
+
+class TiffReader:
+    """tifffile decodes the pixels, and GDAL says what those of a geographic file mean."""
+
+    def __init__(self, file: IO[bytes], channel_axis: ChannelAxis = "auto") -> None:
+        self.path = Path(file.name)
+        self._ome: Ome | None = None
+        self._open(file)
+        self._choice = choose_pages(self.tiff)
+        self._series, self.mask_page = self._choice.series, self._choice.mask_page
+        self.first: TiffPage = self._series.keyframe
+        if 0 in self.first.shaped:
+            raise AcsfcmError("there are no pixels")
+        self._axes = axes_of(self._series, channel_axis)
+        self._keeps_pages = all(self._axes.find(axis) == self._series.axes.find(axis) for axis in "YXS")
+        self.bands = size_along(BAND_AXES, self._series.shape, self._axes)
+        self.pixels = self._series.size // self.bands
+        check_samples(self.first.dtype, self.bands)
+        self.notes = self._notes()
+        if self._series.kind != "ome":
+            self._ome = None
+
+        self._geography = None
+        if tiff_metadata.geographic_tags(self.tiff.pages.first, with_nodata=True) or side_files(self.path):
+            from acsfcm.io.images.gdal import Geography
+
+            self._geography = Geography(self.path, "TIFF")
+        self.metadata = self._metadata()
+        # Georeferencing describes the rows as stored, so turning them would move the map.
+        turn = None if self.metadata.georeference else self.first.tags.valueof(ORIENTATION_TAG)
+        self.orientation = Orientation.from_exif(turn)
+        if self.orientation.swap_axes and (spacing := self.metadata.spacing):
+            *slices, height, width = spacing.steps
+            self.metadata = self.metadata._replace(spacing=spacing._replace(steps=(*slices, width, height)))
+
+    def _open(self, file: IO[bytes]) -> None:
+        self.tiff = TiffFile(file, **_ONE_FILE)
+        if not self.tiff.pages:
+            raise AcsfcmError(_TRUNCATED)
+        if xml := self.tiff.ome_metadata:
+            with suppress(ParseError):  # tifffile then reads plain pages
+                self._ome = Ome(xml, self.path)
+                self.tiff = TiffFile(file, offset=0, omexml=self._ome.xml, is_shaped=False, **_ONE_FILE)
+
+    def _notes(self) -> tuple[str, ...]:
+        notes = [self._choice.note] if self._choice.note else []
+        if self._ome and self._ome.is_part_of_set:
+            notes.append("The file belongs to a set of OME files; only its own planes were read.")
+        if self.tiff.is_imagej and tiff_metadata.has_own_colours(self.first):
+            notes.append("The values under ImageJ's colour table were used. For its colours, save it as RGB.")
+        return tuple(notes)
+
+    def _metadata(self) -> Metadata:
+        stated = Metadata()
+        if self._ome:
+            stated = self._ome.metadata(self._choice.image)
+        elif self.tiff.is_imagej:
+            calibration, notes = imagej_calibration(self.tiff, self.first)
+            stated = imagej_metadata(self.tiff, self.first)._replace(calibration=calibration)
+            self.notes += notes
+        elif self.first.is_svs and (found := re.search(r"\|\s*MPP = (\d*\.?\d+)", self.first.description)):
+            stated = Metadata(spacing=stated_spacing(*[(float(found[1]), "um")] * 2))
+        depth = size_along("Z", self._series.shape, self._axes)
+        if stated.spacing and depth == 1:
+            stated = stated._replace(spacing=stated.spacing._replace(steps=stated.spacing.steps[-2:]))
+        stated = stated._replace(depth=depth, is_plain_stack=not {"Z", "T"} & set(self._axes))
+        return self._geography.added_to(stated) if self._geography else stated
+
+    def meaning(self, page: TiffPage) -> Meaning:
+        meaning = tiff_metadata.meaning_of(page, self.bands) if self._keeps_pages else Meaning()
+        if self._geography and self._keeps_pages:
+            has_mask = self.mask_page is not None
+            meaning = self._geography.applied_to(meaning, page.dtype, self.bands, has_mask)
+        is_data = self._geography or tiff_metadata.is_saved_array(page)
+        if meaning.alpha is not None and not meaning.premultiplied and is_data:
+            meaning = replace(meaning, unsettled=frozenset({"alpha", "opaque"}))
+        bits = self._ome.significant_bits(self._choice.image) if self._ome else 0
+        if 8 < (bits := bits or tiff_metadata.bits_in_use(page)) < 16 == page.bitspersample:
+            meaning = replace(meaning, bits=bits, unsettled=meaning.unsettled | {"bits"})
+        return meaning
+
+    @property
+    def needs_gdal(self) -> bool:
+        """To decode: tifffile drops LERC's mask, and may fill a sparse file with 0 instead of no-data."""
+        is_lerc = self.first.compression == COMPRESSION.LERC
+        is_sparse = self._geography is not None and 0 in self.first.databytecounts
+        is_first_page = len(self._series) == 1 and self.first.offset == self.tiff.pages.first.offset
+        return (is_lerc or is_sparse) and is_first_page and self._keeps_pages and self.first.dtype != bool
+
+    def pages_of_one_picture(self) -> list[TiffPage | TiffFrame]:
+        """The page, or the page of each channel, if the file is one picture; otherwise nothing."""
+        if not self._keeps_pages or self.pixels != self.first.imagelength * self.first.imagewidth:
+            return []
+        pages = self._data_pages()
+        return pages if len(pages) * self.first.samplesperpixel == self.bands else []
+
+    def _data_pages(self) -> list[TiffPage | TiffFrame]:
+        pages = list(self._series)
+        if None in pages:
+            raise AcsfcmError("some of the stack's planes are missing")
+        return [page for page in pages if page is not None]
+
+    def check_complete(self) -> None:
+        """tifffile carries on without lost pages and tags, and JPEG fills in a segment that is cut short."""
+        file = self.tiff.filehandle
+        file.seek(self.tiff.pages.next_page_offset or 0)
+        (next_page,) = struct.unpack(self.tiff.tiff.offsetformat, file.read(self.tiff.tiff.offsetsize))
+        lost_tags = any("invalid value offset" in message for message in logged_errors())
+        # A series stored in one run is read at once, and that read checks its own length.
+        in_one_run = not self._choice.pages and self._series.dataoffset is not None
+        pages = [self.first] if in_one_run else self._data_pages()
+        if self.mask_page is not None:
+            pages.append(self.mask_page)
+        if next_page + 2 > file.size or lost_tags or not all(map(_has_all_segments, pages)):
+            raise AcsfcmError(_TRUNCATED)
+
+    def decode(self, threads: int | None) -> Decoded:
+        self.check_complete()
+        if self.needs_gdal:
+            from acsfcm.io.images.gdal import GdalWindows
+
+            whole = slice(0, self.first.imagelength), slice(0, self.first.imagewidth)
+            stored = [(GdalWindows(self.path).read(*whole), self.meaning(self.first))]
+        elif self._choice.pages and self._axes == self._series.axes:
+            stored = [
+                (bands_last(page.asarray(squeeze=False, maxworkers=threads)), self.meaning(page))
+                for page in self._choice.pages
+            ]
+        else:
+            meaning = self.meaning(self.first)
+            stored = [
+                (page, meaning) for page in as_pages(self._series.asarray(maxworkers=threads), self._axes)
+            ]
+        upright = self.orientation.upright
+        valid = None if self.mask_page is None else upright(self.mask_page.asarray(maxworkers=threads) != 0)
+        return Decoded(
+            [StoredPage(upright(samples), meaning, valid) for samples, meaning in stored],
+            self.notes,
+            self.metadata,
+            software=self.first.software,
+            lossy=self.first.compression in tiff_metadata.LOSSY,
+            is_partial=self._choice.note is not None,
+        )
+
+
+def bands_last(samples: NDArray[Any]) -> NDArray[Any]:
+    """(height, width, bands) from tifffile's (planes, depth, height, width, interleaved samples)."""
+    return samples[0, 0] if len(samples) == 1 else np.moveaxis(samples[:, 0, :, :, 0], 0, -1)
+
+
+def _has_all_segments(page: TiffPage | TiffFrame) -> bool:
+    layout = page.keyframe
+    if layout is None or len(page.dataoffsets) < math.prod(layout.chunked):
+        return False
+    counts = [layout.nbytes] if layout.is_contiguous else page.databytecounts
+    return max(map(sum, zip(page.dataoffsets, counts, strict=False))) <= page.parent.filehandle.size

@@ -1,0 +1,1 @@
+"""Classes of pixels, or of superpixels' deep features, found by ACSFCM."""

@@ -1,0 +1,78 @@
+"""Even an image's light before it is classified. The field is the image's own, so no model stores one."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from acsfcm.core.image import Frame, Image
+from acsfcm.engine.fcm import assign
+from acsfcm.features.sampling import MOST_VALUES, scattered
+from acsfcm.features.shading import ShadingField
+from acsfcm.features.shading_fit import (
+    FEWEST_SAMPLES,
+    LIGHT_SAMPLES,
+    LightSample,
+    draw_light,
+    estimate_shading,
+    places_of,
+)
+from acsfcm.features.volume import AxisOrder
+from acsfcm.io.tiles import ArraySource, Source, TileSource
+from acsfcm.methods.classes.sampler import Sampler, SampleRequest
+from acsfcm.methods.model import Model
+
+_EXPOSURES = np.geomspace(1 / 1.5, 1.5, 41)
+_MOST_TILES = 4096
+
+
+def _exposure(field: ShadingField, sample: LightSample, like: Image, frame: Frame, model: Model) -> float:
+    """A field is known only up to a factor. This is the one that plainly suits the model, or 1."""
+    extractor = model.features
+    few = scattered(len(sample.values), 2048)
+    values = sample.values[few] * field.at(places_of(sample.centres[few], frame))[:, None]
+    centres = ((model.centers - extractor.origin(len(model.classifier.scales))) / extractor.unit)[
+        :, : extractor.colour_count
+    ]
+
+    def cost(exposure: float) -> float:
+        colours = np.ascontiguousarray(extractor.colours(values * np.float32(exposure), like))
+        return float(assign(colours, centres, costs=True).costs.mean())
+
+    # Dimming shrinks noise too, which must not count as a better fit.
+    costs = np.array([cost(exposure) for exposure in _EXPOSURES]) / np.minimum(_EXPOSURES, 1) ** 2
+    return float(_EXPOSURES[costs.argmin()]) if costs.min() < 0.8 * cost(1.0) else 1.0
+
+
+def find_shading(source: TileSource, part: int, model: Model | None) -> ShadingField:
+    """The field of one page or volume."""
+    sampler, like, frame = Sampler.of(source, part), source.like, source.frame
+    tiles = scattered(sampler.tiles, _MOST_TILES).tolist()
+
+    def draw(points: int) -> LightSample:
+        drawn = sampler.gather([SampleRequest(tile, points, draw_light) for tile in tiles])
+        return LightSample.joined([part for parts in drawn for part in parts])
+
+    wanted = min(LIGHT_SAMPLES, MOST_VALUES // 8 // like.bands)
+    sample = draw(wanted)
+    if 2 * len(sample.centres) < wanted < math.prod(frame.shape):  # most of the lattice is masked
+        sample = draw(wanted * wanted // max(len(sample.centres), 1))
+    field = estimate_shading(sample, like, frame)
+    is_by_colour = model and not (model.taught or model.features.texture or model.features.position_scale)
+    if model and is_by_colour and len(sample.centres) >= FEWEST_SAMPLES:
+        return ShadingField(field.gains * np.float32(_exposure(field, sample, like, frame, model)))
+    return field
+
+
+def _evened_volume(model: Model | None, volume: Image, frame: Frame, threads: int | None) -> Image:
+    """Fitted in a standard order of axes, so that the order in the file does not change the result."""
+    order = AxisOrder.of(volume)
+    source = ArraySource(order.standard(volume))
+    return order.stored(find_shading(source, 0, model).evened(source.image, source.frame, threads))
+
+
+def flat_fielded(source: Source, model: Model | None) -> Source:
+    """The source in even light, with a field for each of its pages or volumes."""
+    if len(source.frame.shape) == 3:
+        return source.corrected([partial(_evened_volume, model)] * source.parts)
+    return source.corrected([find_shading(source, part, model).evened for part in range(source.parts)])

@@ -1,0 +1,281 @@
+"""Find, count and measure the separate objects of one class, a block at a time.
+
+Each block is split together with a halo. Two pieces on either side of a seam are one object if both blocks
+say so. Blocks wait in a store, which for a streamed image is on disk.
+"""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, MutableMapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.core.windows import Window, blocks, origin_of, shape_of, thinned, whole_window, within
+from acsfcm.io.tiles import Tile, TileSource, TileTask
+from acsfcm.measure.connected import components
+from acsfcm.measure.properties import Table, Totals, bands_of, count_entries, object_columns, stacked
+from acsfcm.measure.scale import Scale, pixel_scale
+from acsfcm.methods.objects.splitting import Scene, Splitter
+
+_SAMPLED_SIDE = {2: 1024, 3: 128}  # of the blocks on which the typical object is measured, by dimensions
+_SAMPLED_BLOCKS = 3
+_HALO_RADII, _WIDEST_HALO = 8, 512
+_SIDE_STEP, _SIDE_HALOS = 1024, 8
+_WORKING_BYTES = 40  # for each pixel of a block and its halo
+
+Labels = Callable[[Tile], tuple[NDArray[Any], NDArray[np.float32]]]
+"""Gives the labels in a tile's window, and each pixel's membership of its own label."""
+Store = MutableMapping[Any, Any]
+Seam = tuple[int, int, tuple[int, ...]]
+"""The page or volume, the axis that crosses it, and where it starts."""
+
+
+class ObjectRequest(NamedTuple):
+    label: int
+    pixels: int
+    """How many have that label."""
+    min_size: int | Literal["auto"] | None
+    by_contrast: bool
+    """For things on one background: also find those that are too faint for the class."""
+    scale: Scale | None
+
+
+class _Block(NamedTuple):
+    """What stays in memory of a block. Its arrays have a value for each piece of an object."""
+
+    part: int
+    window: Window
+    pixels: NDArray[np.int64]
+    sizes: NDArray[np.float64]
+    firsts: NDArray[np.int64]
+    """The flat index of the first pixel, in the whole image."""
+    specks: int
+
+
+def number_type(count: int) -> type[np.unsignedinteger[Any]]:
+    return np.uint16 if count <= np.iinfo(np.uint16).max else np.uint32
+
+
+def renumbering(is_kept: NDArray[np.bool_]) -> NDArray[Any]:
+    """By old number, the new one, when those from 1 that are not kept become 0."""
+    return np.append(0, np.cumsum(is_kept) * is_kept).astype(number_type(int(is_kept.sum())))
+
+
+@dataclass(frozen=True, eq=False)
+class Objects:
+    """Objects are numbered from 1, in the reading order of their first pixels."""
+
+    label: int
+    """The class that was split."""
+    min_size: int
+    """In pixels."""
+    dropped: int
+    """How many were smaller than that."""
+    sizes: NDArray[Any] = field(repr=False)
+    """Each object's, in the scale's unit or else in pixels."""
+    scale: Scale | None
+    notes: tuple[str, ...]
+    numbers: NDArray[Any] = field(repr=False)
+    """Each pixel's object, or 0. Shaped like the labels."""
+    blocks: "JoinedBlocks" = field(repr=False)
+
+    @property
+    def count(self) -> int:
+        return len(self.sizes)
+
+    def summary(self) -> dict[str, Any]:
+        median = float(f"{np.median(self.sizes):.7g}") if self.count else None
+        return {
+            "label": self.label,
+            "count": self.count,
+            "min_size": self.min_size,
+            "dropped": self.dropped,
+            "median_size" if self.scale else "median_pixels": median,
+        }
+
+    @cached_property
+    def table(self) -> Table:
+        """A column for each measurement, with a row for each object. `pandas.DataFrame` takes it."""
+        blocks, by_part = self.blocks, defaultdict(list)
+        for part, numbers, totals in blocks.totals():
+            by_part[part].append((numbers, object_columns(totals, blocks.like, self.scale, blocks.shape)))
+        tables = []
+        for numbers, own in (zip(*finished, strict=True) for finished in by_part.values()):
+            order = np.argsort(np.concatenate(numbers))
+            tables.append({name: np.concatenate([each[name] for each in own])[order] for name in own[0]})
+        return {"object": np.arange(self.count) + 1} | stacked(tables, blocks.like)
+
+
+def _seams(surrounded: NDArray[Any], part: int, window: Window) -> dict[Seam, NDArray[Any]]:
+    """Along each side of a block, the pieces that go on beyond it. `surrounded` has a rim of one pixel."""
+    seams, origin = {}, origin_of(window)
+    for axis, span in enumerate(window):
+        lines = np.moveaxis(surrounded, axis, 0)[:, *[slice(1, -1)] * (len(window) - 1)]
+        for start, own, beyond in (span.start, lines[1], lines[0]), (span.stop, lines[-2], lines[-1]):
+            seams[part, axis, (*origin[:axis], start, *origin[axis + 1 :])] = (own * (own == beyond)).ravel()
+    return seams
+
+
+class JoinedBlocks:
+    """The blocks of an image, with their pieces joined into objects of at least `min_size` pixels."""
+
+    def __init__(
+        self, source: TileSource, side: int, blocks: list[_Block], store: Store, min_size: int
+    ) -> None:
+        self.side = side
+        self.like, self.shape, self._blocks, self._store = source.like, source.frame.shape, blocks, store
+        counts = [len(block.pixels) for block in blocks]
+        starts = np.cumsum([0, *counts])
+        groups, count = components(int(starts[-1]), *self._links(starts))
+        pixels, sizes, firsts = (
+            np.concatenate(column) for column in zip(*(block[2:5] for block in blocks), strict=True)
+        )
+        kept = np.flatnonzero(np.bincount(groups, pixels, count) >= min_size)
+        first = np.full(count, np.iinfo(np.int64).max)
+        np.minimum.at(first, groups, firsts)
+        numbers = np.zeros(count, number_type(len(kept)))
+        numbers[kept[np.argsort(first[kept])]] = np.arange(1, len(kept) + 1)
+        self._numbers = np.split(numbers[groups], starts[1:-1])
+        """For each block, the object of each of its pieces."""
+        self._last_block = np.zeros(len(kept) + 1, np.intp)
+        np.maximum.at(self._last_block, numbers[groups], np.repeat(np.arange(len(blocks)), counts))
+        self._last_block[0] = -1
+        self.sizes = np.bincount(numbers[groups], sizes, len(kept) + 1)[1:]
+        self.dropped = count - len(kept) + sum(block.specks for block in blocks)
+
+    def _stored(self, block: _Block, name: str) -> Any:
+        return self._store[block.part, origin_of(block.window), name]
+
+    def _links(self, starts: NDArray[np.int64]) -> NDArray[np.int64]:
+        """(2, links): pieces that meet across a seam."""
+        waiting: dict[Seam, NDArray[Any]] = {}
+        links = [np.empty((2, 0), np.int64)]
+        for block, start in zip(self._blocks, starts, strict=False):
+            for seam, pieces in self._stored(block, "seams").items():
+                own = np.where(pieces > 0, pieces + (start - 1), -1)
+                if seam in waiting:
+                    pairs = np.array([own, waiting.pop(seam)])
+                    links.append(np.unique(pairs[:, pairs.min(axis=0) >= 0], axis=1))
+                elif pieces.any():
+                    waiting[seam] = own
+        return np.hstack(links)
+
+    def numbers(self) -> Iterator[tuple[int, Window, NDArray[Any]]]:
+        """Each block's page or volume, its window, and its pixels' objects, in reading order."""
+        for block, numbers in zip(self._blocks, self._numbers, strict=True):
+            yield block.part, block.window, np.insert(numbers, 0, 0)[self._stored(block, "pieces")]
+
+    def painted(self, step: int) -> NDArray[Any]:
+        """The objects at every `step`th pixel along each axis, with the pages of all parts in a row."""
+        shape = shape_of(thinned(whole_window(self.shape), step)[1])
+        painted = np.empty((self._blocks[-1].part + 1, *shape), number_type(len(self.sizes)))
+        for part, window, numbers in self.numbers():
+            taken, place = thinned(window, step)
+            painted[part][place] = numbers[taken]
+        return painted.reshape(-1, *shape[-2:]) if self.like.is_stack else painted[0]
+
+    def totals(self) -> Iterator[tuple[int, NDArray[Any], Totals]]:
+        """For each block: its part, and the numbers and totals of the objects that end in it."""
+
+        def of_objects(is_chosen: NDArray[np.bool_]) -> tuple[NDArray[Any], Totals]:
+            own = np.unique(numbers[is_chosen])
+            return own, totals.regrouped((np.searchsorted(own, numbers) + 1) * is_chosen, len(own))
+
+        waiting, carried = np.empty(0, np.int64), list[Totals]()
+        for index, block in enumerate(self._blocks):
+            totals = Totals.joined([*carried, self._stored(block, "totals")])
+            numbers = np.append(waiting, self._numbers[index])
+            yield block.part, *of_objects(self._last_block[numbers] == index)
+            waiting, *carried = of_objects(self._last_block[numbers] > index)
+
+    def polygons(self) -> Iterator[tuple[NDArray[np.intp], NDArray[Any]]]:
+        """For each block of a picture, the numbers and outlines of the objects that end in it."""
+        import shapely
+
+        from acsfcm.measure.outlines import trace_outlines
+
+        waiting = defaultdict(list)
+        for index, (_, window, numbers) in enumerate(self.numbers()):
+            outlines = trace_outlines(numbers)
+            outlines.points[:] += origin_of(window)[::-1]
+            for number, polygon in zip(outlines.labels.tolist(), outlines.polygons(), strict=True):
+                waiting[number].append(polygon)
+            ended = np.flatnonzero(self._last_block == index)
+            pieces = map(waiting.pop, ended.tolist())
+            yield ended, np.array([shapely.union_all(own) if own[1:] else own[0] for own in pieces], object)
+
+
+def find_objects(
+    source: TileSource,
+    labels_of: Labels,
+    request: ObjectRequest,
+    label_halo: int = 0,
+    store: Store | None = None,
+    step: int = 1,
+) -> Objects:
+    """Split one class into objects, which reach through the slices of a volume but not through time.
+
+    Objects are sought in the pixels without their shading, and measured in the image's own. `labels_of`
+    needs tiles with `label_halo`. The result's `numbers` hold every `step`th pixel.
+    """
+    shape, kept = source.frame.shape, {} if store is None else store
+    scale = request.scale or pixel_scale(len(shape))
+    steps = tuple(length / min(scale.steps) for length in scale.steps)
+
+    def scene_of(tile: Tile) -> Scene:
+        labels, certainty = labels_of(tile)
+        return Scene(tile.core.classified.pixels, labels, request.label, certainty, steps)
+
+    def split(window: Window, tile: Tile) -> _Block:
+        scene, inner = scene_of(tile), within(window, tile.window)
+        padded = np.pad(splitter.split(scene), 1)
+        surrounded = padded[tuple(slice(span.start, span.stop + 2) for span in inner)]
+        middle = (slice(1, -1),) * len(shape)
+        pixels = np.bincount(surrounded[middle].ravel(), minlength=padded.max() + 1)[1:]
+        on_seams = np.concatenate([*_seams(surrounded, tile.part, window).values()])
+        is_kept = np.isin(np.arange(len(pixels)) + 1, on_seams) | (pixels >= max(min_size, 1))
+        surrounded, count = renumbering(is_kept)[surrounded], int(is_kept.sum())
+        planes = [*bands_of(tile.core.picture.pixels[inner]), scene.block(inner).membership]
+        totals = Totals.of(surrounded[middle], count, planes, scale, origin_of(window))
+        totals.sums["entries"] = count_entries(surrounded, count)
+        stored = {
+            "pieces": surrounded[middle],
+            "seams": _seams(surrounded, tile.part, window),
+            "totals": totals,
+        }
+        kept.update({(tile.part, origin_of(window), name): value for name, value in stored.items()})
+        firsts = np.ravel_multi_index(tuple(totals.first_pixels), shape) + tile.part * math.prod(shape)
+        specks = int(np.count_nonzero(pixels)) - count
+        return _Block(tile.part, window, totals.pixels, totals.sums["size"], firsts, specks)
+
+    splitter = Splitter.measured(_sampled_scenes(source, scene_of, label_halo, request), request.by_contrast)
+    min_size = request.min_size if isinstance(request.min_size, int) else splitter.min_size
+    halo = min(math.ceil(_HALO_RADII * splitter.radius) + 16, _WIDEST_HALO)
+    side = max(round(_SIDE_HALOS * halo / _SIDE_STEP), 1) * _SIDE_STEP
+    tasks = [
+        TileTask(part, source.with_halo(window, halo), partial(split, window))
+        for part in range(source.parts)
+        for window in blocks(shape, (side, side) if len(shape) == 2 else shape)
+    ]
+    joined = JoinedBlocks(source, side, source.run(tasks, label_halo, _WORKING_BYTES), kept, min_size)
+    found = joined.dropped, joined.sizes, request.scale, splitter.notes
+    return Objects(request.label, min_size, *found, joined.painted(step), joined)
+
+
+def _sampled_scenes(
+    source: TileSource, scene_of: Callable[[Tile], Scene], halo: int, request: ObjectRequest
+) -> list[Scene]:
+    """A few scattered blocks that have their share of the class."""
+    shape = source.frame.shape
+    windows = blocks(shape, [_SAMPLED_SIDE[len(shape)]] * len(shape))
+    tasks = [TileTask(part, window, scene_of) for part in range(source.parts) for window in windows]
+    scenes = (
+        source.run([tasks[index]], halo)[0] for index in np.random.default_rng(0).permutation(len(tasks))
+    )
+    rich = (scene for scene in scenes if np.count_nonzero(scene.inside) >= request.pixels / len(tasks) / 2)
+    return list(itertools.islice(rich, _SAMPLED_BLOCKS))

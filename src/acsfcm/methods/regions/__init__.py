@@ -1,0 +1,1 @@
+"""Regions: from a boundary map, through superpixels and their graph, to a hierarchy and its cut."""

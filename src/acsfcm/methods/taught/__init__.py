@@ -1,0 +1,1 @@
+"""Classes that are taught by examples: a few strokes, or whole masks."""

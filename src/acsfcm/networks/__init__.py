@@ -1,0 +1,1 @@
+"""The runtime, the downloads, and each pretrained or shipped network."""

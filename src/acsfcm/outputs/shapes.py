@@ -1,0 +1,121 @@
+"""What every vector format is written from: a shape for each label, connected part or object."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from skimage.measure import label as connected_components
+
+from acsfcm.core.errors import UsageError
+from acsfcm.measure.outlines import open_holes, trace_for_painting, trace_outlines
+from acsfcm.methods.objects.finder import renumbering
+from acsfcm.methods.result import Segmentation
+
+_UNNAMED = {"classes": "class", "regions": "region", "subject": "label"}
+_SPECK_PIXELS = 16  # YOLO learns from masks in cells of 4 by 4 pixels
+_SPECK_SHARE = 1e-5  # of a large picture, which a trainer shrinks
+
+
+def label_name(result: Segmentation, label: int) -> str:
+    return result.findings.names.get(label) or f"{_UNNAMED[result.findings.kind]}_{label}"
+
+
+def class_names(result: Segmentation) -> dict[int, str]:
+    """The labels that are exported: the class that was split into objects, or all but a background."""
+    if result.objects:
+        return {result.objects.label: label_name(result, result.objects.label)}
+    names = {label: label_name(result, label) for label in range(1, result.count + 1)}
+    return {label: name for label, name in names.items() if name.strip(" _").lower() != "background"}
+
+
+def _fill_holes(numbers: NDArray[Any], min_size: int) -> int:
+    """Fill, in place, the gaps of fewer pixels that lie within one shape. Returns their count."""
+    gaps = connected_components(numbers == 0, connectivity=1)
+    rows, columns = np.nonzero((np.bincount(gaps.ravel()) < min_size)[gaps] & (gaps > 0))
+    padded = np.pad(numbers, 1, constant_values=-1)
+    around = padded[rows + np.c_[[0, 1, 1, 2]], columns + np.c_[[1, 0, 2, 1]]]
+    own = gaps[rows, columns]
+    highest = np.zeros(gaps.max() + 1, numbers.dtype)
+    np.maximum.at(highest, own, around.max(axis=0))
+    highest[own[((around != 0) & (around != highest[own])).any(axis=0)]] = 0
+    numbers[rows, columns] = highest[own]
+    return int(np.count_nonzero(highest))
+
+
+@dataclass(frozen=True)
+class Shapes:
+    numbers: NDArray[Any]
+    """Each pixel's shape; 0 for none."""
+    labels: NDArray[Any]
+    """By shape."""
+    names: dict[int, str]
+    """By label."""
+    object_label: int | None
+    dropped: dict[str, int]
+    """How many `specks` were left out, and how many `pinholes` filled."""
+
+    @classmethod
+    def of(cls, result: Segmentation) -> "Shapes":
+        """A shape for each label or object, with every pixel unless `min_size` is given."""
+        min_size = result.findings.settings.min_size
+        parts = cls._of_parts(result, min_size if isinstance(min_size, int) and not result.objects else 0)
+        if result.objects:
+            return parts
+        return replace(parts, numbers=parts.labels[parts.numbers], labels=np.arange(result.count + 1))
+
+    @classmethod
+    def for_training(cls, result: Segmentation) -> "Shapes":
+        """A shape for each object, or else each 8-connected part of a label, without specks and pinholes."""
+        if result not in _FOR_TRAINING:
+            min_size = result.findings.settings.min_size
+            if not isinstance(min_size, int):
+                min_size = max(_SPECK_PIXELS, round(_SPECK_SHARE * result.labels.size))
+            _FOR_TRAINING[result] = cls._of_parts(result, min_size)
+        return _FOR_TRAINING[result]
+
+    @classmethod
+    def _of_parts(cls, result: Segmentation, min_size: int) -> "Shapes":
+        if len(result.pages) > 1:
+            raise UsageError("Outlines are for single pictures. Save a stack's mask or table instead.")
+        names, objects = class_names(result), result.objects
+        if objects:  # their specks are dropped already
+            numbers, specks = objects.numbers.astype(np.int32), 0
+            labels = np.full(objects.count + 1, objects.label)
+        else:
+            parts = connected_components(result.labels * np.isin(result.labels, list(names)), connectivity=2)
+            is_kept = np.bincount(parts.ravel())[1:] >= min_size
+            numbers, specks = renumbering(is_kept).astype(np.int32)[parts], int((~is_kept).sum())
+            labels = np.zeros(is_kept.sum() + 1, result.labels.dtype)
+            labels[numbers] = result.labels
+        labels[0] = 0
+        dropped = {"specks": specks, "pinholes": _fill_holes(numbers, min_size) if min_size else 0}
+        return cls(numbers, labels, names, objects.label if objects else None, dropped)
+
+    def label_of(self, number: int) -> int:
+        return int(self.labels[number])
+
+    def geometries(self) -> tuple[list[int], NDArray[Any]]:
+        """The shapes' numbers, and a MultiPolygon for each."""
+        outlines = trace_outlines(self.numbers)
+        polygons, owners = outlines.polygons(), outlines.labels
+        order = np.argsort(owners, kind="stable")
+        numbers, places = np.unique(owners[order], return_inverse=True)
+        if not len(numbers):
+            return numbers.tolist(), polygons[order]
+        return numbers.tolist(), shapely.multipolygons(polygons[order], indices=places)
+
+    def simple_polygons(self, for_painting: bool) -> dict[int, list[NDArray[np.float64]]]:
+        """Each shape as arrays of (x, y), for formats that have no holes."""
+        outlines = trace_for_painting(self.numbers) if for_painting else trace_outlines(self.numbers)
+        parts, origins = open_holes(outlines, self.numbers)
+        points, ends = shapely.get_coordinates(parts), np.cumsum(shapely.get_num_coordinates(parts))
+        found: dict[int, list[NDArray[np.float64]]] = {}
+        for number, ring in zip(outlines.labels[origins].tolist(), np.split(points, ends), strict=False):
+            found.setdefault(number, []).append(ring[:-1])
+        return dict(sorted(found.items()))
+
+
+_FOR_TRAINING: WeakKeyDictionary[Segmentation, Shapes] = WeakKeyDictionary()

@@ -1,0 +1,1 @@
+"""Score segmentations against ground truth."""

@@ -1,0 +1,298 @@
+"""Boundary precision and recall, as the Berkeley segmentation benchmark defines them.
+
+Closest pairs are taken greedily, then push-relabel moves them along until no more can be made.
+Neighbours are read off a running count of the pixels, so no list of edges is ever stored. Under a
+wide tolerance the moving is first done between cells of pixels, which share their neighbours.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acsfcm.core.jit import I32x1, I64x1, I64x2, U8x1, U8x2, exact_kernel, kernel
+from acsfcm.io.masks.stored import Labels
+
+_FREE = -1
+_UNREACHABLE = 2**30
+_GREEDY_STEPS = 64  # further out, reading the rows of a disc beats trying each step
+_CELLS_A_RADIUS = 3.7  # so that a cell's neighbours reach two cells away
+
+TOLERANCE = 0.0075  # of the diagonal
+_VOID_BAND = 5  # pixels; PASCAL VOC draws a void band this wide along every boundary
+
+
+@functools.cache
+def _removable() -> NDArray[np.uint8]:
+    """For each half-pass and neighbourhood, whether the centre goes. Bits run anticlockwise from east."""
+    around = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(bool)
+    sides, corners = around[:, 0::2], around[:, 1::2]
+    next_sides = np.roll(sides, -1, axis=1)
+    crossings = (~sides & (corners | next_sides)).sum(axis=1)
+    neighbours = np.minimum((sides | corners).sum(axis=1), (corners | next_sides).sum(axis=1))
+    simple = (crossings == 1) & (neighbours >= 2) & (neighbours <= 3)
+    halves = around, np.roll(around, 4, axis=1)
+    return np.array([simple & ~((x[:, 1] | x[:, 2] | ~x[:, 7]) & x[:, 0]) for x in halves], np.uint8)
+
+
+@kernel
+def _thin(image: U8x1, around: I64x1, removable: U8x2, watched: I64x1, doomed: I64x1, looks: U8x1) -> None:
+    # A pixel is looked at in the two half-passes after its neighbourhood changed, and no more.
+    count = len(watched)
+    half = 0
+    while count:
+        kept = 0
+        removed = 0
+        for index in range(count):
+            pixel = watched[index]
+            code = 0
+            for bit in range(8):
+                code |= image[pixel + around[bit]] << bit
+            looks[pixel] -= 1
+            if removable[half, code]:
+                doomed[removed] = pixel
+                removed += 1
+            elif looks[pixel]:
+                watched[kept] = pixel
+                kept += 1
+        for index in range(removed):
+            image[doomed[index]] = 0
+        for index in range(removed):
+            for bit in range(8):
+                pixel = doomed[index] + around[bit]
+                if image[pixel]:
+                    if not looks[pixel]:
+                        watched[kept] = pixel
+                        kept += 1
+                    looks[pixel] = 2
+        count = kept
+        half = 1 - half
+
+
+def thin(marked: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    padded = np.ascontiguousarray(np.pad(marked, 1))
+    image = padded.view(np.uint8).ravel()
+    width = padded.shape[1]
+    around = np.array([1, 1 - width, -width, -1 - width, -1, width - 1, width, width + 1], np.int64)
+    watched = np.flatnonzero(padded)
+    _thin(image, around, _removable(), watched, np.empty_like(watched), image * 2)
+    return padded[1:-1, 1:-1]
+
+
+class _Points(NamedTuple):
+    positions: I64x1
+    """Flat and ascending, in a frame with room for a disc around each."""
+    before: I32x1
+    """before[p] points come before position p, so a run of positions is a run of points."""
+    mates: I32x1
+
+
+def _points(positions: I64x1, size: int, mates: I32x1) -> _Points:
+    gaps = np.diff(positions, prepend=-1, append=size)
+    return _Points(positions, np.repeat(np.arange(len(gaps), dtype=np.int32), gaps), mates)
+
+
+def _rows(inside: NDArray[np.bool_], width: int) -> I64x2:
+    """For each row of a disc: its dy, its first step, and the step past its last."""
+    dy, half = np.arange(len(inside)) - len(inside) // 2, inside.sum(axis=1) // 2
+    return np.column_stack([dy, dy * width - half, dy * width + half + 1])[inside.any(axis=1)]
+
+
+@kernel
+def _pair_closest(points: I64x1, before: I32x1, steps: I64x1, mates: I32x1, back: I32x1, free: I32x1) -> None:
+    count = len(free)
+    for step in steps:
+        kept = 0
+        for index in range(count):
+            point = free[index]
+            position = points[point] + step
+            other = before[position]
+            if before[position + 1] > other and back[other] == _FREE:
+                mates[point] = other
+                back[other] = point
+            else:
+                free[kept] = point
+                kept += 1
+        count = kept
+
+
+@exact_kernel
+def _measure_depths(
+    points: I64x1, true_before: I32x1, rows: I64x2, true_mates: I32x1, depths: I32x1, queue: I32x1, count: int
+) -> None:
+    """How many pairs must move to free each predicted pixel; `queue` starts with the free ones."""
+    head, is_seen = 0, np.zeros(len(true_before), np.bool_)
+    seen_until = np.zeros_like(true_mates)  # lets a later row jump over the true pixels that are done
+    while head < count and count < len(queue):
+        point = queue[head]
+        head += 1
+        position = points[point]
+        if is_seen[position]:
+            continue
+        is_seen[position] = True
+        for row in range(len(rows)):
+            true, end = true_before[position + rows[row, 1]], true_before[position + rows[row, 2]]
+            while true < end:
+                following = max(seen_until[true], true + 1)
+                if seen_until[true] == 0 and true_mates[true] != _FREE:
+                    depths[true_mates[true]] = depths[point] + 1
+                    queue[count] = true_mates[true]
+                    count += 1
+                seen_until[true] = max(following, end)
+                true = following
+
+
+@kernel
+def _push(
+    true_points: I64x1,
+    points: I64x1,
+    before: I32x1,
+    rows: I64x2,
+    true_mates: I32x1,
+    mates: I32x1,
+    depths: I32x1,
+    waiting: I32x1,
+    budget: int,
+) -> int:
+    """Let each waiting true pixel take its shallowest neighbour; return how many still wait."""
+    count = len(waiting)
+    while count and budget > 0:
+        budget -= count
+        kept = 0
+        for index in range(count):
+            true = waiting[index]
+            position = true_points[true]
+            best, lowest, second, shortest = _FREE, _UNREACHABLE, _UNREACHABLE, 0
+            for row in range(len(rows)):
+                middle = position + (rows[row, 1] + rows[row, 2] - 1) // 2
+                for point in range(before[position + rows[row, 1]], before[position + rows[row, 2]]):
+                    depth = depths[point]
+                    second = min(second, max(depth, lowest))
+                    if depth <= lowest:
+                        across = points[point] - middle
+                        length = across * across + rows[row, 0] * rows[row, 0]
+                        if depth < lowest or length < shortest:
+                            best, lowest, shortest = point, depth, length
+            if best != _FREE:
+                displaced = mates[best]
+                mates[best] = true
+                true_mates[true] = best
+                depths[best] = min(second + 1, _UNREACHABLE)
+                if displaced != _FREE:
+                    true_mates[displaced] = _FREE
+                    waiting[kept] = displaced
+                    kept += 1
+        count = kept
+    return count
+
+
+def _augment(predicted: _Points, truth: _Points, rows: I64x2, budget: int) -> None:
+    """Move pairs along until no more can be made, with `budget` pushes between measurements.
+
+    The best budget pushes for about as long as measuring takes, so that neither dominates.
+    """
+    mates, true_mates = predicted.mates, truth.mates
+    waiting = np.flatnonzero(true_mates == _FREE).astype(np.int32)
+    queue = np.empty_like(mates)
+    while len(waiting) and len(free := np.flatnonzero(mates == _FREE)):
+        depths = np.where(mates == _FREE, np.int32(0), np.int32(_UNREACHABLE))
+        queue[: len(free)] = free
+        _measure_depths(predicted.positions, truth.before, rows, true_mates, depths, queue, len(free))
+        sides = truth.positions, predicted.positions, predicted.before
+        waiting = waiting[: _push(*sides, rows, true_mates, mates, depths, waiting, budget)]
+
+
+def _augment_by_cells(
+    predicted: _Points, truth: _Points, shape: tuple[int, ...], radius: float, side: int
+) -> None:
+    """Two cells are neighbours if all their pixels are, so every pair that this makes is a true one."""
+    reach = int(radius) // side
+    height, width = (length // side + 1 for length in shape)
+    farthest = (np.abs(np.arange(-reach, reach + 1)) + 1) * side - 1
+    rows = _rows(np.hypot(farthest[:, None], farthest) <= radius, width)
+    cells = [
+        p.positions // shape[1] // side * width + p.positions % shape[1] // side for p in (predicted, truth)
+    ]
+    # Each order ends with _FREE, which as an index picks that end again.
+    orders = [np.append(np.argsort(each, kind="stable"), _FREE).astype(np.int32) for each in cells]
+    coarse = []
+    for fine, cell, order, other in zip((predicted, truth), cells, orders, orders[::-1], strict=True):
+        places = np.full(len(other), _FREE, np.int32)
+        places[other[:-1]] = np.arange(len(other) - 1)
+        coarse.append(_points(cell[order[:-1]], height * width, places[fine.mates[order[:-1]]]))
+    _augment(coarse[0], coarse[1], rows, len(predicted.mates) // 32 + 1)
+    for fine, moved, order, other in zip((predicted, truth), coarse, orders, orders[::-1], strict=True):
+        fine.mates[order[:-1]] = other[moved.mates]
+
+
+def paired_pixels(predicted: NDArray[np.bool_], truth: NDArray[np.bool_], radius: float) -> NDArray[np.bool_]:
+    """Which of the predicted pixels, in reading order, have a true pixel of their own within the radius."""
+    reach = int(radius)
+    framed = [np.pad(marked, reach + 1) for marked in (predicted, truth)]
+    shape, sides = framed[0].shape, []
+    for positions in map(np.flatnonzero, framed):
+        sides.append(_points(positions, framed[0].size, np.full(len(positions), _FREE, np.int32)))
+    down, across = np.mgrid[-reach : reach + 1, -reach : reach + 1].astype(np.int64)
+    squared = down**2 + across**2
+    inside = squared <= radius**2
+    steps = (down * shape[1] + across)[inside][np.argsort(squared[inside], kind="stable")][:_GREEDY_STEPS]
+
+    few, many = sorted(sides, key=lambda side: len(side.mates))
+    free = np.arange(len(few.mates), dtype=np.int32)
+    _pair_closest(few.positions, many.before, steps, few.mates, many.mates, free)
+    if (side := int(radius / _CELLS_A_RADIUS)) > 1:
+        _augment_by_cells(sides[0], sides[1], shape, radius, side)
+    _augment(sides[0], sides[1], _rows(inside, shape[1]), len(sides[0].mates) // 4 + 1)
+    return sides[0].mates != _FREE
+
+
+def boundary(labels: Labels) -> NDArray[np.bool_]:
+    """The pixels whose 2×2 block holds two labels, thinned."""
+    marked = np.zeros(labels.shape, bool)
+    marked[:, :-1] = labels[:, :-1] != labels[:, 1:]
+    marked[:-1] |= labels[:-1] != labels[1:]
+    marked[:-1, :-1] |= labels[:-1, :-1] != labels[1:, 1:]
+    return thin(marked)
+
+
+class _Tracer:
+    """Finds boundaries on one page, with every void pixel taking the nearest scored pixel's label.
+
+    Dropping void pixels instead would drop each boundary that runs inside a void band.
+    """
+
+    def __init__(self, void: NDArray[np.bool_]) -> None:
+        self.radius = TOLERANCE * math.hypot(*void.shape)
+        self._nearest = None
+        if void.any():
+            from scipy.ndimage import distance_transform_edt
+
+            self._nearest = distance_transform_edt(void, return_distances=False, return_indices=True)
+
+    def __call__(self, labels: Labels) -> NDArray[np.bool_]:
+        if self._nearest is None:
+            return boundary(labels)
+        marked = boundary(labels[tuple(self._nearest)])
+        rows, columns = np.nonzero(marked)
+        depth = np.hypot(*(self._nearest[:, rows, columns] - [rows, columns]))
+        marked[rows, columns] = depth <= max(self.radius, _VOID_BAND)
+        return marked
+
+
+def boundary_counts(predicted: Labels, truths: Sequence[Labels], void: NDArray[np.bool_]) -> list[int]:
+    """Predicted pixels that are right, all predicted, true pixels found, all true; over (pages, h, w)."""
+    counts = np.zeros(4, np.int64)
+    for page in np.flatnonzero(~void.all(axis=(1, 2))):
+        trace = _Tracer(void[page])
+        outline = trace(predicted[page])
+        right = np.zeros(np.count_nonzero(outline), bool)
+        for truth in truths:
+            true_outline = trace(truth[page])
+            paired = paired_pixels(outline, true_outline, trace.radius)
+            right |= paired
+            counts[2:] += [int(paired.sum()), int(true_outline.sum())]
+        counts[:2] += [int(right.sum()), len(right)]
+    return counts.tolist()

@@ -1,0 +1,79 @@
+"""What 0.2.0 stored still opens whole. `fixtures/*-0.2.0` were written by that release."""
+
+import json
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+from scenes import ROOT
+
+import acsfcm
+from acsfcm.cli import cli
+from acsfcm.editor.project import Project
+from acsfcm.editor.session import Call, Session
+
+FIXTURES = ROOT / "tests/fixtures"
+PICTURES = {
+    "shading": "shaded.png",
+    "inks": "logo.png",
+    "volume": "volume.nii.gz",
+    "taught-volume": "volume.nii.gz",
+}
+
+
+def run(words):
+    done = CliRunner().invoke(cli, list(map(str, words)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+
+
+@pytest.mark.parametrize("kind", ["plain", "neighbours", "taught", "deep", "taught-deep", *PICTURES])
+def test_a_model_gives_the_labels_that_it_gave(kind, tmp_path):
+    folder = FIXTURES / "models-0.2.0"
+    picture, expected = folder / PICTURES.get(kind, "scene.png"), np.load(folder / "labels.npz")[kind]
+    model = acsfcm.Model.load(folder / f"{kind}.json")
+    labels = acsfcm.segment(picture, model=model).labels
+    # The network's integer arithmetic differs between processors, and the field of light is the image's own.
+    assert (labels == expected).mean() >= (0.99 if "deep" in kind or kind == "shading" else 1)
+    model.save(tmp_path / "again.json")
+    assert np.array_equal(acsfcm.segment(picture, model=tmp_path / "again.json").labels, labels)
+
+
+def test_an_output_folder_is_still_ours_and_its_corrected_mask_is_kept(tmp_path):
+    study = shutil.copytree(FIXTURES / "folder-0.2.0", tmp_path / "study")
+    results = study / "results"
+    masks = {name: np.array(Image.open(results / name)) for name in ("a_mask.png", "b_mask.png")}
+    before = json.loads((results / "a_summary.json").read_text())
+    run(
+        [
+            "batch",
+            study / "field",
+            "-k",
+            4,
+            "--shared",
+            "--objects",
+            3,
+            "--save",
+            "mask,summary,coco,yolo",
+            "-o",
+            results,
+        ]
+    )
+    assert all(np.array_equal(np.array(Image.open(results / name)), mask) for name, mask in masks.items())
+    assert before.keys() <= json.loads((results / "a_summary.json").read_text()).keys()
+    assert len(json.loads((results / "coco.json").read_text())["images"]) == 2
+
+
+@pytest.mark.parametrize("mode", ["classes", "regions", "subject"])
+def test_the_editors_marks_give_what_they_gave(mode, tmp_path):
+    study = shutil.copytree(FIXTURES / "marks-0.2.0", tmp_path / "study")
+    session = Session(Project(study / "field", study / "results", {"deep": False}))
+    [(image, marks)] = session.project.marked(mode).items()
+    assert image.name == "a.png" and marks
+    assert session.project.class_names == {1: "ground", 2: "bar"}
+    for line in session.commands(Call(image, mode, {}, {"all": True, "save": ["mask"]})):
+        run(shlex.split(line)[1:])
+    labels = np.array(Image.open(study / "results/a_mask.png"))
+    assert (labels == np.load(study / "labels.npz")[mode]).mean() > 0.98
