@@ -11,7 +11,7 @@ from typing import Any, Concatenate, Literal, Never, ParamSpec
 import numpy as np
 
 from acsfcm.core.errors import UsageError
-from acsfcm.core.settings import OPTIONS, READING_OPTIONS, Point, Settings
+from acsfcm.core.settings import OPTIONS, READING_OPTIONS, Box, Point, Settings
 from acsfcm.jobs.single import read_image
 from acsfcm.methods import analysis
 from acsfcm.methods.model import Model
@@ -30,6 +30,8 @@ def segment(
     classes: int | Literal["auto"] | None = None,
     examples: Any = None,
     unmarked: int | Literal["none"] | None = None,
+    class_field: str | None = None,
+    bands: int | str | Sequence[int | str] | None = None,
     model: Model | FilePath | None = None,
     color: Literal["lab", "ab", "rgb", "hsv", "gray", "bands"] | None = None,
     shading: bool | None = None,
@@ -40,9 +42,12 @@ def segment(
     subject: bool | None = None,
     points: Sequence[Point] | None = None,
     exclude: Sequence[Point] | None = None,
-    box: tuple[float, float, float, float] | None = None,
+    box: Box | Sequence[Box] | None = None,
     trimap: Any = None,
-    objects: int | str | None = None,
+    objects: int | str | Sequence[int | str] | None = None,
+    split: Literal["auto", "none"] | None = None,
+    diameter: float | str | None = None,
+    max_size: int | None = None,
     min_size: int | Literal["auto"] | None = None,
     pixel_size: str | None = None,
     deep: bool | None = None,
@@ -175,6 +180,8 @@ def learn(
     examples: Sequence[Any] | FilePath,
     *,
     unmarked: int | Literal["none"] | None = None,
+    class_field: str | None = None,
+    bands: int | str | Sequence[int | str] | None = None,
     shading: bool | None = None,
     deep: bool | None = None,
     deep_model: FilePath | None = None,

@@ -28,13 +28,14 @@ from acsfcm.io.masks import HasMask
 from acsfcm.io.masks.given import result_mask
 from acsfcm.io.masks.keep import kept_pixels
 from acsfcm.io.masks.sources import MaskSource
-from acsfcm.io.tiles import FlatField, Tile, TileSource, TileTask
+from acsfcm.io.tiles import Preparation, Tile, TileSource, TileTask
 from acsfcm.methods.classes.labeller import PixelLabeller
+from acsfcm.methods.classes.preparing import prepared
 from acsfcm.methods.classes.tiled import TileLabelling, as_classes, levels_of
 from acsfcm.methods.labelling import fill_memberships, label_page, label_type
 from acsfcm.methods.model import Model
 from acsfcm.methods.result import Findings
-from acsfcm.pipeline import fit, given_model, prepared
+from acsfcm.pipeline import fit, given_model
 
 _SHORTEST_CHUNK = 64  # shorter ones are merged: they would be mostly halo
 _PROBE_VALUES = 1 << 22  # that tell whether a last band is opacity
@@ -49,7 +50,8 @@ class _Layout:
     white: float | None
     edges: tuple[tuple[int, ...], ...]
     """Of the chunks, along the rows and along the columns."""
-    corrections: Sequence[FlatField] = ()
+    steps: Sequence[Sequence[Preparation]] = ()
+    """For each page."""
 
     @property
     def frame(self) -> Frame:
@@ -74,7 +76,7 @@ class _Layout:
 
     def on_pixels(self, task: TileTask, read: Window, *arrays: NDArray[Any]) -> Any:
         """Run a task on the pixels, and the mask if there is one, in the window `read`."""
-        return task.work(Tile.read(task, self.picture(*arrays), read, self.frame, self.corrections))
+        return task.work(Tile.read(task, self.picture(*arrays), read, self.frame, self.steps[task.part]))
 
     def on_chunks(self, task: TileTask, read: Window, *grids: list[list[NDArray[Any]]]) -> Any:
         """The same, from the rows and columns of chunks that lie under that window."""
@@ -105,7 +107,7 @@ class DaskSource(TileSource):
 
     @property
     def layout(self) -> _Layout:
-        return replace(self._layout, corrections=self.corrections)
+        return replace(self._layout, steps=self.steps)
 
     def run(self, tasks: Sequence[TileTask], halo: int = 0, pixel_bytes: int = 0) -> list[Any]:
         chunks, layout, delayed = [array.to_delayed()[..., 0] for array in self.arrays], self.layout, []

@@ -7,12 +7,12 @@ from acsfcm.core.errors import UsageError
 from acsfcm.core.settings import Settings
 from acsfcm.core.threads import one_blas_thread
 from acsfcm.features.value_range import display_levels
-from acsfcm.io.tiles import ArraySource, Source, TileSource
+from acsfcm.io.tiles import ArraySource, TileSource
 from acsfcm.methods.analysis import ImageAnalysis
-from acsfcm.methods.classes.fit import Fitted, check_values, fit_classes
+from acsfcm.methods.classes.fit import Fitted, fit_classes
 from acsfcm.methods.classes.labeller import pixel_labellers
+from acsfcm.methods.classes.preparing import prepared
 from acsfcm.methods.classes.sampler import Sampler
-from acsfcm.methods.classes.shading import flat_fielded
 from acsfcm.methods.labelling import Labeller, label_page
 from acsfcm.methods.model import Model, as_model
 from acsfcm.methods.result import Findings, Segmentation
@@ -29,13 +29,6 @@ def given_model(settings: Settings) -> Model | None:
     return model
 
 
-def prepared(source: Source, settings: Settings, model: Model | None) -> Source:
-    """The source as classes see it: checked against a given model, and with any shading removed."""
-    if model:
-        check_values(model.features, source)
-    return flat_fielded(source, model) if settings.shading or (model and model.features.shading) else source
-
-
 def fit(source: TileSource, settings: Settings, model: Model | None, most_tiles: int | None = None) -> Fitted:
     """The classes of a `prepared` source: those of the given model, or else fitted to a sample."""
     return Fitted(model) if model else fit_classes(Sampler.of(source), settings, most_tiles)
@@ -48,7 +41,7 @@ def class_labellers(model: Model, analysis: ImageAnalysis, source: ArraySource) 
     if model.taught:
         from acsfcm.methods.taught.deep import taught_labellers
 
-        return taught_labellers(analysis, model, source.evened)
+        return taught_labellers(analysis, model, source.prepared)
     from acsfcm.methods.classes.deep import superpixel_labellers
 
     return superpixel_labellers(analysis, model)
@@ -71,7 +64,7 @@ def _find_classes(analysis: ImageAnalysis, settings: Settings) -> tuple[list[Lab
     source = prepared(ArraySource(analysis.image, settings.threads), settings, model)
     fitted = fitted or fit(source, settings, model)
     findings = Findings.of_classes(fitted, replace(settings, deep=True) if has_superpixels else settings)
-    return class_labellers(fitted.model, analysis, source), replace(findings, evened=source.evened)
+    return class_labellers(fitted.model, analysis, source), replace(findings, prepared=source.prepared)
 
 
 def _find(analysis: ImageAnalysis, settings: Settings) -> tuple[list[Labeller], Findings]:
@@ -105,6 +98,5 @@ def cut(analysis: ImageAnalysis, settings: Settings, measure: bool = False) -> S
         from acsfcm.methods.corrections import corrected
 
         result = corrected(result, settings.corrections)
-    if settings.objects is not None:
-        result.findings.label_named(settings.objects)  # a wrong one fails now
+    result.findings.object_labels()  # a wrong one fails now
     return result

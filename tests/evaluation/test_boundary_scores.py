@@ -7,7 +7,8 @@ from scipy.spatial.distance import cdist
 from skimage import morphology
 
 from acsfcm import evaluate
-from acsfcm.scores.boundaries import paired_pixels, thin
+from acsfcm.measure.skeleton import thin
+from acsfcm.scores.boundaries import paired_pixels
 
 
 @pytest.mark.parametrize("density", [0.1, 0.5, 0.8, 0.95, 1])

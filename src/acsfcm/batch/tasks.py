@@ -143,7 +143,7 @@ def _row(summary: dict[str, Any]) -> Row:
     if objects := summary.get("objects"):
         row["objects"] = objects["count"]
         for entry in row["labels"]:
-            entry["objects"] = objects["count"] if entry["label"] == objects["label"] else None
+            entry["objects"] = objects["counts"].get(str(entry["label"]))
     return row
 
 

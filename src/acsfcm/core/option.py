@@ -4,6 +4,7 @@ import math
 import numbers
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from acsfcm.core.errors import UsageError
@@ -40,8 +41,8 @@ class Option:
         """The values that Python takes, as a docstring lists them."""
         if self.metavar in ("FILE", "PATH"):
             return "path, or its content"
-        if self.parse is parse_label:
-            return "int or str"
+        if self.parse in (parse_labels, parse_bands):
+            return "int or str, or a list of them"
         if self.parse:
             numbers = f"({self.metavar})".lower().replace(",", ", ")
             return f"list of {numbers}" if self.is_repeatable else numbers
@@ -93,23 +94,30 @@ def _coordinates(name: str, value: Any, form: str) -> tuple[float, ...]:
     return tuple(int(part) if part.is_integer() else part for part in found)
 
 
-def parse_points(name: str, value: Any) -> tuple[tuple[float, ...], ...] | None:
-    if isinstance(value, str) or not isinstance(value, Iterable):
-        value = [value]
-    points = list(value)
-    if points and all(isinstance(part, numbers.Real) for part in points):  # one point without its list
-        points = [points]
-    return tuple(_coordinates(name, point, "X,Y") for point in points) or None
+def _several(name: str, value: Any, form: str) -> tuple[tuple[float, ...], ...] | None:
+    items = [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
+    if items and all(isinstance(part, numbers.Real) for part in items):  # one without its list
+        items = [items]
+    return tuple(_coordinates(name, item, form) for item in items) or None
 
 
-def parse_box(name: str, value: Any) -> tuple[float, ...]:
-    return _coordinates(name, value, "X0,Y0,X1,Y1")
+parse_points = partial(_several, form="X,Y")
+parse_boxes = partial(_several, form="X0,Y0,X1,Y1")
 
 
-def parse_label(name: str, value: Any) -> int | str:
-    """A class's number or its name."""
+def _number_or_name(name: str, value: Any) -> int | str:
     if isinstance(value, str) and value.strip():
         return int(value) if value.strip().isdecimal() else value.strip()
     if isinstance(value, numbers.Integral) and not isinstance(value, bool):
         return int(value)
-    raise UsageError(f"{name} must be a class's number or name, not {value!r}.")
+    raise UsageError(f"{name} must be a number or name, not {value!r}.")
+
+
+def parse_labels(name: str, value: Any) -> tuple[int | str, ...] | None:
+    """A number or a name, or a list of them."""
+    items = value if isinstance(value, list | tuple) else [value]
+    return tuple(_number_or_name(name, item) for item in items) or None
+
+
+def parse_bands(name: str, value: Any) -> tuple[int | str, ...] | None:
+    return parse_labels(name, value.split(",") if isinstance(value, str) else value)

@@ -8,15 +8,25 @@ from pathlib import Path
 from typing import Any, Literal
 
 from acsfcm.core.errors import MAX_CLASSES, MAX_MEGAPIXELS, MAX_REGIONS, UsageError
-from acsfcm.core.option import Kind, Option, parse_box, parse_label, parse_points
+from acsfcm.core.option import Kind, Option, parse_bands, parse_boxes, parse_labels, parse_points
+from acsfcm.core.units import parse_diameter
 
 Point = tuple[float, float]
+Box = tuple[float, float, float, float]
 
 FILE_OPTIONS = ("mask", "model", "trimap", "examples", "corrections")
 """Those that may name something that a run reads."""
 READING_OPTIONS = ("mask", "channel_axis", "alpha", "white", "pixel_size", "max_megapixels")
 """Those that bear on what the image is."""
 _KIND_NAMES: dict[Kind, str] = {"classes": "classes", "regions": "regions", "subject": "the subject"}
+_COMPANIONS = {
+    "unmarked": "examples",
+    "class_field": "examples",
+    "split": "objects",
+    "diameter": "objects",
+    "max_size": "objects",
+}
+"""Options that need another."""
 DEFAULT_MODEL = "facebook/dinov2-small"
 
 
@@ -70,6 +80,15 @@ class Settings:
         high=2**32,
         metavar="VALUE",
     )
+    class_field: str | None = _classes(
+        "The property of GeoJSON examples that holds their class.", str, metavar="NAME"
+    )
+    bands: tuple[int | str, ...] | None = _classes(
+        "Use these bands alone, by name or number from 1. "
+        "A colour picture has red, green, blue, hematoxylin, eosin and dab.",
+        parse=parse_bands,
+        metavar="LIST",
+    )
     model: Any = _classes("Apply saved classes, without fitting.", str, metavar="FILE", is_for_fitting=False)
     color: str | None = _classes(
         "Colour space. The default is lab for colour pictures, bands otherwise.",
@@ -104,8 +123,8 @@ class Settings:
     exclude: tuple[Point, ...] | None = _subject(
         "Not part of the subject.", parse=parse_points, metavar="X,Y", is_repeatable=True
     )
-    box: tuple[float, float, float, float] | None = _subject(
-        "The subject lies in this box.", parse=parse_box, metavar="X0,Y0,X1,Y1"
+    box: tuple[Box, ...] | None = _subject(
+        "A thing to cut out lies in this box.", parse=parse_boxes, metavar="X0,Y0,X1,Y1", is_repeatable=True
     )
     trimap: Any = _subject(
         "An image in which white is subject, black is not, and grey or transparent is undecided.",
@@ -113,11 +132,21 @@ class Settings:
         metavar="FILE",
     )
 
-    objects: int | str | None = _measuring(
+    objects: tuple[int | str, ...] | None = _measuring(
         "Split this class (number or name) into separate objects, and count and measure them.",
-        parse=parse_label,
+        parse=parse_labels,
         metavar="LABEL",
+        is_repeatable=True,
     )
+    split: Literal["auto", "none"] | None = _measuring(
+        "With none, each connected part is one object.", words=("auto", "none")
+    )
+    diameter: Any = _measuring(
+        "The typical object's width, in pixels or such as 12um, where the estimate is wrong.",
+        str,
+        metavar="N",
+    )
+    max_size: int | None = _measuring("Drop objects of more pixels.", int, low=1)
     min_size: int | Literal["auto"] | None = _measuring(
         "Drop objects and exported shapes of fewer pixels. The default is auto.", int, words=("auto",)
     )
@@ -231,7 +260,7 @@ class Settings:
             if self.wants_regions:
                 raise UsageError("--objects splits a class or the subject; a region is one piece already.")
             if self.classes is None and self.model is None and self.examples is None:
-                self._set("classes", 2)  # the objects and their ground
+                self._set("classes", len(self.objects) + 1)  # the objects and their ground
 
     def _check_companions(self) -> None:
         if self.detail is not None and isinstance(self.regions, int):
@@ -242,10 +271,19 @@ class Settings:
             raise UsageError("--deep sees texture itself: leave out --smooth and --texture.")
         if self.deep is False and self.deep_model is not None and self.model is None:
             raise UsageError("--deep-model does not go with --no-deep.")
-        if self.unmarked is not None and self.examples is None:
-            raise UsageError("--unmarked goes with --examples.")
+        if self.deep and self.bands:
+            raise UsageError("--deep sees the picture in its own colours: leave out --bands.")
+        for name, needed in _COMPANIONS.items():
+            if getattr(self, name) is not None and getattr(self, needed) is None:
+                raise UsageError(f"{flag(name)} goes with {flag(needed)}.")
+        if self.diameter is not None:
+            parse_diameter(self.diameter)
+        if self.max_size and isinstance(self.min_size, int) and self.max_size < self.min_size:
+            raise UsageError("--max-size is below --min-size, so no object could be kept.")
         if self.examples is not None:
-            chosen = [name for name in _FOR_FITTING if name not in ("examples", "unmarked")]
+            chosen = [
+                name for name in _FOR_FITTING if name not in ("examples", "unmarked", "class_field", "bands")
+            ]
             self._refuse(chosen, "--examples chooses the classes and their settings")
         if self.model is not None:
             self._refuse(_FOR_FITTING, "--model brings its own classes and settings")
@@ -296,7 +334,8 @@ class Settings:
             if name in FILE_OPTIONS:
                 given[name] = files[name].name if name in files else type(value).__name__
             elif isinstance(value, tuple):
-                given[name] = [list(part) if isinstance(part, tuple) else part for part in value]
+                parts = [list(part) if isinstance(part, tuple) else part for part in value]
+                given[name] = parts[0] if name in ("objects", "box") and len(parts) == 1 else parts
             elif (name, value) != ("channel_axis", "auto"):
                 given[name] = value
         return given

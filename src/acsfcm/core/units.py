@@ -121,6 +121,16 @@ def parse_pixel_size(text: Any) -> Spacing | None:
     )
 
 
+def parse_diameter(text: Any) -> tuple[float, str | None]:
+    """From 12 or "12px", which have no unit, or from such as "12um"."""
+    if (found := _SIZE.fullmatch(str(text).lower())) and float(found[1]) > 0:
+        if found[2] in ("", "px"):
+            return float(found[1]), None
+        if spacing := _spacing([(float(found[1]), found[2])]):
+            return spacing.steps[0], spacing.unit
+    raise UsageError(f"--diameter must be a width in pixels, or like 12um, not {text!r}.")
+
+
 def millilitres(size: float, unit: str) -> float:
     return size * (100 * METRES[unit[:-1]]) ** 3
 

@@ -136,17 +136,23 @@ class FeatureExtractor:
     """Whether each image is flat-field corrected first."""
     deep: DeepBasis | None = None
     """Gives further features, which follow the pixel's own, from those of the pretrained model."""
+    selection: tuple[int | str, ...] = ()
+    """The bands that are chosen from each image first, by number or name. The other fields describe those."""
 
     @property
     def format_version(self) -> int:
         """The oldest version of the model file that can hold it."""
         is_new = self.dimensions == 3 or self.shading or (self.noise and self.noise.is_brief)
+        if self.selection:
+            return 3
         return 2 if is_new or type(self) is not FeatureExtractor else 1
 
     def to_json(self) -> dict[str, Any]:
         """Its entries in a model file."""
         own = asdict(replace(self, deep=None))
         del own["deep"], own["shading"]
+        if not self.selection:
+            del own["selection"]
         return {"features": own, "shading": self.shading, "deep": self.deep and self.deep.to_json()}
 
     @classmethod
@@ -172,6 +178,7 @@ class FeatureExtractor:
             number({"dimensions": 2} | stored, "dimensions", 2, 3, whole=True),
             shading,
             None if deep is None else DeepBasis.from_json(deep),
+            OPTIONS["bands"].checked('"selection"', stored.get("selection", ())) or (),
             **own,
         )
 
@@ -383,6 +390,7 @@ def measure_extractor(samples: Sequence[PixelSample], settings: Settings) -> Fea
     ]
     levels = measure_levels(lead, np.concatenate(alike), as_colour=color != "bands")
     extractor = FeatureExtractor(color, lead.bands, full_scale(lead), levels, shading=bool(settings.shading))
+    extractor = replace(extractor, selection=settings.bands or ())
     if not (settings.spatial or settings.smooth or settings.texture):
         return extractor
     colours = np.hstack(

@@ -18,8 +18,8 @@ TILE = 512
 MOST_PIXELS_OF_ONE_TILE = 25_000_000
 _MOST_BYTES_OF_ONE_TILE = 1 << 27
 
-FlatField = Callable[[Image, Frame, int | None], Image]
-"""Removes the shading from a window on one page or volume, on so many threads."""
+Preparation = Callable[[Image, Frame, int | None], Image]
+"""Changes a window on one page or volume before it is classified, on so many threads."""
 Source = TypeVar("Source", bound="TileSource")
 
 
@@ -33,23 +33,24 @@ class Tile:
     """The window and its halo."""
     frame: Frame
     """Where `picture` lies."""
-    evened: Image | None = None
-    """`picture` after flat-field correction, if that was asked for."""
+    prepared: Image | None = None
+    """`picture` in the chosen bands and in even light, if either was asked for."""
     part: int = 0
     """The number of its page or volume."""
 
     @classmethod
-    def whole(cls, picture: Image, evened: Image | None = None) -> "Tile":
-        return cls(whole_window(picture.shape), picture, Frame.whole(picture), evened)
+    def whole(cls, picture: Image, prepared: Image | None = None) -> "Tile":
+        return cls(whole_window(picture.shape), picture, Frame.whole(picture), prepared)
 
     @classmethod
     def read(
-        cls, task: "TileTask", picture: Image, read: Window, whole: Frame, corrections: Sequence[FlatField]
+        cls, task: "TileTask", picture: Image, read: Window, whole: Frame, steps: Sequence[Preparation]
     ) -> "Tile":
         """From the `picture` in the window `read`, which is the task's with its halo."""
-        frame = replace(whole, origin=origin_of(read))
-        evened = corrections[task.part](picture, frame, 1) if corrections else None
-        return cls(task.window, picture, frame, evened, task.part)
+        frame, prepared = replace(whole, origin=origin_of(read)), None
+        for step in steps:
+            prepared = step(prepared or picture, frame, 1)
+        return cls(task.window, picture, frame, prepared, task.part)
 
     @cached_property
     def inside(self) -> Window:
@@ -59,7 +60,7 @@ class Tile:
     @property
     def classified(self) -> Image:
         """What features are computed from."""
-        return self.evened or self.picture
+        return self.prepared or self.picture
 
     @cached_property
     def core(self) -> "Tile":
@@ -72,8 +73,8 @@ class Tile:
         if shape_of(kept) == self.picture.shape:
             return self
         frame = replace(self.frame, origin=origin_of(shifted(kept, self.frame.origin)))
-        evened = self.evened and self.evened.crop(*kept)
-        return replace(self, picture=self.picture.crop(*kept), frame=frame, evened=evened)
+        prepared = self.prepared and self.prepared.crop(*kept)
+        return replace(self, picture=self.picture.crop(*kept), frame=frame, prepared=prepared)
 
 
 class TileTask(NamedTuple):
@@ -96,17 +97,29 @@ class TileSource(ABC):
 
     def __init__(self, like: Image, frame: Frame, parts: int, threads: int | None) -> None:
         self.like, self.frame, self.parts, self.threads = like, frame, parts, threads
-        self.corrections: Sequence[FlatField] = ()
+        self.steps: list[tuple[Preparation, ...]] = [()] * parts
+        """What prepares each part's tiles."""
 
     @abstractmethod
     def run(self, tasks: Sequence[TileTask], halo: int = 0, pixel_bytes: int = 0) -> list[Any]:
         """What each task's `work` returns for its tile. It may hold `pixel_bytes` for each pixel."""
 
-    def corrected(self, corrections: Sequence[FlatField]) -> Self:
-        """The same source, whose tiles are also `evened`, by one correction for each part."""
+    def then(self, steps: Sequence[Preparation]) -> Self:
+        """The same source, whose tiles are `prepared` by one more step. `steps` has one for each part."""
         other = copy(self)
-        other.corrections = corrections
+        other.steps = [(*own, step) for own, step in zip(self.steps, steps, strict=True)]
         return other
+
+    def unprepared(self) -> Self:
+        other = copy(self)
+        other.steps = [()] * self.parts
+        return other
+
+    @property
+    def classified_like(self) -> Image:
+        """`like`, as the classes see it."""
+        corner = TileTask(0, whole_window(self.like.shape), id)
+        return Tile.read(corner, self.like, corner.window, self.frame, self.steps[0]).classified
 
     @property
     def pixel_bytes(self) -> int:
@@ -125,25 +138,35 @@ class TileSource(ABC):
 class ArraySource(TileSource):
     """An image in memory."""
 
-    def __init__(self, image: Image, threads: int | None = None, evened: Image | None = None) -> None:
-        self.image, self.evened, self._parts = image, evened, image.volumes
+    def __init__(self, image: Image, threads: int | None = None, prepared: Image | None = None) -> None:
+        self.image, self.prepared, self._parts = image, prepared, image.volumes
         super().__init__(image, Frame.whole(self._parts[0]), len(self._parts), threads)
 
     def run(self, tasks: Sequence[TileTask], halo: int = 0, pixel_bytes: int = 0) -> list[Any]:
-        evened = self.evened and self.evened.volumes
+        prepared = self.prepared and self.prepared.volumes
 
         def run_one(task: TileTask) -> Any:
             part = task.part
-            tile = Tile(task.window, self._parts[part], self.frame, evened[part] if evened else None, part)
+            tile = Tile(
+                task.window, self._parts[part], self.frame, prepared[part] if prepared else None, part
+            )
             return task.work(tile.trimmed(halo))
 
         return map_threads(run_one, tasks, self.threads)
 
-    def corrected(self, corrections: Sequence[FlatField]) -> Self:
-        """Corrected once and kept, since every later pass reads the same pixels."""
+    def then(self, steps: Sequence[Preparation]) -> Self:
+        """Done once and kept, since every later pass reads the same pixels."""
+        before = self.classified_like
         parts = [
-            fix(part, self.frame, self.threads).pixels
-            for fix, part in zip(corrections, self._parts, strict=True)
+            step(part, self.frame, self.threads) for step, part in zip(steps, before.volumes, strict=True)
         ]
-        pixels = (parts[0] if len(parts) == 1 else np.stack(parts)).reshape(self.image.pixels.shape)
-        return type(self)(self.image, self.threads, replace(self.image, pixels=pixels))
+        pixels = parts[0].pixels if len(parts) == 1 else np.stack([part.pixels for part in parts])
+        prepared = replace(parts[0], pixels=pixels.reshape(*before.shape, -1), depth=before.depth)
+        return type(self)(self.image, self.threads, replace(prepared, valid=before.valid, alpha=before.alpha))
+
+    def unprepared(self) -> Self:
+        return type(self)(self.image, self.threads)
+
+    @property
+    def classified_like(self) -> Image:
+        return self.prepared or self.image

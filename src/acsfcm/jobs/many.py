@@ -14,9 +14,9 @@ from acsfcm.jobs.inputs import distinct_files, should_stream
 from acsfcm.jobs.single import naming_errors, read_image
 from acsfcm.methods.analysis import ImageAnalysis
 from acsfcm.methods.classes.fit import Fitted
+from acsfcm.methods.classes.preparing import prepared
 from acsfcm.methods.classes.sampler import Draw, Sampler
 from acsfcm.methods.taught.learning import learn_classes
-from acsfcm.pipeline import prepared
 
 
 def sample_file(path: Path, settings: Settings, draw: Draw, budget: int) -> list[Any]:

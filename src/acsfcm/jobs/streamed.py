@@ -39,11 +39,12 @@ from acsfcm.jobs.saving import Destination, Saved
 from acsfcm.jobs.tiff_source import StorageGrid, TiffSource, open_tiff_source
 from acsfcm.methods.classes.fit import Fitted
 from acsfcm.methods.classes.labeller import colour_table, is_worth_a_table
+from acsfcm.methods.classes.preparing import prepared
 from acsfcm.methods.classes.tiled import TiledSegmentation, TileLabelling, TileSummary, as_classes, levels_of
 from acsfcm.methods.result import Findings, Segmentation
 from acsfcm.outputs.rasters import flat_raster, mean_colours, painted
 from acsfcm.outputs.summary import summary_of
-from acsfcm.pipeline import fit, given_model, prepared
+from acsfcm.pipeline import fit, given_model
 
 _OPACITY = "opacity"
 
@@ -219,7 +220,7 @@ class _Pass:
 
     def result(self) -> TiledSegmentation:
         result = self._labelling.joined(self._source, self.tiles)
-        if (wanted := result.findings.settings.objects) is None:
+        if not (wanted := result.findings.object_labels()):
             return result
         from acsfcm.methods.objects.finder import find_objects
 
@@ -227,8 +228,7 @@ class _Pass:
             [(_, found)] = self._segmented(tile, [tile.window])
             return found.labels, found.membership_planes("largest")[0, 0]
 
-        label = result.findings.label_named(wanted)
-        request = result.object_request(label, int(result.tally.pixels[label]))
+        request = result.object_request(int(result.tally.pixels[wanted].sum()))
         found = find_objects(self._source, labels_of, request, self._halo, self._spool, result.step)
         return replace(result, found_objects=found)
 
@@ -256,8 +256,7 @@ def run_streamed(
             fitted = fit(source, settings, model, most_tiles)
             findings = Findings.of_classes(replace(fitted, notes=notes + fitted.notes), settings)
             findings = replace(findings, is_edited=edits is not None, seconds=seconds)
-            if settings.objects is not None:
-                findings.label_named(settings.objects)  # a wrong one fails before the long pass
+            findings.object_labels()  # a wrong one fails before the long pass
             sampled = time.perf_counter()
             labelling = TileLabelling.of(source, findings, levels, keeps_certainty="panel" in outputs)
             labelled = _Pass(source, labelling, outputs, spool, edits)

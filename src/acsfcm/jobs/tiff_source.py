@@ -108,11 +108,11 @@ class TiffSource(TileSource):
             picture = self._tiff.window(*read)
             if self._keep:
                 picture = replace(picture, valid=all_of([picture.valid, self._keep(read)]))
-            around = Tile.read(band[0], picture, read, self.frame, self.corrections)
+            around = Tile.read(band[0], picture, read, self.frame, self.steps[0])
             return [task.work(replace(around, window=task.window).trimmed(halo)) for task in band]
 
         bands = self._bands(tasks)
-        held = (_WINDOW_COPIES + bool(self.corrections)) * (self.pixel_bytes + bool(self._keep))
+        held = (_WINDOW_COPIES + len(self.steps[0])) * (self.pixel_bytes + bool(self._keep))
         each = max(held * math.prod(shape_of(read_for(band))) for band in bands)
         each += pixel_bytes * max(math.prod(shape_of(task.window)) for task in tasks)
         threads = min(self.threads or usable_cores(), max(_BYTES_IN_FLIGHT // each, 1))

@@ -4,7 +4,6 @@ The definitions are those of scikit-image's `regionprops`, which measures one pa
 minutes for 100,000.
 """
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,18 +17,13 @@ from acsfcm.core.image import Image
 from acsfcm.measure.connected import Runs
 from acsfcm.measure.hull import hull_pixels
 from acsfcm.measure.scale import Floats, Scale, map_coordinates_of, pixel_scale
+from acsfcm.measure.skeleton import directions
 
 Indices = NDArray[np.int64]
 
 Table = dict[str, NDArray[Any]]
 
 _MOST_STRETCH = 1.25  # of a map between an object's centroid and its box's corners, for lengths to be given
-
-
-def directions(dimensions: int) -> Indices:
-    """One of each pair of opposite moves to a neighbouring pixel: 4 in a picture, 13 in a volume."""
-    moves = list(itertools.product((-1, 0, 1), repeat=dimensions))
-    return np.array(moves[len(moves) // 2 + 1 :])
 
 
 def count_entries(surrounded: NDArray[Any], count: int) -> Floats:
@@ -50,7 +44,7 @@ class Totals:
     """Parts are counted from 0, along the last axis of every array."""
 
     sums: dict[str, Floats]
-    """"pixels", "size", "places" by axis, "products" of two axes, "values" by plane, and any "entries"."""
+    """"pixels", "size", "places" by axis, "products" of two axes, "values" by plane, and any others."""
     line_parts: Indices
     lines: Indices
     """([z,] y, first x, last x) of each row of each part, in the order of parts and then of rows."""
@@ -160,6 +154,21 @@ class Totals:
         variances = np.linalg.eigvalsh(edges.mT @ covariance.T @ edges).T[::-1]
         return 2 * np.sqrt((len(centroids) + 2) * variances.clip(0))
 
+    def skeleton_length(self, edges: Floats) -> Floats:
+        """Exact for square pixels, and for a straight line on any. Otherwise it is a close upper bound."""
+        tensor = self.sums["skeleton"].T
+        return np.sqrt(np.linalg.trace(tensor) * np.linalg.trace(edges.mT @ tensor @ edges))
+
+    def thickness(self, length: Floats) -> Floats:
+        """Of a rod with round ends that has the part's size, and an axis of this length."""
+        size = self.sums["size"]
+        if len(self.sums["places"]) == 2:
+            return (np.sqrt(length**2 + math.pi * size) - length) * 2 / math.pi
+        width = np.cbrt(6 * size / math.pi)
+        for _ in range(20):  # Newton's method, from the ball's width down
+            width -= (width**3 / 6 + length * width**2 / 4 - size / math.pi) / (width * (width + length) / 2)
+        return width
+
     def boundary(self, edges: Floats) -> Floats:
         """The perimeter, or in a volume the surface area, by Crofton's formula.
 
@@ -253,8 +262,10 @@ def length_columns(totals: Totals, scale: Scale) -> Table:
             squares = np.linalg.eigvalsh(back @ np.nan_to_num(scale.metric_at(np.array(corner))) @ back.mT)
             is_known &= (squares[:, 0] > _MOST_STRETCH**-2) & (squares[:, 1] < _MOST_STRETCH**2)
     flat, solid = "perimeter major_axis minor_axis", "surface_area major_axis middle_axis minor_axis"
-    lengths = np.where(is_known, [totals.boundary(edges), *totals.axes(edges)], np.nan)
-    return dict(zip((flat if len(first) == 2 else solid).split(), lengths, strict=True))
+    names = [*(flat if len(first) == 2 else solid).split(), "skeleton_length", "thickness"]
+    axis = totals.skeleton_length(edges)
+    lengths = [totals.boundary(edges), *totals.axes(edges), axis, totals.thickness(axis)]
+    return dict(zip(names, np.where(is_known, lengths, np.nan), strict=True))
 
 
 def object_columns(totals: Totals, image: Image, scale: Scale | None, shape: tuple[int, ...]) -> Table:
@@ -266,6 +277,7 @@ def object_columns(totals: Totals, image: Image, scale: Scale | None, shape: tup
         **place_columns(totals, image),
         **map_columns(totals, image),
         **length_columns(totals, scale or pixel_scale(len(shape))),
+        "branch_points": totals.sums["branch_points"].astype(np.int64),
         "solidity": totals.solidity,
         **dict(zip(mean_names(image), image.calibration.applied(totals.means[:-1]), strict=True)),
         "mean_membership": totals.means[-1],

@@ -1,7 +1,7 @@
 """Fitted classes, and their file: JSON that a user can read, and edit to name or merge classes.
 
-Version 2 of the file adds taught classes, shading, inks, brief smoothing and features in depth. Other
-models are saved as version 1.
+Version 2 of the file adds taught classes, shading, inks, brief smoothing and features in depth, and
+version 3 a choice of bands. A model is saved in the oldest version that can hold it.
 """
 
 import json
@@ -23,7 +23,7 @@ from acsfcm.features.unmixing import InkExtractor
 from acsfcm.io.manifest import OutputManifest
 from acsfcm.methods.classifier import Classifier, TaughtClassifier
 
-FORMAT, VERSION = "acsfcm-model", 2
+FORMAT, VERSION = "acsfcm-model", 3
 _ADVICE = "Name a class by editing its name. Merge classes by giving them the same label."
 _ORDER = ("notes", "classes", "m", "feature_scales", "features", "shading", "taught", "deep")
 

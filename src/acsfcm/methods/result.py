@@ -1,6 +1,7 @@
 """What a segmentation found."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -48,8 +49,12 @@ class Findings:
     names: dict[int, str] = field(default_factory=dict)
     is_edited: bool = False
     """Whether a person has corrected the labels."""
-    evened: Image | None = None
-    """With `shading`: the image in even light, which is what was classified."""
+    prepared: Image | None = None
+    """With `bands` or `shading`: the image as it was classified."""
+    instances: Callable[[NDArray[np.bool_]], NDArray[Any]] | None = None
+    """Numbers the things in a mask of the picture, where the method can tell them apart itself."""
+    object_edits: Callable[[NDArray[Any]], NDArray[Any]] | None = None
+    """Gives the objects' numbers as a person has corrected them."""
 
     @classmethod
     def of_classes(cls, fitted: Fitted, settings: Settings) -> "Findings":
@@ -87,8 +92,12 @@ class Findings:
         is_unaided = settings.model is None and settings.examples is None and not self.is_edited
         return bool(is_by_brightness and is_unaided and not (settings.shading or settings.spatial))
 
-    def label_named(self, wanted: int | str) -> int:
-        """The label that `--objects` names. A name may be in another case, if that leaves no doubt."""
+    def object_labels(self) -> list[int]:
+        """Those that `--objects` names."""
+        return list(dict.fromkeys(map(self._label_named, self.settings.objects or ())))
+
+    def _label_named(self, wanted: int | str) -> int:
+        """A name may be in another case, if that leaves no doubt."""
         names, count = self.names, len(self.centers)
         if isinstance(wanted, int) and 1 <= wanted <= count:
             return wanted
@@ -209,21 +218,29 @@ class Segmentation(HasMask):
             return None
         from acsfcm.methods.objects.finder import find_objects
 
-        label, shape = self.findings.label_named(settings.objects), (-1, *self.source.volumes[0].shape)
+        findings, shape = self.findings, (-1, *self.source.volumes[0].shape)
         labels, certainty = self.labels.reshape(shape), self.membership_planes("largest").reshape(shape)
-        return find_objects(
-            ArraySource(self.source, settings.threads, self.findings.evened),
-            lambda tile: (labels[tile.part][tile.window], certainty[tile.part][tile.window]),
-            self.object_request(label, int(np.count_nonzero(labels == label))),
-        )
+        inside = np.isin(self.labels, findings.object_labels())
+        request = self.object_request(int(np.count_nonzero(inside)))
 
-    def object_request(self, label: int, pixels: int) -> "ObjectRequest":
+        def found(given: NDArray[Any] | None) -> "Objects":
+            return find_objects(
+                ArraySource(self.source, settings.threads, findings.prepared),
+                lambda tile: (labels[tile.part][tile.window], certainty[tile.part][tile.window]),
+                request if given is None else replace(request, given=given.reshape(shape)),
+            )
+
+        objects = found(
+            findings.instances(inside) if findings.instances and settings.split != "none" else None
+        )
+        return found(findings.object_edits(objects.numbers)) if findings.object_edits else objects
+
+    def object_request(self, pixels: int) -> "ObjectRequest":
         from acsfcm.methods.objects.finder import ObjectRequest
 
         findings = self.findings
-        return ObjectRequest(
-            label, pixels, findings.settings.min_size, findings.has_plain_background, self.scale
-        )
+        names = {label: findings.names.get(label, "") for label in findings.object_labels()}
+        return ObjectRequest(names, pixels, findings.settings, findings.has_plain_background, self.scale)
 
     def membership_planes(self, which: Memberships = "all") -> NDArray[np.float32]:
         """(pages, k, height, width); one plane instead of k for "largest"."""

@@ -19,7 +19,7 @@ from acsfcm.measure.properties import Table
 from acsfcm.measure.scale import degrees_of, globe_of
 from acsfcm.methods.objects.splitting import some_of
 from acsfcm.methods.result import Segmentation
-from acsfcm.outputs.shapes import Shapes, label_name
+from acsfcm.outputs.shapes import Shapes, class_names
 from acsfcm.outputs.table import cells
 
 # In pixels. An edge that is straight in the image is curved in degrees, and most so near a pole.
@@ -147,11 +147,12 @@ def _classified(label: int, name: str, kind: str) -> dict[str, Any]:
     }
 
 
-def object_properties(table: Table, label: int, name: str) -> list[dict[str, Any]]:
-    shared = _classified(label, name, "detection")
+def _object_properties(result: Segmentation, table: Table) -> list[dict[str, Any]]:
+    classes = {label: _classified(label, name, "detection") for label, name in class_names(result).items()}
     rows = zip(*(cells(*column) for column in table.items()), strict=True)
     return [
-        shared | {key: cell for key, cell in zip(table, row, strict=True) if cell is not None} for row in rows
+        {key: cell for key, cell in zip(table, row, strict=True) if cell is not None} | classes[label]
+        for row, label in zip(rows, table["label"].tolist(), strict=True)
     ]
 
 
@@ -169,10 +170,9 @@ def _label_properties(result: Segmentation, shapes: Shapes, labels: list[int]) -
 
 def _batches(result: Segmentation) -> Iterator[Features]:
     if objects := result.objects:
-        name = label_name(result, objects.label)
         for numbers, polygons in objects.blocks.polygons():
             rows = {key: column[numbers - 1] for key, column in objects.table.items()}
-            yield polygons, object_properties(rows, objects.label, name)
+            yield polygons, _object_properties(result, rows)
     else:
         shapes = Shapes.of(result)
         labels, geometries = shapes.geometries()

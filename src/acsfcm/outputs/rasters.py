@@ -109,7 +109,8 @@ def write_ids(result: Segmentation, target: Target) -> None:
 
 
 def write_corrected(result: Segmentation, target: Target) -> None:
-    if (image := result.findings.evened) is None:
+    image, model = result.findings.prepared, result.model
+    if image is None or not (result.findings.settings.shading or (model and model.features.shading)):
         raise UsageError("--save corrected goes with --shading.")
     pages = [page.pixels if image.bands > 1 else page.pixels[..., 0] for page in image.pages]
     target.save(Raster(pages, is_color=image.is_color, band_names=image.band_names))

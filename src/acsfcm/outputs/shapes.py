@@ -24,9 +24,9 @@ def label_name(result: Segmentation, label: int) -> str:
 
 
 def class_names(result: Segmentation) -> dict[int, str]:
-    """The labels that are exported: the class that was split into objects, or all but a background."""
+    """The labels that are exported: those that were split into objects, or all but a background."""
     if result.objects:
-        return {result.objects.label: label_name(result, result.objects.label)}
+        return {label: label_name(result, label) for label in result.objects.names}
     names = {label: label_name(result, label) for label in range(1, result.count + 1)}
     return {label: name for label, name in names.items() if name.strip(" _").lower() != "background"}
 
@@ -53,7 +53,7 @@ class Shapes:
     """By shape."""
     names: dict[int, str]
     """By label."""
-    object_label: int | None
+    are_objects: bool
     dropped: dict[str, int]
     """How many `specks` were left out, and how many `pinholes` filled."""
 
@@ -83,7 +83,7 @@ class Shapes:
         names, objects = class_names(result), result.objects
         if objects:  # their specks are dropped already
             numbers, specks = objects.numbers.astype(np.int32), 0
-            labels = np.full(objects.count + 1, objects.label)
+            labels = np.append(0, objects.labels)
         else:
             parts = connected_components(result.labels * np.isin(result.labels, list(names)), connectivity=2)
             is_kept = np.bincount(parts.ravel())[1:] >= min_size
@@ -92,7 +92,7 @@ class Shapes:
             labels[numbers] = result.labels
         labels[0] = 0
         dropped = {"specks": specks, "pinholes": _fill_holes(numbers, min_size) if min_size else 0}
-        return cls(numbers, labels, names, objects.label if objects else None, dropped)
+        return cls(numbers, labels, names, bool(objects), dropped)
 
     def label_of(self, number: int) -> int:
         return int(self.labels[number])

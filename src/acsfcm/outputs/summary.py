@@ -9,6 +9,7 @@ import numpy as np
 from acsfcm import __version__
 from acsfcm.core.output_table import Target
 from acsfcm.core.units import millilitres
+from acsfcm.features.bands import BandChoice
 from acsfcm.features.levels import Levels
 from acsfcm.io.palette import hex_code, label_colours
 from acsfcm.methods.result import Segmentation
@@ -41,6 +42,7 @@ def _label_entries(result: Segmentation) -> list[dict[str, Any]]:
     means = calibration.applied(tally.means).round(decimals) + 0.0
     shown, labelled = mean_colours(result), int(tally.pixels[1:].sum())
     ids, entries = findings.ids, []
+    objects = result.objects.counts if result.objects else {}
     for label, centre in enumerate(findings.centers, start=1):
         pixels = int(tally.pixels[label])
         has_centre = not np.isnan(centre).any()
@@ -54,6 +56,7 @@ def _label_entries(result: Segmentation) -> list[dict[str, Any]]:
                 "pixels": pixels,
                 "fraction": pixels / labelled,
                 **_size_entries(result, label),
+                **({"objects": objects[label]} if label in objects else {}),
                 "center": [float(f"{part:.9g}") for part in centre] if has_centre else None,
                 "mean": means[label].tolist() if pixels else None,
                 "color": hex_code(shown[label]) if pixels else None,
@@ -74,7 +77,9 @@ def summary_of(result: Segmentation) -> dict[str, Any]:
         measured["unlike_examples"] = result.is_unlike_examples and not findings.is_edited
     chosen = {"m": findings.m} | ({"color": findings.model.features.color} if findings.model else {})
     settings = findings.settings.described()
-    band_names = {f"band {band}": name for band, name in enumerate(result.source.band_names, 1) if name}
+    selection = findings.model.features.selection if findings.model else ()
+    names = BandChoice.of(result.source, selection).names if selection else result.source.band_names
+    band_names = {f"band {band}": name for band, name in enumerate(names, 1) if name}
     return {
         "format": FORMAT,
         "format_version": VERSION,

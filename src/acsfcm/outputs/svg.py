@@ -60,14 +60,14 @@ def write_svg(result: Segmentation, target: Target) -> None:
     height, width = shapes.numbers.shape
     frame = {"width": str(width), "height": str(height), "viewBox": f"0 0 {width} {height}"}
     root = ElementTree.Element("svg", frame, xmlns="http://www.w3.org/2000/svg")
-    kind = "object" if shapes.object_label else "label"
+    kind = "object" if shapes.are_objects else "label"
     fills = {}
     for number, outline in _paths(trace_outlines(shapes.numbers)).items():
         label, name = shapes.label_of(number), f"{kind}-{number}"
         fills[name] = hex_code(colours[label])
         element = ElementTree.SubElement(root, "path", id=name, fill=fills[name], d=outline)
         ElementTree.SubElement(element, "title").text = _NOT_IN_XML.sub("\ufffd", shapes.names[label])
-    if len(fills) > 1 and not shapes.object_label:
+    if len(fills) > 1 and not shapes.are_objects:
         _underlay(root, shapes, fills)
     ElementTree.indent(root)
     ElementTree.ElementTree(root).write(target.path, encoding="utf-8", xml_declaration=True)

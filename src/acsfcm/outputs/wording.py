@@ -26,13 +26,16 @@ def _size_of(label: dict[str, Any], unit: str) -> str:
     return " to ".join(dict.fromkeys(friendly(size, unit) for size in (min(sizes), max(sizes))))
 
 
-def _objects_line(objects: dict[str, Any], unit: str | None) -> str:
-    parts = []
+def _objects_line(summary: dict[str, Any]) -> str:
+    objects, unit, parts = summary["objects"], summary.get("unit"), []
+    if len(split := [entry for entry in summary["labels"] if "objects" in entry]) > 1:
+        parts.append(", ".join(f"{own['objects']:,} of {own['name'] or own['label']}" for own in split))
     if objects["count"]:
         median = friendly(objects["median_size"], unit) if unit else f"{objects['median_pixels']:,.0f} pixels"
         parts.append(f"median size {median}")
     if objects["dropped"]:
-        parts.append(f"{objects['dropped']:,} smaller than {objects['min_size']:,} pixels dropped")
+        larger = f" or larger than {most:,}" if (most := summary["settings"].get("max_size")) else ""
+        parts.append(f"{objects['dropped']:,} smaller than {objects['min_size']:,}{larger} pixels dropped")
     return "; ".join(parts)
 
 
@@ -47,8 +50,8 @@ def dropped_line(dropped: Mapping[str, int]) -> str:
 def measurements_of(summary: dict[str, Any]) -> list[str]:
     """Lines for the objects, and for the labels whose real size or name is known."""
     unit, lines = summary.get("unit"), []
-    if objects := summary.get("objects"):
-        lines.append(_objects_line(objects, unit))
+    if "objects" in summary:
+        lines.append(_objects_line(summary))
     is_named = summary["kind"] != "subject" and any(entry["name"] for entry in summary["labels"])
     if unit or is_named:
         amounts = []

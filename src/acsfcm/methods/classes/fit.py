@@ -231,7 +231,7 @@ def fit_classes(sampler: Sampler, settings: Settings, most_tiles: int | None = N
 
 def check_values(features: FeatureExtractor, source: TileSource) -> None:
     """Refuse an image with other bands or axes than `features` are for, or another range of values."""
-    like = source.like
+    like = source.classified_like
     if features.dimensions == 3 and like.depth == 1:
         raise AcsfcmError("The classes were fitted on volumes, with features in depth, and this is not one.")
     features.levels_for(like)

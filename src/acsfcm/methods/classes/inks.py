@@ -27,7 +27,7 @@ _LEAST_ON_INK = 0.7  # of an ink's flat pixels; a gradient has few on any one co
 _MOST_STRAY = 0.03  # of the pixels that are not the ground
 _THIN_PIXELS, _THIN_MISS = 8, 18.0  # an ink without a patch needs this many, this far from any blend
 _FIRST_TILES = 8  # these rule out a photo before all of it is read
-_OTHER_FEATURES = ("color", "spatial", "smooth", "texture", "distance", "shading", "deep")
+_OTHER_FEATURES = ("bands", "color", "spatial", "smooth", "texture", "distance", "shading", "deep")
 
 
 @dataclass(frozen=True)

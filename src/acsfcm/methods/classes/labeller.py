@@ -89,17 +89,19 @@ class _VoxelLabeller(PixelLabeller):
 
 def pixel_labellers(model: Model, source: ArraySource) -> list[Labeller]:
     """One for each page."""
-    image, evened = source.image, source.evened
-    tiles = [Tile.whole(picture, evened and evened.pages[page]) for page, picture in enumerate(image.pages)]
+    image, prepared = source.image, source.prepared
+    tiles = [
+        Tile.whole(picture, prepared and prepared.pages[page]) for page, picture in enumerate(image.pages)
+    ]
     if model.features.dimensions == 2:
         return [PixelLabeller.of(model, tile) for tile in tiles]
-    volume = _VolumeFeatures(model, evened or image, source.threads)
+    volume = _VolumeFeatures(model, prepared or image, source.threads)
     return [_VoxelLabeller.of(model, tile, volume=volume, page=page) for page, tile in enumerate(tiles)]
 
 
 def is_worth_a_table(model: Model, like: Image, shape: tuple[int, ...]) -> bool:
     """For a picture of this shape, of which `like` is a part."""
-    by_colour_alone = not (model.features.halo or model.features.position_scale)
+    by_colour_alone = not (model.features.halo or model.features.position_scale or model.features.selection)
     is_rgb = like.pixels.dtype == np.uint8 and like.bands == 3
     return by_colour_alone and is_rgb and math.prod(shape) >= LEAST_PIXELS
 

@@ -55,7 +55,7 @@ class Sampler:
         def gather(requests: list[SampleRequest]) -> list[list[Any]]:
             return source.run([TileTask(*places[request.tile], request.take) for request in requests])
 
-        return cls(len(places), gather, source.like.bands)
+        return cls(len(places), gather, source.classified_like.bands)
 
     def draw(self, draw: Draw, budget: int, most: int | None = None) -> Drawn:
         """About `budget` pixels, from `most` evenly spread tiles, or from all if few of those have any."""

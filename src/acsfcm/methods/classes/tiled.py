@@ -43,7 +43,7 @@ def as_classes(settings: Settings, advice: str) -> tuple[Settings, tuple[str, ..
 def levels_of(source: TileSource) -> Levels:
     if source.like.pixels.dtype == np.uint8:
         return BYTES
-    drawn = Sampler.of(source.corrected(())).draw(PixelDraw(), _LEVEL_PIXELS, _LEVEL_TILES)
+    drawn = Sampler.of(source.unprepared()).draw(PixelDraw(), _LEVEL_PIXELS, _LEVEL_TILES)
     return display_levels([sample.image for sample in drawn.samples])
 
 
@@ -87,7 +87,7 @@ class TileLabelling:
             else TableLabeller.of(model, tile, table=self.table)
         )
         page = label_page(labeller, 1, self.levels)
-        findings = replace(self.findings, settings=replace(settings, threads=1), evened=tile.core.evened)
+        findings = replace(self.findings, settings=replace(settings, threads=1), prepared=tile.core.prepared)
         return Segmentation(page.picture, (page,), findings, self.levels)
 
     def summarise(self, tile: Tile, result: Segmentation | None = None) -> TileSummary:

@@ -10,22 +10,28 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, MutableMapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from skimage.measure import label as connected_components
 
+from acsfcm.core.errors import UsageError
+from acsfcm.core.settings import Settings
+from acsfcm.core.units import METRES, parse_diameter
 from acsfcm.core.windows import Window, blocks, origin_of, shape_of, thinned, whole_window, within
 from acsfcm.io.tiles import Tile, TileSource, TileTask
 from acsfcm.measure.connected import components
 from acsfcm.measure.properties import Table, Totals, bands_of, count_entries, object_columns, stacked
 from acsfcm.measure.scale import Scale, pixel_scale
+from acsfcm.measure.skeleton import skeleton_sums
 from acsfcm.methods.objects.splitting import Scene, Splitter
 
 _SAMPLED_SIDE = {2: 1024, 3: 128}  # of the blocks on which the typical object is measured, by dimensions
 _SAMPLED_BLOCKS = 3
 _HALO_RADII, _WIDEST_HALO = 8, 512
 _SIDE_STEP, _SIDE_HALOS = 1024, 8
+_PLAIN_HALO, _SPECK = 64, 10  # in pixels, where no typical object is measured
 _WORKING_BYTES = 40  # for each pixel of a block and its halo
 
 Labels = Callable[[Tile], tuple[NDArray[Any], NDArray[np.float32]]]
@@ -35,14 +41,32 @@ Seam = tuple[int, int, tuple[int, ...]]
 """The page or volume, the axis that crosses it, and where it starts."""
 
 
-class ObjectRequest(NamedTuple):
-    label: int
+@dataclass(frozen=True)
+class ObjectRequest:
+    names: dict[int, str]
+    """Of the labels that are split, in the order asked for; "" for one that has none."""
     pixels: int
-    """How many have that label."""
-    min_size: int | Literal["auto"] | None
+    """How many have those labels."""
+    settings: Settings
     by_contrast: bool
     """For things on one background: also find those that are too faint for the class."""
     scale: Scale | None
+    given: NDArray[Any] | None = None
+    """(parts, *shape): each pixel's object, from 1, where something else has told them apart already."""
+
+    @property
+    def diameter(self) -> float | None:
+        """In the shortest side of a pixel."""
+        if self.settings.diameter is None:
+            return None
+        width, unit = parse_diameter(self.settings.diameter)
+        if unit is None:
+            return width
+        if self.scale is None:
+            raise UsageError(
+                f"--diameter {self.settings.diameter} needs the pixels' size: give --pixel-size."
+            )
+        return width * METRES[unit] / METRES[self.scale.length_unit] / min(self.scale.steps)
 
 
 class _Block(NamedTuple):
@@ -54,6 +78,8 @@ class _Block(NamedTuple):
     sizes: NDArray[np.float64]
     firsts: NDArray[np.int64]
     """The flat index of the first pixel, in the whole image."""
+    votes: NDArray[np.int64]
+    """(labels, pieces): the pixels that have each of the labels."""
     specks: int
 
 
@@ -70,12 +96,14 @@ def renumbering(is_kept: NDArray[np.bool_]) -> NDArray[Any]:
 class Objects:
     """Objects are numbered from 1, in the reading order of their first pixels."""
 
-    label: int
-    """The class that was split."""
+    names: dict[int, str]
+    """Of the labels that were split."""
+    labels: NDArray[Any] = field(repr=False)
+    """Each object's: the one of those that most of its pixels have."""
     min_size: int
     """In pixels."""
     dropped: int
-    """How many were smaller than that."""
+    """How many were smaller than that, or larger than `max_size`."""
     sizes: NDArray[Any] = field(repr=False)
     """Each object's, in the scale's unit or else in pixels."""
     scale: Scale | None
@@ -88,11 +116,21 @@ class Objects:
     def count(self) -> int:
         return len(self.sizes)
 
+    @property
+    def label(self) -> int:
+        """The first class that was split."""
+        return next(iter(self.names))
+
+    @property
+    def counts(self) -> dict[int, int]:
+        return {label: int(np.count_nonzero(self.labels == label)) for label in self.names}
+
     def summary(self) -> dict[str, Any]:
         median = float(f"{np.median(self.sizes):.7g}") if self.count else None
         return {
             "label": self.label,
             "count": self.count,
+            "counts": {str(label): count for label, count in self.counts.items()},
             "min_size": self.min_size,
             "dropped": self.dropped,
             "median_size" if self.scale else "median_pixels": median,
@@ -105,10 +143,12 @@ class Objects:
         for part, numbers, totals in blocks.totals():
             by_part[part].append((numbers, object_columns(totals, blocks.like, self.scale, blocks.shape)))
         tables = []
-        for numbers, own in (zip(*finished, strict=True) for finished in by_part.values()):
+        for numbers, parts in (zip(*finished, strict=True) for finished in by_part.values()):
             order = np.argsort(np.concatenate(numbers))
-            tables.append({name: np.concatenate([each[name] for each in own])[order] for name in own[0]})
-        return {"object": np.arange(self.count) + 1} | stacked(tables, blocks.like)
+            tables.append({name: np.concatenate([each[name] for each in parts])[order] for name in parts[0]})
+        names = np.array([self.names[label] for label in self.labels.tolist()], object)
+        own = {"object": np.arange(self.count) + 1, "label": self.labels, "name": names}
+        return own | stacked(tables, blocks.like)
 
 
 def _seams(surrounded: NDArray[Any], part: int, window: Window) -> dict[Seam, NDArray[Any]]:
@@ -122,20 +162,21 @@ def _seams(surrounded: NDArray[Any], part: int, window: Window) -> dict[Seam, ND
 
 
 class JoinedBlocks:
-    """The blocks of an image, with their pieces joined into objects of at least `min_size` pixels."""
+    """The blocks of an image, with their pieces joined into objects whose pixels number within `allowed`."""
 
     def __init__(
-        self, source: TileSource, side: int, blocks: list[_Block], store: Store, min_size: int
+        self, source: TileSource, side: int, blocks: list[_Block], store: Store, allowed: tuple[int, float]
     ) -> None:
         self.side = side
         self.like, self.shape, self._blocks, self._store = source.like, source.frame.shape, blocks, store
         counts = [len(block.pixels) for block in blocks]
         starts = np.cumsum([0, *counts])
         groups, count = components(int(starts[-1]), *self._links(starts))
-        pixels, sizes, firsts = (
-            np.concatenate(column) for column in zip(*(block[2:5] for block in blocks), strict=True)
+        pixels, sizes, firsts, votes = (
+            np.concatenate(column, axis=-1) for column in zip(*(block[2:6] for block in blocks), strict=True)
         )
-        kept = np.flatnonzero(np.bincount(groups, pixels, count) >= min_size)
+        pixels = np.bincount(groups, pixels, count)
+        kept = np.flatnonzero((pixels >= allowed[0]) & (pixels <= allowed[1]))
         first = np.full(count, np.iinfo(np.int64).max)
         np.minimum.at(first, groups, firsts)
         numbers = np.zeros(count, number_type(len(kept)))
@@ -146,6 +187,8 @@ class JoinedBlocks:
         np.maximum.at(self._last_block, numbers[groups], np.repeat(np.arange(len(blocks)), counts))
         self._last_block[0] = -1
         self.sizes = np.bincount(numbers[groups], sizes, len(kept) + 1)[1:]
+        self.winners = np.argmax([np.bincount(numbers[groups], own, len(kept) + 1)[1:] for own in votes], 0)
+        """For each object, the position of its label among those that were split."""
         self.dropped = count - len(kept) + sum(block.specks for block in blocks)
 
     def _stored(self, block: _Block, name: str) -> Any:
@@ -218,7 +261,7 @@ def find_objects(
     store: Store | None = None,
     step: int = 1,
 ) -> Objects:
-    """Split one class into objects, which reach through the slices of a volume but not through time.
+    """Split classes into objects, which reach through the slices of a volume but not through time.
 
     Objects are sought in the pixels without their shading, and measured in the image's own. `labels_of`
     needs tiles with `label_halo`. The result's `numbers` hold every `step`th pixel.
@@ -229,20 +272,30 @@ def find_objects(
 
     def scene_of(tile: Tile) -> Scene:
         labels, certainty = labels_of(tile)
-        return Scene(tile.core.classified.pixels, labels, request.label, certainty, steps)
+        return Scene(tile.core.classified, labels, tuple(request.names), certainty, steps)
+
+    def numbers_of(scene: Scene, tile: Tile) -> NDArray[Any]:
+        if request.given is not None:
+            return request.given[tile.part][tile.window]
+        return splitter.split(scene) if splitter else connected_components(scene.inside)
 
     def split(window: Window, tile: Tile) -> _Block:
         scene, inner = scene_of(tile), within(window, tile.window)
-        padded = np.pad(splitter.split(scene), 1)
+        padded = np.pad(numbers_of(scene, tile), 1)
         surrounded = padded[tuple(slice(span.start, span.stop + 2) for span in inner)]
         middle = (slice(1, -1),) * len(shape)
         pixels = np.bincount(surrounded[middle].ravel(), minlength=padded.max() + 1)[1:]
         on_seams = np.concatenate([*_seams(surrounded, tile.part, window).values()])
         is_kept = np.isin(np.arange(len(pixels)) + 1, on_seams) | (pixels >= max(min_size, 1))
-        surrounded, count = renumbering(is_kept)[surrounded], int(is_kept.sum())
-        planes = [*bands_of(tile.core.picture.pixels[inner]), scene.block(inner).membership]
+        kept_as, count, own = renumbering(is_kept), int(is_kept.sum()), scene.block(inner)
+        surrounded = kept_as[surrounded]
+        planes = [*bands_of(tile.core.picture.pixels[inner]), own.membership]
         totals = Totals.of(surrounded[middle], count, planes, scale, origin_of(window))
         totals.sums["entries"] = count_entries(surrounded, count)
+        totals.sums.update(skeleton_sums(kept_as[padded[middle]], count, inner))
+        votes = [
+            np.bincount(surrounded[middle][own.labels == label], None, count + 1)[1:] for label in own.wanted
+        ]
         stored = {
             "pieces": surrounded[middle],
             "seams": _seams(surrounded, tile.part, window),
@@ -251,20 +304,36 @@ def find_objects(
         kept.update({(tile.part, origin_of(window), name): value for name, value in stored.items()})
         firsts = np.ravel_multi_index(tuple(totals.first_pixels), shape) + tile.part * math.prod(shape)
         specks = int(np.count_nonzero(pixels)) - count
-        return _Block(tile.part, window, totals.pixels, totals.sums["size"], firsts, specks)
+        return _Block(tile.part, window, totals.pixels, totals.sums["size"], firsts, np.array(votes), specks)
 
-    splitter = Splitter.measured(_sampled_scenes(source, scene_of, label_halo, request), request.by_contrast)
-    min_size = request.min_size if isinstance(request.min_size, int) else splitter.min_size
-    halo = min(math.ceil(_HALO_RADII * splitter.radius) + 16, _WIDEST_HALO)
+    splitter, settings, diameter = None, request.settings, request.diameter
+    if diameter and not 2 <= diameter <= max(shape):
+        raise UsageError(
+            f"--diameter is {diameter:.3g} pixels, and must be from 2 to the image's {max(shape)}."
+        )
+    min_size, halo = _SPECK if request.given is None else 1, _PLAIN_HALO
+    if request.given is None and settings.split != "none":
+        scenes = _sampled_scenes(source, scene_of, label_halo, request)
+        splitter = Splitter.measured(scenes, request.by_contrast, diameter)
+        min_size, halo = splitter.min_size, min(math.ceil(_HALO_RADII * splitter.radius) + 16, _WIDEST_HALO)
+    min_size = settings.min_size if isinstance(settings.min_size, int) else min_size
+    allowed = max(min_size, 1), settings.max_size or math.inf
     side = max(round(_SIDE_HALOS * halo / _SIDE_STEP), 1) * _SIDE_STEP
     tasks = [
         TileTask(part, source.with_halo(window, halo), partial(split, window))
         for part in range(source.parts)
         for window in blocks(shape, (side, side) if len(shape) == 2 else shape)
     ]
-    joined = JoinedBlocks(source, side, source.run(tasks, label_halo, _WORKING_BYTES), kept, min_size)
-    found = joined.dropped, joined.sizes, request.scale, splitter.notes
-    return Objects(request.label, min_size, *found, joined.painted(step), joined)
+    joined = JoinedBlocks(source, side, source.run(tasks, label_halo, _WORKING_BYTES), kept, allowed)
+    found = joined.dropped, joined.sizes, request.scale, splitter.notes if splitter else ()
+    return Objects(
+        request.names,
+        np.array(list(request.names))[joined.winners],
+        min_size,
+        *found,
+        joined.painted(step),
+        joined,
+    )
 
 
 def _sampled_scenes(

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from skimage.measure import label as connected_components
 
+from acsfcm.core.image import Image
 from acsfcm.methods.objects.watershed import HIGHEST, distance_transform, watershed
 
 Mask = NDArray[np.bool_]
@@ -49,10 +50,11 @@ _BLANK = "No objects stand out from the background. If noise hides them, pass --
 class Scene:
     """A picture or volume, or a block of one, with the class that is to be split."""
 
-    pixels: NDArray[Any]
-    """With bands last."""
+    picture: Image
+    """In the chosen bands, and without its shading."""
     labels: NDArray[Any]
-    label: int
+    wanted: tuple[int, ...]
+    """The labels that are to be split."""
     certainty: Field
     """Each pixel's membership of its own label."""
     steps: tuple[float, ...]
@@ -60,7 +62,11 @@ class Scene:
 
     @property
     def inside(self) -> Mask:
-        return self.labels == self.label
+        return np.isin(self.labels, self.wanted)
+
+    @property
+    def pixels(self) -> NDArray[Any]:
+        return self.picture.pixels
 
     @property
     def membership(self) -> Field:
@@ -69,7 +75,10 @@ class Scene:
 
     def block(self, window: tuple[slice, ...]) -> "Scene":
         return replace(
-            self, pixels=self.pixels[window], labels=self.labels[window], certainty=self.certainty[window]
+            self,
+            picture=self.picture.crop(*window),
+            labels=self.labels[window],
+            certainty=self.certainty[window],
         )
 
 
@@ -133,9 +142,11 @@ class Splitter:
     """Whether the class is only the upper half of the background's noise, as in an empty well."""
 
     @classmethod
-    def measured(cls, scenes: Sequence[Scene], by_contrast: bool) -> "Splitter":
+    def measured(cls, scenes: Sequence[Scene], by_contrast: bool, diameter: float | None) -> "Splitter":
         """From a sample of blocks. Clumps look like large objects, so a first split corrects the radius."""
         splitter = cls(scenes[0].steps, Contrast.measured(scenes) if by_contrast else None)
+        if diameter:
+            return splitter._at_radius(diameter / 2, scenes)
         depths = np.concatenate([splitter._depths(scene) for scene in scenes])
         if not len(depths):
             return splitter

@@ -116,7 +116,7 @@ def _pixel(point: Point, side: int, image: Image, earlier: Constraints) -> tuple
 
 def checked_hints(image: Image, settings: Settings) -> Hints:
     whole = whole_window(image.shape)
-    box, notes = (None, ()) if settings.box is None else _box(settings.box, whole)
+    box, notes = (None, ()) if settings.box is None else _box(settings.box[0], whole)
     painted, is_full = None, False
     if settings.trimap is not None:
         trimap = _read_trimap(settings, image.shape)

@@ -120,13 +120,13 @@ class DeepLabeller(PixelLabeller):
     """(classes, rows, columns)."""
 
     @classmethod
-    def of_page(cls, page: ImageAnalysis, model: Model, evened: Image | None = None) -> "DeepLabeller":
+    def of_page(cls, page: ImageAnalysis, model: Model, prepared: Image | None = None) -> "DeepLabeller":
         assert model.features.deep
         if page.image.valid is None or page.image.valid.any():
             scores = _score_grid(model.features.deep, patch_vectors(page.using(model.features.deep.model)))
         else:
             scores = np.zeros((len(model.features.deep.axes), 1, 1), np.float32)
-        return cls.of(model, Tile.whole(page.image, evened), scores=scores)
+        return cls.of(model, Tile.whole(page.image, prepared), scores=scores)
 
     def scores_in(self, window: Window) -> Planes:
         """(classes, pixels), interpolated between the patches' centres."""
@@ -143,9 +143,9 @@ class DeepLabeller(PixelLabeller):
         return np.vstack([super().features(window), self.scores_in(window)])
 
 
-def taught_labellers(analysis: ImageAnalysis, model: Model, evened: Image | None = None) -> list[Labeller]:
-    """For a taught model with deep features. `evened` is the image without its shading, if that is wanted."""
+def taught_labellers(analysis: ImageAnalysis, model: Model, prepared: Image | None = None) -> list[Labeller]:
+    """For a taught model with deep features. `prepared` is the image as the filters see it."""
     return [
-        DeepLabeller.of_page(page, model, evened and evened.pages[index])
+        DeepLabeller.of_page(page, model, prepared and prepared.pages[index])
         for index, page in enumerate(analysis.pages)
     ]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from acsfcm.core.errors import AcsfcmError, UsageError
 from acsfcm.core.image import Image
 from acsfcm.core.settings import Settings
+from acsfcm.features.bands import in_bands
 from acsfcm.features.filter_bank import FilterBank
 from acsfcm.features.sampling import scattered
 from acsfcm.io.masks.marks import ExampleMarks, find_marks, read_marks
@@ -126,7 +127,7 @@ def _objects_as_one_class(marks: ExampleMarks) -> ExampleMarks:
 def learn_classes(analyses: Iterable[ImageAnalysis], examples: Sequence[Any], settings: Settings) -> Fitted:
     """`examples` holds each image's marks, in any form that `read_marks` takes."""
     analyses = _within_limit(analyses, settings)
-    images = [analysis.image for analysis in analyses]
+    images = [in_bands(analysis.image, settings.bands) for analysis in analyses]
     if len(bands := {image.bands for image in images}) > 1 and not all(
         image.is_color or image.bands == 1 for image in images
     ):
@@ -136,6 +137,7 @@ def learn_classes(analyses: Iterable[ImageAnalysis], examples: Sequence[Any], se
     if len(images) > 1:
         _check_one_scale(images)
     marks, bank = read_marks(examples, images, settings.unmarked), FilterBank.for_images(images)
+    bank = replace(bank, selection=settings.bands or ())
     if settings.deep:
         bank = replace(bank, dimensions=2)  # the pretrained model sees one page at a time
     marks = _objects_as_one_class(marks)

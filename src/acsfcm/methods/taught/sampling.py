@@ -21,7 +21,7 @@ from acsfcm.features.volume import AxisOrder
 from acsfcm.io.masks.marks import UNMARKED
 from acsfcm.io.tiles import ArraySource
 from acsfcm.methods.analysis import ImageAnalysis
-from acsfcm.methods.classes.shading import flat_fielded
+from acsfcm.methods.classes.preparing import prepared
 from acsfcm.methods.taught.deep import MarkedPatches, marked_patches
 
 PIXELS_OF_A_CLASS = 2500  # pixels drawn from one image
@@ -117,8 +117,7 @@ def features_at(
 
 
 def image_to_filter(analysis: ImageAnalysis, settings: Settings) -> Image:
-    source = ArraySource(analysis.image, settings.threads)
-    return (flat_fielded(source, None).evened if settings.shading else None) or analysis.image
+    return prepared(ArraySource(analysis.image, settings.threads), settings, None).classified_like
 
 
 def sample_marks(

@@ -1,4 +1,4 @@
-"""Even an image's light before it is classified. The field is the image's own, so no model stores one."""
+"""Prepare an image for its classes: choose its bands, and even its light by a field of its own."""
 
 import math
 from functools import partial
@@ -6,7 +6,9 @@ from functools import partial
 import numpy as np
 
 from acsfcm.core.image import Frame, Image
+from acsfcm.core.settings import Settings
 from acsfcm.engine.fcm import assign
+from acsfcm.features.bands import BandChoice, refuse_to_blend_markers
 from acsfcm.features.sampling import MOST_VALUES, scattered
 from acsfcm.features.shading import ShadingField
 from acsfcm.features.shading_fit import (
@@ -19,6 +21,7 @@ from acsfcm.features.shading_fit import (
 )
 from acsfcm.features.volume import AxisOrder
 from acsfcm.io.tiles import ArraySource, Source, TileSource
+from acsfcm.methods.classes.fit import check_values
 from acsfcm.methods.classes.sampler import Sampler, SampleRequest
 from acsfcm.methods.model import Model
 
@@ -46,7 +49,7 @@ def _exposure(field: ShadingField, sample: LightSample, like: Image, frame: Fram
 
 def find_shading(source: TileSource, part: int, model: Model | None) -> ShadingField:
     """The field of one page or volume."""
-    sampler, like, frame = Sampler.of(source, part), source.like, source.frame
+    sampler, like, frame = Sampler.of(source, part), source.classified_like, source.frame
     tiles = scattered(sampler.tiles, _MOST_TILES).tolist()
 
     def draw(points: int) -> LightSample:
@@ -74,5 +77,16 @@ def _evened_volume(model: Model | None, volume: Image, frame: Frame, threads: in
 def flat_fielded(source: Source, model: Model | None) -> Source:
     """The source in even light, with a field for each of its pages or volumes."""
     if len(source.frame.shape) == 3:
-        return source.corrected([partial(_evened_volume, model)] * source.parts)
-    return source.corrected([find_shading(source, part, model).evened for part in range(source.parts)])
+        return source.then([partial(_evened_volume, model)] * source.parts)
+    return source.then([find_shading(source, part, model).evened for part in range(source.parts)])
+
+
+def prepared(source: Source, settings: Settings, model: Model | None) -> Source:
+    """The source as classes see it: in the chosen bands, checked against a given model, and in even light."""
+    if bands := model.features.selection if model else settings.bands:
+        source = source.then([BandChoice.of(source.like, bands)] * source.parts)
+    if model:
+        check_values(model.features, source)
+    elif settings.objects and settings.classes == 2 and not bands:
+        refuse_to_blend_markers(source.like)
+    return flat_fielded(source, model) if settings.shading or (model and model.features.shading) else source
