@@ -19,6 +19,11 @@ def random_labels(seed):
     return (ndimage.gaussian_filter(noise, (0, blur, blur)).argmax(axis=0) + seed % 2).astype(np.uint8)
 
 
+def without_holes(outlines, labels):
+    rings, origins = open_holes(outlines, labels)
+    return [shapely.Polygon(ring) for ring in rings], origins
+
+
 @pytest.mark.parametrize("first", range(0, 200, 50))
 def test_polygons_are_valid_share_their_borders_and_give_back_the_mask(first):
     for labels in map(random_labels, range(first, first + 50)):
@@ -53,7 +58,7 @@ def test_outlines_stay_within_a_pixel_of_the_pixels_edges(seed):
 def test_slit_polygons_are_valid_and_give_back_the_mask_however_they_are_drawn(seed):
     for labels in map(random_labels, range(seed, seed + 20)):
         for outlines in (trace_outlines(labels), trace_for_painting(labels)):
-            polygons, origins = open_holes(outlines, labels)
+            polygons, origins = without_holes(outlines, labels)
             shapes = list(zip(polygons, outlines.labels[origins].tolist(), strict=True))
             assert shapely.is_valid(polygons).all() and not shapely.get_num_interior_rings(polygons).any()
             drawn = np.zeros_like(labels)
@@ -70,7 +75,7 @@ def test_slit_polygons_are_valid_and_give_back_the_mask_however_they_are_drawn(s
 def test_two_labels_that_cross_at_corners_keep_their_slits_apart():
     labels = np.random.default_rng(0).integers(1, 3, (60, 60))
     outlines = trace_for_painting(labels)
-    polygons, origins = open_holes(outlines, labels)
+    polygons, origins = without_holes(outlines, labels)
     assert shapely.is_valid(polygons).all() and origins.tolist() == list(range(len(outlines.labels)))
 
 

@@ -8,8 +8,10 @@ simplified in the same direction for both, so they share it exactly.
 Coordinates are in half pixels until the end, which keeps the arithmetic exact.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +19,7 @@ import shapely
 from numpy.typing import NDArray
 from skimage.measure import label as connected_components
 
-from acsfcm.core.jit import I32x1, I64x1, U8x1, exact_kernel
+from acsfcm.core.jit import F64x2, I32x1, I64x1, U8x1, exact_kernel
 
 _OUTSIDE = -1
 
@@ -28,7 +30,7 @@ _HAIR = 0.02  # pixels; enough to survive being divided by the width, in 32 bits
 _FLAT_RUN = 5  # times the run before it: on a circle no run is longer, so the rest of this one is straight
 
 # Within a column of pixels. A slit is far too thin to see, and misses the pixels' centres.
-_LEFT, _WIDTH = 0.502, 0.004
+_SLIT_SIDES = 0.502, 0.506
 
 
 class Rings(NamedTuple):
@@ -252,25 +254,78 @@ def trace_for_painting(labels: NDArray[Any]) -> Outlines:
     return _outlines(rings, points[is_bend], np.ones(is_bend.sum(), bool), owner[is_bend])
 
 
-def open_holes(outlines: Outlines, labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Valid polygons without holes, and which of the outlines' polygons each is from.
+@exact_kernel
+def _find_edges(points: F64x2, after: I64x1, cracks: I64x1, edges: I64x1) -> None:
+    """Note the edge that passes each of the sorted `cracks`, which are as `_crack` numbers them."""
+    for edge in range(len(after)):
+        x, y, end_x, end_y = points[edge, 0], points[edge, 1], points[after[edge], 0], points[after[edge], 1]
+        for column in range(math.ceil(min(x, end_x) - 0.5), math.ceil(max(x, end_x) - 0.5)):
+            row = math.floor(y + (end_y - y) * (column + 0.5 - x) / (end_x - x) + 0.5)
+            crack = row << 32 | column << 1 | (end_x < x)
+            at = np.searchsorted(cracks, crack)
+            if at < len(cracks) and cracks[at] == crack:
+                edges[at] = edge
 
-    A slit goes up from the top of a hole to the outside or to a higher hole, so a polygon stays whole.
+
+def _crack(rows: NDArray[Any], columns: NDArray[Any], is_westward: bool) -> NDArray[np.int64]:
+    """A number for the crack above each pixel, as a ring passes it in one direction."""
+    return rows.astype(np.int64) << 32 | columns << 1 | is_westward
+
+
+@exact_kernel
+def _walk(after: I64x1, order: I64x1, is_first: U8x1) -> None:
+    """List the points of each cycle in turn. `after` is used up."""
+    count = 0
+    for start in range(len(after)):
+        point = start
+        while after[point] >= 0:
+            order[count], is_first[count] = point, point == start
+            after[point], point = -1, after[point]
+            count += 1
+
+
+def open_holes(outlines: Outlines, labels: NDArray[Any]) -> tuple[list[NDArray[np.float64]], NDArray[Any]]:
+    """The points of valid polygons without holes, and which of the outlines' polygons each is from.
+
+    A slit goes up from the top of a hole to the outside or to a higher hole, and is spliced into both rings.
     """
-    polygons, is_hole = outlines.polygons(), np.ones(len(outlines.ring_polygons), bool)
+    if not len(outlines.points):
+        return [], np.empty(0, np.intp)
+    is_hole = np.ones(len(outlines.ring_polygons), bool)
     is_hole[np.unique(outlines.ring_polygons, return_index=True)[1]] = False
-    if not is_hole.any():
-        return polygons, np.arange(len(polygons))
-    owners, (columns, rows) = outlines.ring_polygons[is_hole], outlines.tops[is_hole].T
-    height, upright = len(labels), np.ascontiguousarray(labels.T)
-    run_starts = np.flatnonzero(np.diff(upright, axis=1, prepend=0))
-    run_tops = run_starts[np.searchsorted(run_starts, columns * np.int64(height) + rows) - 1] % height
-    # A polygon's slits in one column take two lanes in turn, since uniting those that overlap would be slow.
-    lanes = np.argsort(np.lexsort((rows, columns, owners))) % 2
-    lefts = columns + _LEFT + lanes * (_WIDTH + 0.001)
-    slits = shapely.box(lefts, run_tops - 0.6, lefts + _WIDTH, rows + 0.6)
-    order = np.argsort(owners, kind="stable")
-    holed, places = np.unique(owners[order], return_inverse=True)
-    polygons[holed] = shapely.difference(polygons[holed], shapely.multipolygons(slits[order], indices=places))
-    parts, origins = shapely.get_parts(polygons, return_index=True)
-    return shapely.polygons(shapely.get_exterior_ring(parts)), origins
+    points, (columns, rows), height = outlines.points, outlines.tops[is_hole].T, len(labels)
+    slit_columns, places = np.unique(columns, return_inverse=True)
+    run_starts = np.flatnonzero(np.diff(labels.T[slit_columns], axis=1, prepend=0))
+    run_tops = run_starts[np.searchsorted(run_starts, places * height + rows) - 1] % height
+    cracks = np.append(_crack(run_tops, columns, False), _crack(rows, columns, True))
+    after, edges, by_crack = (
+        neighbours_in_rings(outlines.starts)[1],
+        np.empty_like(cracks),
+        np.argsort(cracks),
+    )
+    _find_edges(points, after, cracks[by_crack], edges)
+
+    # A slit's corners, by row: top left, bottom left, top right and bottom right.
+    edges, xs = (
+        np.tile(edges[np.argsort(by_crack)], 2),
+        np.add.outer(_SLIT_SIDES, columns).repeat(2, 0).ravel(),
+    )
+    (x, y), (run, rise) = points[edges].T, (points[after[edges]] - points[edges]).T
+    along = np.lexsort(((xs - x) / run, edges))
+    points = np.insert(points, edges[along] + 1, np.c_[xs, y + rise * (xs - x) / run][along], axis=0)
+    corners = (edges + 1 + np.argsort(along)).reshape(4, -1)
+    starts = outlines.starts + np.searchsorted(edges[along], outlines.starts)
+    after, owners = neighbours_in_rings(starts)[1], np.repeat(outlines.ring_polygons, np.diff(starts))
+    after[corners[0]], after[corners[3]] = corners[1], corners[2]
+
+    # Where two rings of a polygon touch, the slits have cut it in two.
+    whole = np.flatnonzero((points == points.round()).all(axis=1))
+    whole = whole[np.lexsort((_reading_order(points[whole].astype(np.int32)), owners[whole]))]
+    is_touch = (np.diff(points[whole], axis=0) == 0).all(axis=1) & (np.diff(owners[whole]) == 0)
+    one, other = whole[:-1][is_touch], whole[1:][is_touch]
+    after[one], after[other] = after[other], after[one]
+    order, is_first = np.empty_like(after), np.empty(len(after), np.uint8)
+    _walk(after, order, is_first)
+    firsts = np.flatnonzero(is_first)
+    points, ends = points[order].round(4), [*firsts.tolist(), len(order)]
+    return [points[start:end] for start, end in pairwise(ends)], owners[order[firsts]]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 
 from acsfcm.core.output_table import Part, Target
 from acsfcm.methods.result import Segmentation
@@ -27,7 +28,7 @@ def part(result: Segmentation) -> dict[str, Any]:
                 "iscrowd": 0,
                 "area": int(areas[number]),
                 "bbox": [*first.tolist(), *(last - first).tolist()],
-                "segmentation": [polygon.round(4).ravel().tolist() for polygon in polygons],
+                "segmentation": [polygon.ravel().tolist() for polygon in polygons],
             }
         )
     height, width = shapes.numbers.shape
@@ -51,7 +52,7 @@ def gather(parts: Iterable[Part], path: Path) -> None:
             for annotation in data["annotations"]:
                 entry = {"id": next(written), "image_id": image_id} | annotation
                 entry["category_id"] = ids[entry["category_id"]]
-                file.write(("\n" if entry["id"] == 1 else ",\n") + json.dumps(entry, separators=(",", ":")))
+                file.write(("\n" if entry["id"] == 1 else ",\n") + orjson.dumps(entry).decode())
         categories = zip(classes.ids, classes.names, strict=True)
         listed = [{"id": number, "name": name, "supercategory": name} for number, name in categories]
         file.write(f'\n],\n"images": {json.dumps(images)},\n"categories": {json.dumps(listed)}}}\n')

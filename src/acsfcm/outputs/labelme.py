@@ -15,7 +15,7 @@ from acsfcm.core.output_table import Target
 from acsfcm.features.value_range import to_screen
 from acsfcm.io.images.orientation import ORIENTATION_TAG
 from acsfcm.methods.result import Segmentation
-from acsfcm.outputs.shapes import Shapes
+from acsfcm.outputs.shapes import Shapes, json_numbers
 
 JPEG_SUFFIXES = (".jpg", ".jpeg")
 _PLAIN_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
@@ -77,24 +77,12 @@ def _picture(result: Segmentation, folder: Path) -> dict[str, str | None]:
 def write_labelme(result: Segmentation, target: Target) -> None:
     """The parts of one shape share a group."""
     shapes = Shapes.for_training(result)
-    listed = [
-        {
-            "label": shapes.names[shapes.label_of(number)],
-            "points": polygon.round(4).tolist(),
-            "group_id": number,
-            "shape_type": "polygon",
-            "flags": {},
-        }
-        for number, polygons in shapes.simple_polygons(for_painting=True).items()
-        for polygon in polygons
-    ]
     height, width = shapes.numbers.shape
-    document = {
-        "version": _FORMAT_VERSION,
-        "flags": {},
-        "shapes": listed,
-        **_picture(result, target.destination.parent),
-        "imageHeight": height,
-        "imageWidth": width,
-    }
-    target.path.write_text(json.dumps(document) + "\n", encoding="ascii")
+    header = {"version": _FORMAT_VERSION, "flags": {}, "imageHeight": height, "imageWidth": width}
+    listed = []
+    for number, polygons in shapes.simple_polygons(for_painting=True).items():
+        about = {"label": shapes.names[shapes.label_of(number)], "group_id": number, "shape_type": "polygon"}
+        opening = json.dumps(about | {"flags": {}}).removesuffix("}")
+        listed += [f'{opening}, "points": {json_numbers(polygon, 4)}}}' for polygon in polygons]
+    opening = json.dumps(header | _picture(result, target.destination.parent)).removesuffix("}")
+    target.path.write_text(f'{opening}, "shapes": [{", ".join(listed)}]}}\n', encoding="ascii")

@@ -5,6 +5,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import orjson
 import shapely
 from numpy.typing import NDArray
 from skimage.measure import label as connected_components
@@ -111,11 +112,15 @@ class Shapes:
         """Each shape as arrays of (x, y), for formats that have no holes."""
         outlines = trace_for_painting(self.numbers) if for_painting else trace_outlines(self.numbers)
         parts, origins = open_holes(outlines, self.numbers)
-        points, ends = shapely.get_coordinates(parts), np.cumsum(shapely.get_num_coordinates(parts))
         found: dict[int, list[NDArray[np.float64]]] = {}
-        for number, ring in zip(outlines.labels[origins].tolist(), np.split(points, ends), strict=False):
-            found.setdefault(number, []).append(ring[:-1])
+        for number, ring in zip(outlines.labels[origins].tolist(), parts, strict=True):
+            found.setdefault(number, []).append(ring)
         return dict(sorted(found.items()))
 
 
 _FOR_TRAINING: WeakKeyDictionary[Segmentation, Shapes] = WeakKeyDictionary()
+
+
+def json_numbers(values: NDArray[np.float64], decimals: int) -> str:
+    """Millions of coordinates take the standard library ten times as long."""
+    return orjson.dumps(values.round(decimals) + 0.0, option=orjson.OPT_SERIALIZE_NUMPY).decode()

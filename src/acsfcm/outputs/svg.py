@@ -7,39 +7,57 @@ from xml.etree import ElementTree
 import numpy as np
 
 from acsfcm.core.output_table import Target
+from acsfcm.core.windows import spans
 from acsfcm.io.palette import hex_code
 from acsfcm.measure.outlines import Outlines, neighbours_in_rings, trace_outlines
 from acsfcm.methods.result import Segmentation
 from acsfcm.outputs.rasters import mean_colours
-from acsfcm.outputs.shapes import Shapes
+from acsfcm.outputs.shapes import Shapes, json_numbers
 
 _MOST_BULGE = 0.7  # pixels from an edge to its curve's handle; a bend that needs more is a corner
+_MOVE, _LINE, _CURVE = range(10**9, 10**9 + 3)  # beyond any coordinate
+_RINGS_AT_ONCE = 4096
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def _segments(outlines: Outlines) -> list[str]:
-    """From each point to the next, as a Catmull-Rom spline, which is the same curve in either direction."""
-    points, (before, after) = outlines.points, neighbours_in_rings(outlines.starts)
+def _curves(outlines: Outlines, rings: slice) -> list[str]:
+    """Through each ring's points by a Catmull-Rom spline, which is the same curve in either direction."""
+    starts = outlines.starts[rings.start : rings.stop + 1]
+    taken, starts = slice(starts[0], starts[-1]), starts - starts[0]
+    points, (before, after) = outlines.points[taken], neighbours_in_rings(starts)
     edges = points[after] - points
     lengths = np.hypot(*edges.T)[:, None]
     tangents = edges + edges[before]
     tangents /= np.hypot(*tangents.T)[:, None]
     bulges = np.abs(tangents[:, 0] * edges[:, 1] - tangents[:, 1] * edges[:, 0]) / 3
-    is_corner = outlines.is_corner | (bulges.round(6) > _MOST_BULGE)
+    is_corner = outlines.is_corner[taken] | (bulges.round(6) > _MOST_BULGE)
     tangents[is_corner] = 0
-    handles = np.hstack([tangents * lengths / 3, edges - tangents[after] * lengths / 3, edges]).round(2) + 0.0
-    return [
-        "l{4:g} {5:g}".format(*own) if is_straight else "c{:g} {:g} {:g} {:g} {:g} {:g}".format(*own)
-        for own, is_straight in zip(handles.tolist(), (is_corner & is_corner[after]).tolist(), strict=True)
-    ]
+    is_straight = is_corner & is_corner[after]
+    # A row for each point: the move to it, and the line or curve from it. Commands stand in as numbers.
+    rows = np.column_stack(
+        [
+            np.full(len(points), _MOVE),
+            points,
+            np.where(is_straight, _LINE, _CURVE),
+            tangents * lengths / 3,
+            edges - tangents[after] * lengths / 3,
+            edges,
+        ]
+    )
+    is_written = np.ones(rows.shape, bool)
+    is_written[:, :3], is_written[starts[:-1], :3], is_written[is_straight, 4:8] = False, True, False
+    text = f",{json_numbers(rows[is_written], 2)[1:-1]},".replace(".0,", ",")
+    for number, command in ((_MOVE, "zM"), (_LINE, "l"), (_CURVE, "c")):
+        text = text.replace(f",{number},", command)
+    return text[1:-1].split("z")
 
 
 def _paths(outlines: Outlines) -> dict[int, str]:
-    segments, starts, rings = _segments(outlines), outlines.starts.tolist(), defaultdict(list)
-    for number, start, end in zip(outlines.ring_labels.tolist(), starts, starts[1:], strict=False):
-        x, y = outlines.points[start]
-        rings[number].append(f"M{x:g} {y:g}{''.join(segments[start:end])}z")
-    return {number: "".join(own) for number, own in sorted(rings.items())}
+    paths = defaultdict(list)
+    for rings in spans(len(outlines.ring_labels), _RINGS_AT_ONCE):
+        for number, curve in zip(outlines.ring_labels[rings].tolist(), _curves(outlines, rings), strict=True):
+            paths[number].append(curve)
+    return {number: "z".join(own) + "z" for number, own in sorted(paths.items())}
 
 
 def _underlay(root: ElementTree.Element, shapes: Shapes, colours: dict[str, str]) -> None:

@@ -18,7 +18,7 @@ from acsfcm.io.atomic import reporting_write_errors
 from acsfcm.io.manifest import OutputManifest, folder_lock
 from acsfcm.methods.result import Segmentation
 from acsfcm.outputs.labelme import JPEG_SUFFIXES, encoded_picture, is_read_as_segmented
-from acsfcm.outputs.shapes import Shapes, class_names
+from acsfcm.outputs.shapes import Shapes, class_names, json_numbers
 
 _READ_SUFFIXES = (*JPEG_SUFFIXES, ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif")
 _LABELS = OUTPUTS["yolo"].files[0]
@@ -132,11 +132,11 @@ def write_labels(result: Segmentation, target: Target) -> None:
     shapes = Shapes.for_training(result)
     indices = {label: target.classes.index(name) for label, name in shapes.names.items()}
     size = shapes.numbers.shape[::-1]
-    written = f"{{:.{len(str(max(size))) + 4}f}}".format
+    decimals = len(str(max(size))) + 4
     with target.path.open("w", encoding="ascii") as file:
         for number, (first, *others) in shapes.simple_polygons(for_painting=True).items():
             joined = np.vstack([first, *(np.vstack([first[0], own, own[0], first[0]]) for own in others)])
-            points = " ".join(map(written, (joined / size).ravel().tolist()))
+            points = json_numbers((joined / size).ravel(), decimals)[1:-1].replace(",", " ")
             file.write(f"{indices[shapes.label_of(number)]} {points}\n")
 
 
