@@ -1,4 +1,4 @@
-"""Fast fuzzy image segmentation: adaptive cuckoo search, then fuzzy c-means."""
+"""Cut out subjects, count and measure objects, and map classes in photos and scientific images."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

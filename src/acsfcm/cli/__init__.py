@@ -14,6 +14,7 @@ import click
 from acsfcm import __version__
 from acsfcm.core import compiling
 from acsfcm.core.errors import AcsfcmError, UsageError
+from acsfcm.core.settings import OPTIONS
 
 _COMMANDS = ("segment", "batch", "edit", "evaluate", "validate")
 _EXAMPLES = """\b
@@ -29,12 +30,17 @@ Examples:
 
 def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:
     """Click would keep the last value of an option that is given twice, and drop the first in silence."""
-    _, _, given = ctx.command.make_parser(ctx).parse_args(list(args))
-    for option, count in Counter(given).items():
-        if isinstance(option, click.Option) and count > 1:
-            is_switch = option.is_flag and not option.secondary_opts
-            if not (option.multiple or is_switch):
-                ctx.fail(f"{' / '.join(option.opts + option.secondary_opts)} can be given only once.")
+    try:
+        _, _, given = ctx.command.make_parser(ctx).parse_args(list(args))
+    except click.BadOptionUsage as error:
+        option = OPTIONS.get(error.option_name.removeprefix("--"))
+        ctx.fail(f"{error.message} {option.instead}" if option else error.message)
+    for given_option, count in Counter(given).items():
+        if isinstance(given_option, click.Option) and count > 1:
+            is_switch = given_option.is_flag and not given_option.secondary_opts
+            if not (given_option.multiple or is_switch):
+                spellings = " / ".join(given_option.opts + given_option.secondary_opts)
+                ctx.fail(f"{spellings} can be given only once.")
 
 
 class _Commands(click.Group):
@@ -46,6 +52,7 @@ class _Commands(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
+        ctx.meta["is_help_brief"] = "-h" in rest
         if command and not ctx.resilient_parsing:  # a shell that completes a line wants no errors
             _refuse_repeats(click.Context(command, ctx, name), rest)
         return name, command, rest
@@ -63,7 +70,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, epilog=_EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="acsfcm")
 def cli() -> None:
-    """Fast fuzzy image segmentation: adaptive cuckoo search, then fuzzy c-means."""
+    """Cut out subjects, count and measure objects, and map classes in photos and scientific images."""
 
 
 def main() -> None:

@@ -35,6 +35,8 @@ class Option:
     only: Kind | None = None
     is_for_fitting: bool = False
     """Whether a saved model takes its place."""
+    instead: str = ""
+    """For an error: the option with a like name that may have been meant."""
 
     @property
     def accepts(self) -> str:
@@ -60,7 +62,7 @@ class Option:
             return bool(value)
         if self.type in (int, float) and self._is_in_range(value):
             return self.type(value)
-        raise UsageError(f"{name} must be {self._expected()}, not {value!r}.")
+        raise UsageError(f"{name} must be {self._expected()}, not {value!r}. {self.instead}".strip())
 
     def _is_in_range(self, value: Any) -> bool:
         family: Any = numbers.Integral if self.type is int else numbers.Real

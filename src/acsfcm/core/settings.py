@@ -173,13 +173,16 @@ class Settings:
         words=("auto", "none"),
     )
     alpha: Literal["mask", "band"] | None = _reading(
-        "Whether a last band that could be either is transparency or data.", words=("mask", "band")
+        "Whether a last band that could be either is transparency or data.",
+        words=("mask", "band"),
+        instead="To write the subject's opacity, use --save alpha.",
     )
     white: float | None = _reading(
         "The value of full intensity, where the file does not fix it: 4095 for 12-bit data in a 16-bit file.",
         float,
         is_low_excluded=True,
         metavar="VALUE",
+        instead="For white behind a cut-out, use --background white.",
     )
     corrections: Any = _reading(
         "Strokes, merges and names that override the result, as `acsfcm edit` saves them.",
