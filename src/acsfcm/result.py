@@ -74,8 +74,11 @@ class Result(Segmentation):
         *,
         name: str | None = None,
         overwrite: bool = False,
-        background: str | tuple[int, int, int] | None = None,
+        background: str | os.PathLike[str] | tuple[int, int, int] | None = None,
         crop: bool = False,
+        margin: str | None = None,
+        canvas: str | tuple[int, int] | None = None,
+        format: str | None = None,
     ) -> list[Path]:
         """Write outputs, as the command line does, and return their paths.
 
@@ -91,12 +94,26 @@ class Result(Segmentation):
             What the files' names start with. By default the image file's stem, or "image" for an array.
         overwrite : bool
             Also replace files that acsfcm did not write, or that were changed since.
-        background : str or (red, green, blue), optional
-            A colour to fill behind the cut-out.
+        background : colour, (red, green, blue), "blur" or path, optional
+            What to put behind the cut-out.
         crop : bool
             Trim the cut-out to the subject.
+        margin : str, optional
+            Space around the trimmed cut-out, such as "5%".
+        canvas : (width, height) or str, optional
+            A size to fit and centre the subject in.
+        format : "png", "jpg" or "webp", optional
+            Of the cut-out.
         """
-        outputs = select_outputs(save, self.findings.settings, background, crop)
+        outputs = select_outputs(
+            save,
+            self.findings.settings,
+            background=background,
+            crop=crop,
+            margin=margin,
+            canvas=canvas,
+            format=format,
+        )
         return save_result(self._paged, Path(folder), outputs, name, overwrite)
 
     def __repr__(self) -> str:

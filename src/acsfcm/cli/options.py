@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from acsfcm.core.finish import FORMATS, Finish
 from acsfcm.core.option import Option
 from acsfcm.core.output_table import OUTPUTS, Selection, listed_outputs, select_outputs
 from acsfcm.core.settings import OPTIONS, Settings
@@ -104,8 +105,17 @@ _save_options = (
         help=f"Outputs to write, from: {', '.join(OUTPUTS)}. "
         "The default is mask,overlay,summary, and cutout for the subject.",
     ),
-    click.option("--background", metavar="COLOR", help="Fill behind the cut-out, such as white or #1e90ff."),
+    click.option(
+        "--background",
+        metavar="COLOR|blur|FILE",
+        help="Behind the cut-out: a colour such as white or #1e90ff, its background blurred, or a picture.",
+    ),
     click.option("--crop", is_flag=True, help="Trim the cut-out to the subject."),
+    click.option("--margin", metavar="N%", help="Trim the cut-out, and leave this much space around it."),
+    click.option(
+        "--canvas", metavar="WxH", help="Fit and centre the subject in this size, such as 1000x1000."
+    ),
+    click.option("--format", metavar="|".join(FORMATS), help="The cut-out's file format."),
 )
 
 
@@ -117,12 +127,13 @@ def segmentation_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def parse_options(
-    save: str | None, background: str | None, crop: bool, classes_for: str | None = None, **options: Any
+    save: str | None, classes_for: str | None = None, **options: Any
 ) -> tuple[Settings, Selection]:
     """`classes_for` names an option of the command that asks for classes."""
+    finishing = {name: options.pop(name) for name in Finish._fields}
     settings = Settings(**options)
     if save is not None and "model" in listed_outputs(save):
         classes_for = classes_for or "--save model"
     if classes_for:
         settings = settings.for_classes(classes_for)
-    return settings, select_outputs(save, settings, background, crop)
+    return settings, select_outputs(save, settings, **finishing)

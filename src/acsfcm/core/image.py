@@ -67,6 +67,8 @@ class Image:
     """As the user gives it, or else the file. A map's pixel size is in `georeference` instead."""
     file_spacing: Spacing | None = None
     """As the file gives it, which for a volume may be without the distance between slices."""
+    dpi: tuple[float, float] | None = None
+    """Dots an inch, across and down, at which it prints. It says nothing of the size of what it shows."""
     frame_seconds: float | None = None
     """The time between pages, or between volumes."""
     calibration: Calibration = Calibration()

@@ -10,6 +10,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from acsfcm.core.errors import UsageError
+from acsfcm.core.finish import FORMATS, Finish
 from acsfcm.core.settings import Settings, flag
 
 if TYPE_CHECKING:
@@ -189,13 +190,17 @@ _tiled = partial(_row, streaming=Streaming.TILES)
 _overall = partial(_row, streaming=Streaming.OVERVIEW)
 _of_subject = partial(_row, kinds=("subject",))
 _outlines = partial(_row, is_for_stacks=False)
+_CUTOUTS = {
+    format: OutputFile("{stem}_cutout" + (f".{format}" if format else "{suffix}"), "cutout:write_subject")
+    for format in (None, *FORMATS)
+}
 
 _TABLE = (
-    _of_subject(
+    Output(
         "cutout",
         "The subject, with soft edges, on a transparent ground.",
-        "{stem}_cutout{suffix}",
-        "cutout:write_subject",
+        tuple(_CUTOUTS.values()),
+        kinds=("subject",),
         is_default=True,
     ),
     _tiled("mask", "Each pixel's label.", "{stem}_mask{suffix}", "rasters:write_mask", is_default=True),
@@ -325,10 +330,12 @@ class Selection:
     """The outputs that were asked for, and how the cut-out is finished."""
 
     names: tuple[str, ...]
-    background: tuple[int, ...] | None = None
-    crop: bool = False
+    finish: Finish = field(default_factory=Finish)
     batch_folder: Path | None = None
     """In a batch, where what can be gathered goes into one file for all the images."""
+
+    background = property(lambda self: self.finish.stamp)  # TEMPORARY: until batch/tasks.py uses finish.stamp
+    crop = property(lambda self: self.finish.crop)
 
     def __contains__(self, name: object) -> bool:
         return name in self.names
@@ -342,7 +349,10 @@ class Selection:
         """Those that each image gets."""
         replaced = [file for file in self.folder_files if file.replaces_own]
         outputs = (OUTPUTS[name] for name in self.names)
-        return [file for output in outputs if output.folder_file not in replaced for file in output.files]
+        files = (file for output in outputs if output.folder_file not in replaced for file in output.files)
+        return [
+            file for file in files if file not in _CUTOUTS.values() or file is _CUTOUTS[self.finish.format]
+        ]
 
     @property
     def folder_files(self) -> list[FolderFile]:
@@ -369,9 +379,7 @@ def listed_outputs(save: str | Sequence[str]) -> list[str]:
     return names
 
 
-def select_outputs(
-    save: str | Sequence[str] | None, settings: Settings, background: Any = None, crop: bool = False
-) -> Selection:
+def select_outputs(save: str | Sequence[str] | None, settings: Settings, **finishing: Any) -> Selection:
     """Check `--save` and its companions against the settings. None stands for the default outputs."""
     if save is None:
         names = [output.name for output in _TABLE if output.is_default and settings.kind in output.kinds]
@@ -382,22 +390,9 @@ def select_outputs(
     for name in names:
         if obstacle := OUTPUTS[name].obstacle(settings):
             raise UsageError(f"--save {name} {obstacle}.")
-    if (background is not None or crop) and "cutout" not in names:
-        raise UsageError("--background and --crop are for the cut-out of --subject.")
-    return Selection(tuple(name for name in OUTPUTS if name in names), _rgb(background), bool(crop))
-
-
-def _rgb(colour: Any) -> tuple[int, ...] | None:
-    if colour is None:
-        return None
-    from PIL import ImageColor
-
-    parts: tuple[int, ...]
-    try:
-        text = colour if isinstance(colour, str) else "rgb({}, {}, {})".format(*colour)
-        parts = ImageColor.getrgb(text)
-    except (ValueError, TypeError, IndexError):
-        parts = ()
-    if len(parts) != 3 or max(parts) > 255:
-        raise UsageError(f"background must be an opaque colour, such as white or #1e90ff, not {colour!r}.")
-    return parts
+    finish = Finish.checked(**finishing)
+    if finish != Finish() and "cutout" not in names:
+        raise UsageError(
+            "--background, --crop, --margin, --canvas and --format are for the cut-out of --subject."
+        )
+    return Selection(tuple(name for name in OUTPUTS if name in names), finish)

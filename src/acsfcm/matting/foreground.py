@@ -19,7 +19,7 @@ _SAMPLES = 200_000  # the most pixels that the smooth guesses are made on
 _BLOCK = 1 << 16
 
 
-def _spread(planes: Planes, weights: Planes) -> Planes:
+def spread(planes: Planes, weights: Planes) -> Planes:
     """Push-pull interpolation (Gortler et al., 1996): pixels of little weight take the values around them."""
     if weights.size == 1:
         return planes
@@ -31,7 +31,7 @@ def _spread(planes: Planes, weights: Planes) -> Planes:
     coarse = np.stack([halved(plane * weights) for plane in planes]) / coarse_weights
     around = [
         np.asarray(PIL.Image.fromarray(plane).resize(weights.shape[::-1], PIL.Image.Resampling.BILINEAR))
-        for plane in _spread(coarse, np.minimum(2 * coarse_weights, 1))
+        for plane in spread(coarse, np.minimum(2 * coarse_weights, 1))
     ]
     return weights * planes + (1 - weights) * np.stack(around)
 
@@ -58,7 +58,7 @@ def unmix_foreground(pixels: NDArray[Any], alpha: NDArray[np.uint8]) -> None:
     samples = np.ascontiguousarray(np.moveaxis(pixels[::step, ::step], -1, 0), np.float32)
     opacity: Planes = np.divide(alpha[::step, ::step], 255, dtype=np.float32)
     # Only nearly pure pixels should speak for a layer.
-    layers = np.concatenate([_spread(samples, share**16) for share in (opacity, 1 - opacity)])
+    layers = np.concatenate([spread(samples, share**16) for share in (opacity, 1 - opacity)])
     for block in spans(len(mixed), _BLOCK):
         places = np.divmod(mixed[block], alpha.shape[1])
         rows, columns = (place.astype(np.float32) / step for place in places)

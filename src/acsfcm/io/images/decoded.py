@@ -22,6 +22,7 @@ ChannelAxis = int | Literal["auto", "none"] | None
 AlphaUse = Literal["mask", "band"] | None
 Model = Literal["bands", "inverted", "rgb", "palette", "cmyk", "lab", "offset lab", "ycbcr"]
 
+RESOLUTION_TAGS = (282, 283, 296)  # of TIFF and EXIF: across, down and their unit
 _LOGGERS = ("tifffile", "imagecodecs", "PIL.TiffImagePlugin", "nibabel.global")
 _held_back: ContextVar[list[logging.LogRecord] | None] = ContextVar("held_back", default=None)
 
@@ -71,6 +72,16 @@ class Metadata(NamedTuple):
     band_names: tuple[str, ...] = ()
     georeference: Georeference | None = None
     nifti: "NiftiGrid | None" = None
+    dpi: tuple[float, float] | None = None
+
+
+def stated_dpi(across: Any, down: Any, unit: Any = 2, is_turned: bool = False) -> tuple[float, float] | None:
+    """From the resolution tags of TIFF and EXIF, whose unit is 2 for an inch and 3 for a centimetre."""
+    with suppress(TypeError, ValueError, KeyError):  # missing or broken
+        across, down = (float(dots) * {2: 1, 3: 2.54}[unit] for dots in (across, down))
+        if 1 < across < 1 << 16 and 1 < down < 1 << 16:  # as much as JPEG can hold
+            return (down, across) if is_turned else (across, down)
+    return None
 
 
 class Decoded(NamedTuple):

@@ -4,11 +4,13 @@ import os
 from typing import IO
 
 import numpy as np
+import PIL.Image
 import pillow_heif
 
 from acsfcm.core.errors import AcsfcmError
 from acsfcm.io.images.colors import nclx_notes, nclx_profile
-from acsfcm.io.images.decoded import Decoded, Meaning, StoredPage
+from acsfcm.io.images.decoded import Decoded, Meaning, Metadata, StoredPage
+from acsfcm.io.images.pillow import dpi_of
 
 
 class HeifReader:
@@ -35,7 +37,15 @@ class HeifReader:
         notes = nclx_notes(nclx.get("transfer_characteristics", 1))
         if len(self._images) > 1:
             notes += ("The file holds several images; only the main one was used.",)
-        return Decoded([StoredPage(samples, meaning)], notes, lossy=True, is_partial=len(self._images) > 1)
+        header = PIL.Image.Image()
+        header.info["exif"] = image.info.get("exif") or b""
+        return Decoded(
+            [StoredPage(samples, meaning)],
+            notes,
+            Metadata(dpi=dpi_of(header)),
+            lossy=True,
+            is_partial=len(self._images) > 1,
+        )
 
 
 def _check_complete(file: IO[bytes]) -> None:

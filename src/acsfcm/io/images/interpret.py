@@ -169,6 +169,7 @@ def described(image: Image, frame: StoredPage, metadata: Metadata, given: Spacin
         depth=depth,
         spacing=spacing,
         file_spacing=metadata.spacing,
+        dpi=metadata.dpi,
         frame_seconds=metadata.frame_seconds,
         calibration=metadata.calibration,
         band_names=_band_names(metadata.band_names, frame),

@@ -14,7 +14,15 @@ from PIL import Image, ImageFile
 from acsfcm.core.errors import AcsfcmError
 from acsfcm.core.threads import usable_cores
 from acsfcm.io.images.colors import nclx_notes, nclx_profile
-from acsfcm.io.images.decoded import Decoded, Meaning, Metadata, Model, StoredPage
+from acsfcm.io.images.decoded import (
+    RESOLUTION_TAGS,
+    Decoded,
+    Meaning,
+    Metadata,
+    Model,
+    StoredPage,
+    stated_dpi,
+)
 from acsfcm.io.images.orientation import ORIENTATION_TAG, Orientation
 from acsfcm.io.images.rows import CACHE_PIXELS, by_rows
 from acsfcm.io.names import side_files
@@ -93,6 +101,7 @@ class PillowReader:
             frame = StoredPage(samples, geography.applied_to(frame.meaning, samples.dtype, samples.shape[2]))
         lossy = self._kind in ("JPEG", "AVIF") or (self._kind == "WEBP" and b"VP8L" not in self._head)
         software = self._image.info.get("Software", "")
+        metadata = metadata._replace(dpi=dpi_of(self._image))
         return Decoded([frame], self._notes, metadata, software=software, lossy=lossy, is_partial=is_partial)
 
     def _apply_nclx(self) -> None:
@@ -151,7 +160,14 @@ def decode_pil_image(image: Image.Image) -> Decoded:
     # A caller who has moved to a later frame has chosen it.
     notes = _frame_notes(image) if image.tell() == 0 else ()
     software, lossy = image.info.get("Software", ""), image.format in ("JPEG", "MPO", "AVIF")
-    return Decoded([_frame(image)], notes, software=software, lossy=lossy, is_partial=bool(notes))
+    return Decoded(
+        [_frame(image)],
+        notes,
+        Metadata(dpi=dpi_of(image)),
+        software=software,
+        lossy=lossy,
+        is_partial=bool(notes),
+    )
 
 
 def _frame_notes(image: Any) -> tuple[str, ...]:
@@ -193,13 +209,23 @@ def _png_stretch(image: Any) -> int:
     return {"L;2": 85, "L;4": 17}.get(str(stored_mode), 1)
 
 
-def _exif_orientation(image: Image.Image) -> int:
+def _exif_tag(image: Image.Image, tag: int) -> Any:
     try:
         # The base method, since the PNG one decodes the pixels to look behind them.
-        value = Image.Image.getexif(image).get(ORIENTATION_TAG)
+        return Image.Image.getexif(image).get(tag)
     except Exception:  # broken EXIF is common, and leaves the pixels usable
-        return 1
+        return None
+
+
+def _exif_orientation(image: Image.Image) -> int:
+    value = _exif_tag(image, ORIENTATION_TAG)
     return value if isinstance(value, int) else 1
+
+
+def dpi_of(image: Image.Image) -> tuple[float, float] | None:
+    across, down, unit = (_exif_tag(image, tag) for tag in RESOLUTION_TAGS)
+    stated = (*image.info["dpi"], 2) if "dpi" in image.info else (across, down, unit or 2)
+    return stated_dpi(*stated, Orientation.from_exif(_exif_orientation(image)).swap_axes)
 
 
 def _palette(image: Image.Image) -> NDArray[np.uint8]:

@@ -24,6 +24,7 @@ from acsfcm.io.images.decoded import (
     StoredPage,
     check_samples,
     logged_errors,
+    stated_dpi,
 )
 from acsfcm.io.images.orientation import ORIENTATION_TAG, Orientation
 from acsfcm.io.images.tiff_metadata import Ome, imagej_calibration, imagej_metadata
@@ -168,6 +169,10 @@ class TiffReader:
         # Georeferencing describes the rows as stored, so turning them would move the map.
         turn = None if self.metadata.georeference else self.first.tags.valueof(ORIENTATION_TAG)
         self.orientation = Orientation.from_exif(turn)
+        with suppress(TypeError, ValueError, ZeroDivisionError):  # broken tags leave the pixels usable
+            across, down = self.first.resolution
+            dpi = stated_dpi(across, down, self.first.resolutionunit, self.orientation.swap_axes)
+            self.metadata = self.metadata._replace(dpi=dpi)
         if self.orientation.swap_axes and (spacing := self.metadata.spacing):
             *slices, height, width = spacing.steps
             self.metadata = self.metadata._replace(spacing=spacing._replace(steps=(*slices, width, height)))

@@ -1,6 +1,7 @@
 """Write per-pixel outputs in a format that keeps the input's place, calibration and axes."""
 
 import copy
+import struct
 import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -9,13 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.core.errors import AcsfcmError
 from acsfcm.core.image import Georeference, Image
 from acsfcm.core.windows import whole_window
-from acsfcm.io.images.decoded import quiet
+from acsfcm.io.images.decoded import RESOLUTION_TAGS, quiet
 from acsfcm.io.manifest import SOFTWARE
 
 _DEFLATE = {"compression": "adobe_deflate", "compressionargs": {"level": 1}}  # which every viewer opens
 _CLASSIC_TIFF_BYTES = 3e9
+_PNG_HEADER = 33  # bytes: the signature and the IHDR chunk
+_LOSSY = {".jpg": ("JPEG", 65500), ".webp": ("WebP", 16383)}  # with the longest side that each can hold
 
 
 class Raster(NamedTuple):
@@ -30,6 +34,7 @@ class Raster(NamedTuple):
     """The values are labels of ours, in which 0 means "left out"."""
     origin: tuple[int, int] = (0, 0)
     """For a crop: the source's row and column at which it starts."""
+    dpi: tuple[float, float] | None = None
 
 
 def raster_suffix(source: Image, fits_png: bool = True) -> str:
@@ -44,6 +49,8 @@ def write_raster(path: Path, suffix: str, raster: Raster, source: Image) -> None
     """Write in the format of `suffix`, whatever the path's own."""
     if suffix == ".png":
         _write_png(path, raster)
+    elif suffix in _LOSSY:
+        _write_lossy(path, raster, *_LOSSY[suffix])
     elif suffix == ".tif":
         _write_tiff(path, raster, source)
     else:
@@ -63,6 +70,10 @@ def _write_png(path: Path, raster: Raster) -> None:
 
         # Pillow, which alone writes palettes and text, tries every filter on every row: three times the work.
         encoded = imagecodecs.png_encode(np.ascontiguousarray(page), 1, filter=imagecodecs.PNG.FILTER.SUB)
+        if raster.dpi:
+            chunk = b"pHYs" + struct.pack(">IIB", *(round(dots / 0.0254) for dots in raster.dpi), 1)
+            chunk = struct.pack(">I13sI", 9, chunk, zlib.crc32(chunk))
+            encoded = encoded[:_PNG_HEADER] + chunk + encoded[_PNG_HEADER:]
         path.write_bytes(encoded)
         return
     import PIL.Image
@@ -75,6 +86,18 @@ def _write_png(path: Path, raster: Raster) -> None:
         text.add_text("Software", SOFTWARE)
     # Packing few labels into fewer bits costs more time than it saves, and some readers then rescale them.
     image.save(path, "PNG", compress_level=1, compress_type=zlib.Z_RLE, bits=8, pnginfo=text)
+
+
+def _write_lossy(path: Path, raster: Raster, format: str, longest: int) -> None:
+    import PIL.Image
+
+    (page,) = raster.pages
+    if max(page.shape) > longest:
+        raise AcsfcmError(f"{format} holds at most {longest} pixels a side. Use --format png, or --canvas.")
+    image = PIL.Image.fromarray(page if page.dtype == np.uint8 else (page >> 8).astype(np.uint8))
+    exif = PIL.Image.Exif()  # where WebP keeps its resolution
+    exif.update(zip(RESOLUTION_TAGS, (*raster.dpi, 2), strict=True) if raster.dpi else ())
+    image.save(path, format, quality=92, subsampling=0, dpi=raster.dpi or (0, 0), exif=exif or b"")
 
 
 def _write_tiff(path: Path, raster: Raster, source: Image) -> None:
