@@ -44,7 +44,7 @@ class EditorMarks:
                 if self.dabs:  # a later point wins over a stroke that says otherwise
                     self.dabs.append(Dab(Stroke(((x, y),), 0.5), _TRIMAP_VALUES[label]))
             case "subject", {"do": "box", "points": [[int(x0), int(y0)], [int(x1), int(y1)]]}:
-                self.options["box"] = (min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1))
+                self.options["box"] = ((min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)),)
             case "subject", {"do": "stroke", "label": label}:
                 self.dabs.append(Dab(Stroke.from_json(mark), _TRIMAP_VALUES[label]))
             case "classes", {"do": "stroke", "label": int(label)} if 1 <= label <= 255:
