@@ -49,6 +49,8 @@ class Findings:
     names: dict[int, str] = field(default_factory=dict)
     is_edited: bool = False
     """Whether a person has corrected the labels."""
+    unedited: NDArray[Any] | None = None
+    """The labels as they were before that."""
     prepared: Image | None = None
     """With `bands` or `shading`: the image as it was classified."""
     instances: Callable[[NDArray[np.bool_]], NDArray[Any]] | None = None

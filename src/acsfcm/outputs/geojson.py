@@ -14,10 +14,10 @@ from scipy.spatial import KDTree
 
 from acsfcm.core.image import Georeference
 from acsfcm.core.output_table import Target
+from acsfcm.features.sampling import scattered
 from acsfcm.io.palette import label_colours
 from acsfcm.measure.properties import Table
 from acsfcm.measure.scale import degrees_of, globe_of
-from acsfcm.methods.objects.splitting import some_of
 from acsfcm.methods.result import Segmentation
 from acsfcm.outputs.shapes import Shapes, class_names
 from acsfcm.outputs.table import cells
@@ -91,7 +91,8 @@ def _cut(geometry: Any, decimals: int) -> Any:
 def in_degrees(geometries: NDArray[Any], place: Georeference) -> NDArray[Any]:
     """For one or more Polygons or MultiPolygons. One that lies wholly off the earth becomes empty."""
     geometries = _on_the_earth(geometries, place)
-    if not len(corners := some_of(shapely.get_coordinates(geometries))):
+    corners = shapely.get_coordinates(geometries)
+    if not len(corners := corners[scattered(len(corners), 1 << 16)]):
         return geometries
     diagonals = np.hypot(*degrees_of(place, *corners.T + 0.5) - degrees_of(place, *corners.T - 0.5))
     pixel = min(float(np.median(np.nan_to_num(diagonals, nan=1))), 1) or 1
