@@ -1,13 +1,14 @@
 """Write DINOv2-small as ONNX graphs without weights: python training/backbone.py.
 
 The graphs name their weights as the published checkpoint does. They also say how each matrix is quantised,
-and ONNX Runtime folds those steps into constants when `acsfcm.networks.backbone` fills the graph.
+and ONNX Runtime folds those steps into constants when `acsfcm.networks.pretrained` fills the graph.
 """
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from acsfcm.networks.backbone import GRAPHS, LAYERS, PATCH_SIDE
+from acsfcm.networks.backbone import LAYERS, PATCH_SIDE
+from acsfcm.networks.pretrained import GRAPHS
 
 WIDTH, HEADS, DEPTH, TRAINED_GRID = 384, 6, 12, 37
 MEAN, SPREAD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)  # ImageNet's
@@ -47,8 +48,8 @@ class Builder:
     def pair(self, name, *shape):
         return self.weight(f"{name}.weight", *shape), self.weight(f"{name}.bias", shape[0])
 
-    def norm(self, tokens, name):
-        return self.op("LayerNormalization", tokens, *self.pair(name, WIDTH), epsilon=1e-6)
+    def norm(self, tokens, name, width=WIDTH, epsilon=1e-6):
+        return self.op("LayerNormalization", tokens, *self.pair(name, width), epsilon=epsilon)
 
     def linear(self, tokens, name, inputs=WIDTH, outputs=WIDTH, gain=None):
         matrix, bias = self.pair(name, outputs, inputs)
@@ -56,6 +57,9 @@ class Builder:
         if gain:
             gain = self.weight(f"{gain}.lambda1", outputs)
             matrix, bias = self.op("Mul", matrix, gain), self.op("Mul", bias, gain)
+        return self.product(tokens, matrix, bias)
+
+    def product(self, tokens, matrix, bias):
         if not self.quantised:
             return self.op("Add", self.op("MatMul", tokens, matrix), bias)
         largest = self.op("ReduceMax", self.op("Abs", matrix), [0], keepdims=0)
@@ -119,7 +123,10 @@ class Builder:
                 outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, "tokens", WIDTH]))
         shape = ["rows", PATCH_SIDE, "columns", 3 * PATCH_SIDE]
         rgb = helper.make_tensor_value_info("rgb", TensorProto.UINT8, shape)
-        graph = helper.make_graph(self.nodes, "dinov2-small", [rgb], outputs, self.initializers.values())
+        return self.finished("dinov2-small", [rgb], outputs)
+
+    def finished(self, name, inputs, outputs):
+        graph = helper.make_graph(self.nodes, name, inputs, outputs, self.initializers.values())
         opsets = [helper.make_opsetid("", 18), helper.make_opsetid("com.microsoft", 1)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=9)
 

@@ -25,14 +25,15 @@ from scenes import photo
 import acsfcm
 from acsfcm.core.settings import DEFAULT_MODEL
 from acsfcm.networks import backbone, downloads, runtime
-from acsfcm.networks.downloads import REVISION
+from acsfcm.networks.downloads import DINOV2, SAM
 
+REVISION, BACKBONE = DINOV2.revision, backbone.BACKBONE
 CUDA = "CUDAExecutionProvider"
 
 
 @pytest.fixture(scope="module")
 def weights_file():
-    downloads.from_hub()
+    downloads.from_hub(DINOV2)
     return Path(try_to_load_from_cache(DEFAULT_MODEL, "model.safetensors", revision=REVISION))
 
 
@@ -147,12 +148,12 @@ def test_a_folder_must_hold_the_published_weights(tmp_path, weights_file):
     image = photo(step=8)
     with pytest.raises(acsfcm.AcsfcmError, match="not a usable model folder"):
         acsfcm.segment(image, deep_model=tmp_path)
-    weights = downloads.from_hub()
+    weights = downloads.from_hub(DINOV2)
     weights["layernorm.bias"] = np.random.default_rng(0).normal(size=384).astype(np.float32)
     save_file(weights, tmp_path / "model.safetensors")
     with pytest.raises(acsfcm.AcsfcmError, match="is not that of"):
         acsfcm.segment(image, deep_model=tmp_path)
-    save_file(downloads.from_hub(), tmp_path / "model.safetensors", {"saved": "again"})
+    save_file(downloads.from_hub(DINOV2), tmp_path / "model.safetensors", {"saved": "again"})
     by_folder, by_name = acsfcm.segment(image, deep_model=tmp_path), acsfcm.segment(image, deep=True)
     assert np.array_equal(by_folder.labels, by_name.labels)
 
@@ -177,7 +178,7 @@ def test_a_saved_model_names_no_folder_and_an_older_one_still_finds_its_own(
 @pytest.fixture
 def gpu_build(monkeypatch, weights_file):
     """A stand-in for a GPU build of ONNX Runtime, on a machine that has the kept model."""
-    backbone.load_backbone()
+    BACKBONE.session()
     build = SimpleNamespace(provider=CUDA, has_gpu=True, events=[], running=0, most_running=0)
 
     class Session:
@@ -212,7 +213,7 @@ def gpu_build(monkeypatch, weights_file):
 @pytest.mark.parametrize("provider", [CUDA, "MIGraphXExecutionProvider", "DmlExecutionProvider"])
 def test_a_gpu_gets_the_float_graph_and_cuda_its_libraries_first(gpu_build, provider, capsys):
     gpu_build.provider = provider
-    assert backbone.load_backbone().graph == backbone._FLOAT.read_bytes()
+    assert BACKBONE.session().graph == BACKBONE.graph("float").read_bytes()
     assert gpu_build.events == (["preload", CUDA] if provider == CUDA else [provider])
     assert capsys.readouterr().out == ""
 
@@ -224,8 +225,8 @@ def test_a_gpu_build_without_a_gpu_runs_the_kept_model_offline(
     gpu_build.has_gpu = False
     if not has_download:
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
-    backbone.fetch_backbone(DEFAULT_MODEL)
-    assert backbone.load_backbone().graph == backbone._cache_path()
+    BACKBONE.fetch(DEFAULT_MODEL)
+    assert BACKBONE.session().graph == BACKBONE.cache_path
 
 
 def test_threads_take_turns_on_directml(gpu_build):
@@ -243,14 +244,14 @@ def test_fetching_downloads_and_opens_no_session(gpu_build, weights_file, monkey
     monkeypatch.setenv("ACSFCM_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    backbone.fetch_backbone(DEFAULT_MODEL)
+    BACKBONE.fetch(DEFAULT_MODEL)
     assert gpu_build.events == ["download"]
     with pytest.raises(acsfcm.AcsfcmError, match="not a usable model folder"):
-        backbone.fetch_backbone(str(tmp_path))
+        BACKBONE.fetch(str(tmp_path))
 
 
 def first_provider():
-    return backbone.load_backbone().get_providers()[0]
+    return BACKBONE.session().get_providers()[0]
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -270,7 +271,7 @@ def test_features_agree_with_pytorch():
     with torch.inference_mode():
         layers = model(torch.tensor(pixels).float().permute(2, 0, 1)[None], output_hidden_states=True)
         tokens = [model.layernorm(layers.hidden_states[layer])[0, 1:].numpy() for layer in (6, 9, 12)]
-    exact = backbone._filled(backbone._FLOAT, downloads.from_hub(), 1)
+    exact = BACKBONE.filled("float", downloads.from_hub(DINOV2), 1)
     exact = exact.run(None, {"rgb": rgb.reshape(12, 14, 18, -1)})
     quantised = backbone.patch_features(rgb, DEFAULT_MODEL, 1, count=12 * 18)
     for expected, floats, grid in zip(tokens, exact, quantised, strict=True):
@@ -282,8 +283,8 @@ def test_features_agree_with_pytorch():
 def test_weights_cannot_saturate_a_processor_without_vnni():
     """Such a processor adds two products of an unsigned and a signed byte in 16 bits."""
     onnx = pytest.importorskip("onnx")
-    backbone.load_backbone()
-    tensors = map(onnx.numpy_helper.to_array, onnx.load(backbone._cache_path()).graph.initializer)
+    BACKBONE.session()
+    tensors = map(onnx.numpy_helper.to_array, onnx.load(BACKBONE.cache_path).graph.initializer)
     largest = [np.abs(tensor.astype(int)).max() for tensor in tensors if tensor.dtype == np.int8]
     assert len(largest) == 6 * 12
     assert 2 * 255 * max(largest) < 2**15
