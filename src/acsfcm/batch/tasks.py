@@ -131,7 +131,7 @@ def _score(task: Task, truth: "Truth", run: JobRun, saved: Saved) -> "Scored":
 def _asked_of(task: Task) -> dict[str, Any]:
     """What an image's notes depend on, apart from its result."""
     outputs = task.job.outputs
-    return {"name": task.name, "cutout": repr((outputs.background, outputs.crop))}
+    return {"name": task.name, "cutout": outputs.finish.stamp}
 
 
 def _row(summary: dict[str, Any]) -> Row:
