@@ -48,15 +48,15 @@ class Findings:
     seconds: dict[str, float] = field(default_factory=dict)
     names: dict[int, str] = field(default_factory=dict)
     is_edited: bool = False
-    """Whether a person has corrected the labels."""
+    """Whether another program has changed the mask."""
     unedited: NDArray[Any] | None = None
-    """The labels as they were before that."""
+    """The labels as they were before that, or before a person's corrections."""
     prepared: Image | None = None
     """With `bands` or `shading`: the image as it was classified."""
     instances: Callable[[NDArray[np.bool_]], NDArray[Any]] | None = None
     """Numbers the things in a mask of the picture, where the method can tell them apart itself."""
-    object_edits: Callable[[NDArray[Any]], NDArray[Any]] | None = None
-    """Gives the objects' numbers as a person has corrected them."""
+    object_edits: "Callable[[Callable[[NDArray[Any] | None], Objects]], Objects] | None" = None
+    """Gives the objects as a person has corrected them, from a function that measures given numbers."""
 
     @classmethod
     def of_classes(cls, fitted: Fitted, settings: Settings) -> "Findings":
@@ -232,10 +232,9 @@ class Segmentation(HasMask):
                 request if given is None else replace(request, given=given.reshape(shape)),
             )
 
-        objects = found(
-            findings.instances(inside) if findings.instances and settings.split != "none" else None
-        )
-        return found(findings.object_edits(objects.numbers)) if findings.object_edits else objects
+        if findings.object_edits:
+            return findings.object_edits(found)
+        return found(findings.instances(inside) if findings.instances and settings.split != "none" else None)
 
     def object_request(self, pixels: int) -> "ObjectRequest":
         from acsfcm.methods.objects.finder import ObjectRequest

@@ -27,8 +27,10 @@ def label_name(result: Segmentation, label: int) -> str:
 def class_names(result: Segmentation) -> dict[int, str]:
     """The labels that are exported: those that were split into objects, or all but a background."""
     if result.objects:
-        return {label: label_name(result, label) for label in result.objects.names}
+        return {label: name or label_name(result, label) for label, name in result.objects.names.items()}
     names = {label: label_name(result, label) for label in range(1, result.count + 1)}
+    if result.findings.kind == "regions":  # each was named on purpose
+        return names
     return {label: name for label, name in names.items() if name.strip(" _").lower() != "background"}
 
 

@@ -82,7 +82,7 @@ def write_svg(result: Segmentation, target: Target) -> None:
     fills = {}
     for number, outline in _paths(trace_outlines(shapes.numbers)).items():
         label, name = shapes.label_of(number), f"{kind}-{number}"
-        fills[name] = hex_code(colours[label])
+        fills[name] = hex_code(colours[label if label <= result.count else 1])  # a named part of a subject
         element = ElementTree.SubElement(root, "path", id=name, fill=fills[name], d=outline)
         ElementTree.SubElement(element, "title").text = _NOT_IN_XML.sub("\ufffd", shapes.names[label])
     if len(fills) > 1 and not shapes.are_objects:
