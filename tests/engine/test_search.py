@@ -69,3 +69,13 @@ def test_m_falls_when_centres_would_merge():
     fit = fit_centres(sample, 5, Plan(), rng)
     assert fit.m < 2
     assert len(distinct_centres(sample, fit.centres)) == 5
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("deviations", [9, 15])
+def test_a_rare_class_takes_a_centre_that_would_only_split_the_noise(classes, deviations):
+    inside = np.zeros((600, 600), bool)
+    inside[100:120, 200:220] = True
+    picture = np.random.default_rng(0).normal(size=inside.shape) + deviations * inside
+    labels = acsfcm.segment((60 + 4 * picture).astype(np.uint8), classes=classes).labels
+    assert np.count_nonzero((labels == classes) != inside) < 20

@@ -1,7 +1,7 @@
 """ACSFCM from end to end: search on a coarse sample, polish with FCM, and give rare groups a centre."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from acsfcm.engine.seeding import move_one_centre, random_starts, spread_starts
 _PASSES, _TOLERANCE = 24, 5e-5
 
 _DISTINCT = 0.8  # of their variance, that two real clusters explain; halves of one blur explain 0.64 to 0.75
-_FAR = 5  # times the gap between two such halves
+_FAR = 3  # times the gap between two such halves: beyond the reach of noise
 _FAR_COSTS = 100  # times the mean cost, where there is no centre to give up
 _HOLD = 0.02  # the share of the weight that a rare group is given, so that its centre stays with it
 _MOST_GROUPS = 4
@@ -62,15 +62,15 @@ class CentreLandscape:
         return abandoned, rivals[best], scores[best]
 
 
-def _halves(sample: Sample, centres: Floats, labels: NDArray[np.uint16]) -> tuple[int, float] | None:
-    """If the two nearest centres merely halve one cluster: one of them, and their squared gap."""
+def _halves(sample: Sample, centres: Floats, labels: NDArray[Any], worst: float) -> tuple[int, float] | None:
+    """If the two nearest centres halve one cluster, far from the `worst` cost: one, and their squared gap."""
     gaps = np.square(centres[:, None] - centres).sum(axis=2) + np.diag(np.full(len(centres), np.inf))
     one, other = np.unravel_index(gaps.argmin(), gaps.shape)
-    if not np.isfinite(gap := float(gaps[one, other])):
+    if worst <= _FAR**2 * (gap := float(gaps[one, other])):
         return None
     theirs = (labels == one + 1) | (labels == other + 1)
     along = (centres[other] - centres[one]) @ (sample.points[:, theirs] - centres[one][:, None]) / gap
-    is_near = np.abs(along) < _FAR / 2
+    is_near = np.abs(along) < _FAR
     along, weights = along[is_near], sample.weights[theirs][is_near]
     within = np.average(np.square(along - (along > 0.5)), weights=weights)
     total = np.average(np.square(along - np.average(along, weights=weights)), weights=weights)
@@ -82,13 +82,14 @@ def with_rare_groups(
 ) -> Floats:
     """Centres that also serve far-off groups of at least this weight.
 
-    Such a group takes one of two centres that halve a cluster or, with `may_add`, gets a new one.
+    Such a group takes one of two centres that halve a cluster or, with `may_add`, gets a new one. It must
+    outweigh the points just short of it, or it is only the tail of a cluster.
     """
     for _ in range(_MOST_GROUPS):
         labels, costs, _ = assign(sample.points, centres, costs=True)
         if may_add:
             kept, far_cost = centres, _FAR_COSTS * float(np.average(costs, weights=sample.weights))
-        elif halves := _halves(sample, centres, labels):
+        elif halves := _halves(sample, centres, labels, float(costs.max())):
             kept, far_cost = np.delete(centres, halves[0], axis=0), _FAR**2 * halves[1]
         else:
             break
@@ -98,7 +99,8 @@ def with_rare_groups(
         middle = np.median(sample.points[:, far], axis=1)
         seed = sample.points[:, far[np.square(sample.points[:, far].T - middle).sum(axis=1).argmin()]]
         group = far[np.square(sample.points[:, far].T - seed).sum(axis=1) < costs[far] / 9]
-        if len(group) < 3 or (weight := sample.weights[group].sum()) < least_weight:
+        tail = sample.weights[(costs > far_cost / 2) & (costs <= far_cost)].sum()
+        if len(group) < 3 or (weight := sample.weights[group].sum()) < max(least_weight, 2 * tail):
             break
         weights = sample.weights.copy()
         weights[group] *= max(_HOLD * weights.sum() / weight, 1)
@@ -211,7 +213,9 @@ def distinct_centres(sample: Sample, centres: Floats) -> list[int]:
     return kept
 
 
-def _scaled(sample: Sample, scales: Floats) -> Sample:
+def scaled_by(sample: Sample, scales: Floats) -> Sample:
+    if (scales == 1).all():
+        return sample
     return Sample.of(sample.points * scales.astype(np.float32)[:, None], sample.weights)
 
 
@@ -236,7 +240,7 @@ def _adapt(sample: Sample, centres: Floats, m: float, plan: Plan) -> tuple[Float
         within = (scatter / max(pulls.sum(), 1e-300) + 0.001 * variance)[varies]
         earlier = scales.copy()
         scales[varies] = np.sqrt(np.exp(np.log(within).mean()) / within)
-        scaled = _scaled(sample, scales)
+        scaled = scaled_by(sample, scales)
         centres = converge(scaled, centres[None] * scales, m, plan.tolerance).nests[0] / scales
         if np.allclose(scales, earlier, rtol=1e-3, atol=0):
             break
@@ -275,7 +279,7 @@ def _searched(samples: Samples, k: int, plan: Plan, rng: np.random.Generator) ->
 
 
 def _polished(sample: Sample, fit: Fit, plan: Plan, labelled: Labelled | None = None) -> Fit:
-    sample = _scaled(sample, fit.scales) if (fit.scales != 1).any() else sample
+    sample = scaled_by(sample, fit.scales)
     found = converge(sample, fit.centres[None] * fit.scales, fit.m, plan.tolerance, plan.threads, labelled)
     objective = float(found.objectives[0])
     return replace(fit, centres=found.nests[0] / fit.scales, objective=objective, passes=found.passes)
@@ -302,7 +306,7 @@ def fit_centres(
         return replace(fit, centres=np.resize(fit.centres, (k, len(fit.scales))))
     if plan.distance == "adaptive":
         fit = _polished(samples.fine, fit, plan)
-        kept = distinct_centres(_scaled(samples.fine, fit.scales), fit.centres * fit.scales)
+        kept = distinct_centres(scaled_by(samples.fine, fit.scales), fit.centres * fit.scales)
     return replace(fit, centres=fit.centres[kept])
 
 

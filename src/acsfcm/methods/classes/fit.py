@@ -15,7 +15,7 @@ from acsfcm.core.text import counted
 from acsfcm.engine.condense import joined
 from acsfcm.engine.count import choose_count
 from acsfcm.engine.fcm import Sample, assign
-from acsfcm.engine.fit import FEW_CENTRES, Fit, Plan, fit_centres, with_rare_groups
+from acsfcm.engine.fit import FEW_CENTRES, Fit, Plan, fit_centres, scaled_by, with_rare_groups
 from acsfcm.features.colour import lightness
 from acsfcm.features.extractor import (
     FeatureExtractor,
@@ -34,7 +34,8 @@ from acsfcm.methods.model import Model
 
 _CHECKED_PIXELS, _CHECKED_TILES = 8192, 64  # to tell an image's range of values
 _FEWEST_PIXELS = 30_000
-_RARE_SHARE = 0.01  # of one image, for a shared class
+_RARE_PIXELS = 50  # for a group to take a centre that only splits the noise
+_RARE_SHARE = 0.01  # of one image, for a group to be added as a shared class
 _MOST_STRAYS = 256  # from a tile
 
 
@@ -171,19 +172,18 @@ def fit_sample(
     # A volume's fit runs on until the order of its axes, which steers the search, leaves no trace.
     plan = plan_of(settings, 1e-11) if extractor.dimensions == 3 else plan_of(settings)
     fit = fit_centres(sample, wanted, plan, rng)
-    if images > 1:  # a class that is rare in the folder may be much of one image
-        scaled = Sample.of(sample.points * fit.scales.astype(np.float32)[:, None], sample.weights)
-        least = _RARE_SHARE * float(sample.weights.sum()) / images
-        centres = with_rare_groups(scaled, fit.centres * fit.scales, fit.m, least, bool(evidence), rng)
+    scaled = scaled_by(sample, fit.scales)
+    if images > 1 or plan.search == "guided":
+        may_add = bool(evidence) and images > 1  # a class that is rare in the folder may be much of one image
+        least = _RARE_SHARE * float(sample.weights.sum()) / images if may_add else _RARE_PIXELS
+        centres = with_rare_groups(scaled, fit.centres * fit.scales, fit.m, least, may_add, rng)
         fit = replace(fit, centres=centres / fit.scales)
     count = len(fit.centres)
     if shades is None:
         colours = fit.centres[:, : 1 if extractor.color == "lab" else extractor.colour_count]
         brightness = lightness(colours.T, is_color=extractor.color == "rgb")
     else:
-        labels = assign(
-            sample.points * fit.scales.astype(np.float32)[:, None], fit.centres * fit.scales
-        ).labels
+        labels = assign(scaled.points, fit.centres * fit.scales).labels
         brightness = np.bincount(labels, sample.weights * shades, count + 1)[1:]
         brightness = brightness / np.bincount(labels, sample.weights, count + 1)[1:].clip(1e-30)
     order = np.argsort(brightness, kind="stable")
