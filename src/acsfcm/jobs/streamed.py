@@ -224,9 +224,9 @@ class _Pass:
             return result
         from acsfcm.methods.objects.finder import find_objects
 
-        def labels_of(tile: Tile) -> tuple[Any, Any]:
+        def labels_of(tile: Tile) -> tuple[Any, Any, Any]:
             [(_, found)] = self._segmented(tile, [tile.window])
-            return found.labels, found.membership_planes("largest")[0, 0]
+            return found.labels, found.membership_planes("largest")[0, 0], found.findings.unedited
 
         request = result.object_request(int(result.tally.pixels[wanted].sum()))
         found = find_objects(self._source, labels_of, request, self._halo, self._spool, result.step)

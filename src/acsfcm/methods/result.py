@@ -16,7 +16,7 @@ from acsfcm.engine.fcm import Floats
 from acsfcm.features.levels import Levels
 from acsfcm.features.shading_fit import looks_shaded
 from acsfcm.io.masks import HasMask
-from acsfcm.io.tiles import ArraySource
+from acsfcm.io.tiles import ArraySource, Tile
 from acsfcm.measure.scale import Scale, scale_of
 from acsfcm.methods.classes.fit import Fitted
 from acsfcm.methods.labelling import Memberships, Page, Tally, fill_memberships, label_page, total
@@ -83,7 +83,7 @@ class Findings:
     def has_plain_background(self) -> bool:
         """Whether the classes are just two, found unaided and by colour: things, and their ground."""
         model = self.model
-        if not model or len(model.centers) != 2 or self.ids or self.is_edited:
+        if not model or len(model.centers) != 2 or self.ids:
             return False
         return not (model.features.deep or model.features.texture or model.features.position_scale)
 
@@ -221,14 +221,18 @@ class Segmentation(HasMask):
         from acsfcm.methods.objects.finder import find_objects
 
         findings, shape = self.findings, (-1, *self.source.volumes[0].shape)
-        labels, certainty = self.labels.reshape(shape), self.membership_planes("largest").reshape(shape)
+        certainty = self.membership_planes("largest")
         inside = np.isin(self.labels, findings.object_labels())
         request = self.object_request(int(np.count_nonzero(inside)))
+
+        def labels_of(tile: Tile) -> Any:
+            planes = self.labels, certainty, findings.unedited
+            return [None if own is None else own.reshape(shape)[tile.part][tile.window] for own in planes]
 
         def found(given: NDArray[Any] | None) -> "Objects":
             return find_objects(
                 ArraySource(self.source, settings.threads, findings.prepared),
-                lambda tile: (labels[tile.part][tile.window], certainty[tile.part][tile.window]),
+                labels_of,
                 request if given is None else replace(request, given=given.reshape(shape)),
             )
 
