@@ -10,7 +10,6 @@ from acsfcm.core.image import Georeference, Image
 from acsfcm.core.units import friendly
 from acsfcm.measure.properties import Totals, count_entries
 from acsfcm.measure.scale import Scale, scale_of
-from acsfcm.methods.objects.watershed import distance_transform
 
 EQUATORIAL_RADIUS, ECCENTRICITY = 6378137.0, 0.0818191908426215
 
@@ -24,14 +23,6 @@ def totals_of(numbers, count, steps, planes=()):
     totals = Totals.of(numbers, count, planes or [numbers], Scale(steps, "um", np.prod(steps)))
     totals.sums["entries"] = count_entries(np.pad(numbers, 1), count)
     return totals, np.repeat(np.diag(steps)[None], count, axis=0)
-
-
-@pytest.mark.parametrize("steps", [(1.0, 1.0), (1.0, 2.5), (3.0, 1.0, 1.2)])
-def test_distances_equal_scipys(steps):
-    inside = blobs((20, 31, 43)[-len(steps) :], 2)[0] == 0
-    expected = ndimage.distance_transform_edt(inside, steps)
-    np.testing.assert_allclose(distance_transform(inside, steps, 1000), expected, rtol=1e-5)
-    np.testing.assert_allclose(distance_transform(inside, steps, 3), expected.clip(0, 3), rtol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -29,13 +29,14 @@ from acsfcm.methods.objects.splitting import Scene, Splitter
 
 _SAMPLED_SIDE = {2: 1024, 3: 128}  # of the blocks on which the typical object is measured, by dimensions
 _SAMPLED_BLOCKS = 3
-_HALO_RADII, _WIDEST_HALO = 8, 512
+_HALO_WIDTHS, _WIDEST_HALO = 4, 512
 _SIDE_STEP, _SIDE_HALOS = 1024, 8
 _PLAIN_HALO, _SPECK = 64, 10  # in pixels, where no typical object is measured
-_WORKING_BYTES = 40  # for each pixel of a block and its halo
+_WORKING_BYTES = 100  # for each pixel of a block and its halo
+_BLANK = "No objects stand out from the background. If there are some, give their --diameter."
 
-Labels = Callable[[Tile], tuple[NDArray[Any], NDArray[np.float32]]]
-"""Gives the labels in a tile's window, and each pixel's membership of its own label."""
+Labels = Callable[[Tile], tuple[NDArray[Any], NDArray[np.float32], NDArray[Any] | None]]
+"""Gives the labels in a tile's window, the memberships of those, and the labels before any correction."""
 Store = MutableMapping[Any, Any]
 Seam = tuple[int, int, tuple[int, ...]]
 """The page or volume, the axis that crosses it, and where it starts."""
@@ -271,13 +272,12 @@ def find_objects(
     steps = tuple(length / min(scale.steps) for length in scale.steps)
 
     def scene_of(tile: Tile) -> Scene:
-        labels, certainty = labels_of(tile)
-        return Scene(tile.core.classified, labels, tuple(request.names), certainty, steps)
+        return Scene(tile.core.classified, origin_of(tile.window), tuple(request.names), *labels_of(tile))
 
     def numbers_of(scene: Scene, tile: Tile) -> NDArray[Any]:
         if request.given is not None:
             return request.given[tile.part][tile.window]
-        return splitter.split(scene) if splitter else connected_components(scene.inside)
+        return splitter.split(scene, threads) if splitter else connected_components(scene.inside)
 
     def split(window: Window, tile: Tile) -> _Block:
         scene, inner = scene_of(tile), within(window, tile.window)
@@ -287,15 +287,14 @@ def find_objects(
         pixels = np.bincount(surrounded[middle].ravel(), minlength=padded.max() + 1)[1:]
         on_seams = np.concatenate([*_seams(surrounded, tile.part, window).values()])
         is_kept = np.isin(np.arange(len(pixels)) + 1, on_seams) | (pixels >= max(min_size, 1))
-        kept_as, count, own = renumbering(is_kept), int(is_kept.sum()), scene.block(inner)
+        kept_as, count = renumbering(is_kept), int(is_kept.sum())
         surrounded = kept_as[surrounded]
-        planes = [*bands_of(tile.core.picture.pixels[inner]), own.membership]
+        planes = [*bands_of(tile.core.picture.pixels[inner]), scene.membership[inner]]
         totals = Totals.of(surrounded[middle], count, planes, scale, origin_of(window))
         totals.sums["entries"] = count_entries(surrounded, count)
         totals.sums.update(skeleton_sums(kept_as[padded[middle]], count, inner))
-        votes = [
-            np.bincount(surrounded[middle][own.labels == label], None, count + 1)[1:] for label in own.wanted
-        ]
+        voters = (surrounded[middle][scene.labels[inner] == label] for label in scene.wanted)
+        votes = [np.bincount(numbers, minlength=count + 1)[1:] for numbers in voters]
         stored = {
             "pieces": surrounded[middle],
             "seams": _seams(surrounded, tile.part, window),
@@ -314,18 +313,27 @@ def find_objects(
     min_size, halo = _SPECK if request.given is None else 1, _PLAIN_HALO
     if request.given is None and settings.split != "none":
         scenes = _sampled_scenes(source, scene_of, label_halo, request)
-        splitter = Splitter.measured(scenes, request.by_contrast, diameter)
-        min_size, halo = splitter.min_size, min(math.ceil(_HALO_RADII * splitter.radius) + 16, _WIDEST_HALO)
+        keeps_to_class = not request.by_contrast or list(request.names) not in ([1], [2])
+        splitter = Splitter.measured(scenes, steps, keeps_to_class, diameter, source.threads)
+        min_size, halo = splitter.min_size, min(math.ceil(_HALO_WIDTHS * splitter.width) + 16, _WIDEST_HALO)
     min_size = settings.min_size if isinstance(settings.min_size, int) else min_size
     allowed = max(min_size, 1), settings.max_size or math.inf
     side = max(round(_SIDE_HALOS * halo / _SIDE_STEP), 1) * _SIDE_STEP
+    if request.given is not None:  # a given object's parts need not touch, so no seam could join them
+        side = max(shape)
     tasks = [
         TileTask(part, source.with_halo(window, halo), partial(split, window))
         for part in range(source.parts)
         for window in blocks(shape, (side, side) if len(shape) == 2 else shape)
     ]
+    threads = source.threads if len(tasks) == 1 else 1
     joined = JoinedBlocks(source, side, source.run(tasks, label_halo, _WORKING_BYTES), kept, allowed)
-    found = joined.dropped, joined.sizes, request.scale, splitter.notes if splitter else ()
+    found = (
+        joined.dropped,
+        joined.sizes,
+        request.scale,
+        () if len(joined.sizes) or not splitter else (_BLANK,),
+    )
     return Objects(
         request.names,
         np.array(list(request.names))[joined.winners],
