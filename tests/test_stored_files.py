@@ -70,10 +70,31 @@ def test_an_output_folder_is_still_ours_and_its_corrected_mask_is_kept(tmp_path)
 def test_the_editors_marks_give_what_they_gave(mode, tmp_path):
     study = shutil.copytree(FIXTURES / "marks-0.2.0", tmp_path / "study")
     session = Session(Project(study / "field", study / "results", {"deep": False}))
-    [(image, marks)] = session.project.marked(mode).items()
-    assert image.name == "a.png" and marks
-    assert session.project.class_names == {1: "ground", 2: "bar"}
-    for line in session.commands(Call(image, mode, {}, {"all": True, "save": ["mask"]})):
-        run(shlex.split(line)[1:])
+    call = Call(session.project.images["a.png"], mode, {}, {"save": ["mask"]})
+    assert session.marked(call) == ["a.png"]
+    assert len(session.image(call)["marks"][mode]["marks"]) == 3
+    assert session.project.store.class_names == {1: "ground", 2: "bar"}
+    [line] = session.commands(call)
+    run(shlex.split(line)[1:])
     labels = np.array(Image.open(study / "results/a_mask.png"))
     assert (labels == np.load(study / "labels.npz")[mode]).mean() > 0.98
+
+
+@pytest.mark.parametrize("is_taken_over", [False, True])
+def test_the_commands_that_the_editor_showed_still_run(is_taken_over, tmp_path, monkeypatch):
+    monkeypatch.chdir(study := shutil.copytree(FIXTURES / "marks-0.2.0", tmp_path / "study"))
+    marks = "results/marks/field"
+    lines = {
+        "classes": f"batch field --examples {marks}/examples --corrections {marks}/corrections/classes",
+        "regions": f"segment field/a.png --detail 1.5 --corrections {marks}/corrections/regions/a.json",
+        "subject": "segment field/a.png --no-deep --point 17,34 --box 2,23,32,47 "
+        f"--trimap {marks}/trimaps/a.png",
+    }
+    if is_taken_over:  # the marks then stand for these files, which would fall behind them
+        Project(study / "field", study / "results", {}).store.marked("classes")
+        for name in ("examples", "corrections", "trimaps"):
+            shutil.rmtree(study / marks / name)
+    for mode, line in lines.items():
+        run([*line.split(), "-o", mode])
+        labels = np.array(Image.open(study / mode / "a_mask.png"))
+        assert (labels == np.load(study / "labels.npz")[mode]).mean() > 0.98

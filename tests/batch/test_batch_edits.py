@@ -11,7 +11,6 @@ from PIL import Image
 
 from acsfcm.io import tiles
 from acsfcm.jobs import inputs
-from acsfcm.methods.corrections import corrections_json
 
 CORRECTED = (1 + leaf_mask(33)).astype(np.uint8)
 
@@ -106,26 +105,6 @@ def test_a_streamed_images_too(tmp_path, monkeypatch, layout):
     again(out, "--save", "mask,binary")
     assert areas(out) == [("a.tif", "edited", 31), ("a.tif", "edited", 33)]
     assert np.array_equal(tifffile.imread(out / "a_class-2.tif") > 0, CORRECTED == 2)
-
-
-def test_corrections_from_the_editor_outlast_a_run_without_them(tmp_path):
-    draw(tmp_path / "photos/a.png")
-    out, file = tmp_path / "out", tmp_path / "marks/a.json"
-    file.parent.mkdir()
-
-    def run(*steps):
-        file.write_text(corrections_json(list(steps), (48, 64)))
-        [image] = batch(
-            tmp_path / "photos", out, "-r", 2, *(["--corrections", file.parent] if steps else [])
-        )["images"]
-        return image["edited"], [(label["name"], label["pixels"]) for label in image["labels"]]
-
-    merge, name = (
-        {"do": "merge", "points": [[1, 1], [60, 1]]},
-        {"do": "name", "point": [1, 1], "name": "plot"},
-    )
-    assert run(merge) == (True, [(None, 48 * 64)])
-    assert run(merge, name) == run() == run() == (True, [("plot", 48 * 64)])
 
 
 def test_a_mask_that_was_made_for_other_labels_is_pointed_out(out):

@@ -1,5 +1,6 @@
 """An editor started as a user starts it, and a user's hand on its page."""
 
+import json
 import shlex
 import subprocess
 import sys
@@ -45,10 +46,10 @@ class Editor(NamedTuple):
 
 
 @contextmanager
-def editor(source, output, *options, port=0):
+def editor(source, output, *options, port=0, env=None):
     arguments = ["edit", source, "-o", output, "--no-browser", "--port", port, *options]
     command = [sys.executable, "-m", "acsfcm", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
         try:
             address = process.stdout.readline().strip()
             assert address.startswith("http://127.0.0.1:")
@@ -78,12 +79,23 @@ def shown_plane(page, name):
     return np.array(values.split(","), int).reshape(-1, width)
 
 
+def same_partition(one, other):
+    pairs = np.unique([one.ravel(), other.ravel()], axis=1).shape[1]
+    return pairs == len(np.unique(one)) == len(np.unique(other))
+
+
 def run_shown_command(page):
     page.wait_for_selector("#command[aria-busy=false]")
     program, *arguments = shlex.split(page.text_content("#command"))
     result = CliRunner().invoke(cli, arguments, catch_exceptions=False)
     assert (program, result.exit_code) == ("acsfcm", 0), result.output
     return arguments
+
+
+def corrections_json(steps, shape):
+    """A file of corrections, as 0.2.0 saved them."""
+    header = {"format": "acsfcm-corrections", "version": 1, "width": shape[1], "height": shape[0]}
+    return json.dumps(header | {"steps": steps})
 
 
 def read(path):

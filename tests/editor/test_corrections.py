@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pytest
 import shapely
-from editing import IN_BALL, IN_BRICK, IN_GRASS, IN_SKY, SIZE, at, draw_scene, read
+from editing import IN_BALL, IN_BRICK, IN_GRASS, IN_SKY, SIZE, at, corrections_json, draw_scene, read
 
 import acsfcm
-from acsfcm.editor.marks import Dab, Painter
-from acsfcm.methods.corrections import Stroke, corrections_json, with_labels
+from acsfcm.jobs.marks import Dab, Painter
+from acsfcm.methods.corrections import Stroke, with_labels
 
 
 @pytest.fixture
@@ -92,7 +92,7 @@ def test_painted_pixels_are_certain_and_transparent_ones_stay_out(correct, tmp_p
     assert at(result.memberships(), IN_SKY).tolist() == [1, 0, 0, 0]
     assert (at(result.labels, (5, 25)), at(result.labels, IN_SKY)) == (0, 1)
     assert (result.memberships()[:, 56:] == plain.memberships()[:, 56:]).all()
-    assert (result.findings.is_edited, plain.findings.is_edited) == (True, False)
+    assert not result.findings.is_edited  # that is for a mask that another program changed
 
 
 def test_given_labels_may_add_one(correct):

@@ -1,6 +1,10 @@
 """The editor, used in real browsers."""
 
 import json
+import os
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,13 +24,16 @@ from editing import (
     editor,
     read,
     run_shown_command,
+    same_partition,
     settle,
     shown_plane,
 )
+from huggingface_hub import try_to_load_from_cache
 from PIL import Image
 
 import acsfcm
 from acsfcm.cli import cli
+from acsfcm.core.settings import DEFAULT_MODEL
 
 MARKUP = "<img src=x onerror=alert(1)> '$x' #?%&"
 
@@ -51,11 +58,6 @@ def saved_marks(out, mode):
     return json.loads((out / f"marks/photo-png/history/{mode}/photo.png.json").read_text())["marks"]
 
 
-def same_partition(one, other):
-    pairs = np.unique([one.ravel(), other.ravel()], axis=1).shape[1]
-    return pairs == len(np.unique(one)) == len(np.unique(other))
-
-
 def is_near(colour, expected):
     return np.abs(colour - expected).max() < 12
 
@@ -78,7 +80,7 @@ def test_regions_are_merged_named_and_extended_as_the_command_does(browser, phot
         shown = shown_plane(page, "labels")
         assert at(shown, IN_SKY) == at(shown, IN_GRASS)
         assert at(shown, (120, 185)) == at(shown, IN_BALL) != at(shown, IN_GRASS)
-        assert "--detail" in run_shown_command(page)
+        run_shown_command(page)
         mask, summary = read(out / "photo_mask.png"), json.loads((out / "photo_summary.json").read_text())
         assert same_partition(mask, shown)
         assert {label["label"]: label["name"] for label in summary["labels"] if label["name"]} == {
@@ -92,7 +94,7 @@ def test_regions_are_merged_named_and_extended_as_the_command_does(browser, phot
             page.keyboard.press("Control+z")
         settle(page)
         assert (shown_plane(page, "labels") == found).all()
-        assert list(out.glob("marks/*/corrections/*/*")) == []
+        assert saved_marks(out, "regions") == []
         for _ in range(4):
             page.click("#redo")
         settle(page)
@@ -116,24 +118,24 @@ def test_the_subject_follows_clicks_a_box_and_brushes(browser, photo, out):
         drag(page, (100, 80), (140, 80))
         settle(page)
         assert is_near(colour_at(page, brick), BRICK)
-        arguments = run_shown_command(page)
-        assert [word for word in arguments if word.startswith("--")] == [
-            *("--subject", "--no-deep", "--point", "--box", "--trimap", "--corrections")
-        ]
+        run_shown_command(page)
         alpha, shown = read(out / "photo_cutout.png")[..., 3], shown_plane(page, "alpha")
         assert [at(alpha, point) for point in (IN_BALL, IN_BRICK, (120, 80), IN_SKY)] == [255, 255, 0, 0]
         assert np.mean((alpha > 127) != (shown > 127)) < 0.002
 
         page.keyboard.press("e")
         drag(page, (100, 80), (140, 80))
+        settle(page)
+        assert [mark["do"] for mark in saved_marks(out, "subject")] == ["point", "box", "stroke"]
         page.keyboard.press("Control+s")
+        page.fill("[name=canvas]", "90x60")
         page.check("[name=crop]")
-        page.check("#outputs [value=svg]")
+        page.wait_for_function("document.querySelector('#preview img')?.naturalWidth === 90")
         page.click("#export-run")
-        assert "photo_mask.png" in page.text_content("#export-log:visible")
-        assert at(read(out / "photo_mask.png"), (120, 80)) == 1
-        assert read(out / "photo_cutout.png").shape[0] < 130
-        assert (out / "photo.svg").is_file()
+        with page.expect_download() as download:
+            page.click("#download")
+        assert download.value.suggested_filename == "photo_cutout.png"
+        assert read(download.value.path()).shape == (60, 90, 4)
 
 
 def test_classes_are_taught_across_a_folder_and_applied_to_all(browser, tmp_path, out):
@@ -141,7 +143,7 @@ def test_classes_are_taught_across_a_folder_and_applied_to_all(browser, tmp_path
     for seed, name in enumerate([f"{MARKUP}.png", "b.png", "june/c.png"]):
         draw_scene(folder / name, seed=seed)
     (folder / "june/d.png").write_text("not a picture")
-    with editor(folder, out) as running, tab(browser, running.address) as page:
+    with editor(folder, out) as running, tab(browser, f"{running.address}#mode=classes") as page:
         settle(page)
         assert page.text_content("h1") == f"{MARKUP}.png"
         assert "two classes" in page.text_content("#message")
@@ -150,6 +152,7 @@ def test_classes_are_taught_across_a_folder_and_applied_to_all(browser, tmp_path
         drag(page, (20, 20), (280, 20), (290, 180), (20, 180))
         for name in ("unused", "<b>ball"):  # the second class is left without strokes
             page.click("#classes input >> nth=1" if name == "unused" else "#add-class")
+            page.wait_for_selector(f"#classes li:nth-child({2 + (name != 'unused')}) input:focus")
             page.keyboard.press("Control+a")
             page.keyboard.type(f"{name}\n")
         page.keyboard.press("ArrowRight")
@@ -166,49 +169,90 @@ def test_classes_are_taught_across_a_folder_and_applied_to_all(browser, tmp_path
 
         page.click("#export")
         page.click("#export-run")
-        page.wait_for_selector("#export-log")
-        assert same_partition(read(out / "b_mask.png"), shown)
-        marks = out / "marks/photos"
-        result = acsfcm.segment(
-            folder / "b.png", model=marks / "model.json", corrections=marks / "corrections/classes/b.json"
-        )
-        assert unsure.any()
-        assert np.abs(unsure - 255 * (1 - result.memberships().max(axis=-1))).max() < 1
-        page.keyboard.press("Escape")
-        page.click("#apply")
-        assert "acsfcm batch" in page.text_content("#export-command[aria-busy=false]")
-        page.click("#export-run")
         assert "june/d.png" in page.text_content("#export-log.bad:visible")
+        expected = 255 * (
+            1 - acsfcm.segment(folder / "b.png", model=out / "model.json").memberships().max(-1)
+        )
+        assert unsure[50:].any()
+        assert np.abs(unsure - expected)[50:].max() < 1  # below the override
         assert same_partition(read(out / "b_mask.png"), shown)
         summary = json.loads((out / "june/c_summary.json").read_text())
         assert [label["name"] for label in summary["labels"]] == ["ground", "<b>ball"]
 
         page.click("#export-close")
-        page.keyboard.press("g")
-        page.wait_for_selector("#images button:has-text('marked') >> nth=1")
-        page.keyboard.type("D.PNG\n")
+        page.wait_for_selector(".card:has-text('marked') img >> nth=1")
+        page.wait_for_selector(".card:has-text('failed')")
+        page.keyboard.press("d")
         assert "d.png" in page.text_content("#message.bad")
 
 
-def test_a_mask_from_batch_is_corrected_and_then_measured_by_batch(browser, tmp_path, out):
+def test_objects_are_changed_by_hand_and_batch_follows(browser, tmp_path, out):
     folder = draw_scene(tmp_path / "photos/a.png").parent
-    command = ["batch", str(folder), "-k", "4", "-o", str(out), "--json"]
-    CliRunner().invoke(cli, command)
-    found = read(out / "a_mask.png")
+    found = acsfcm.segment(folder / "a.png", classes=4).labels
+    ball = int(at(found, IN_BALL))
     with editor(folder, out, "-k", 4) as running, tab(browser, running.address) as page:
         settle(page)
         assert (shown_plane(page, "labels") == found).all()
-        page.keyboard.press(str(at(found, IN_BALL)))
-        drag(page, IN_SKY, IN_GRASS)
-        page.click("#export")
-        page.click("#export-run")
-        page.wait_for_selector("#export-log")
-        shown = shown_plane(page, "labels")
-    [row] = json.loads(CliRunner().invoke(cli, command).stdout)["images"]
-    assert (read(out / "a_mask.png") == shown).all()
-    assert at(shown, IN_SKY) == at(found, IN_BALL)
-    assert row["edited"]
-    assert [label["pixels"] for label in row["labels"]] == np.bincount(shown.ravel())[1:].tolist()
+        page.check(f"#counted input >> nth={ball - 1}")
+        for key, points, count in [
+            ("", [], 1),
+            ("l", [(120, 40), (120, 160)], 2),
+            ("i", [(20, 10), (50, 10), (50, 40), (20, 40)], 3),
+            ("m", [(100, 100), (140, 100)], 2),
+            ("x", [(90, 100)], 1),
+            ("e", [(90, 100)], 2),
+        ]:
+            if key:
+                page.keyboard.press(key)
+                drag(page, *points)
+            page.wait_for_selector(f"#object-count:text-is('{count}')")
+        settle(page)
+        shown = shown_plane(page, "objects")
+    CliRunner().invoke(cli, ["batch", str(folder), "-k", "4", "--objects", str(ball), "-o", str(out)])
+    assert same_partition(read(out / "a_objects.png"), shown)
+    assert at(read(out / "a_mask.png"), IN_SKY) == ball
+
+
+def test_a_download_that_fails_says_why_and_can_be_tried_again(browser, photo, out, tmp_path):
+    weights = try_to_load_from_cache(DEFAULT_MODEL, "model.safetensors", revision="main")
+    replies = [403]
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(replies[-1])
+            size = os.path.getsize(weights) * (replies[-1] == 200) if weights else 0
+            for header in {
+                "X-Repo-Commit": self.path.split("/")[-2],
+                "ETag": "a" * 64,
+                "Content-Length": size,
+            }.items():
+                self.send_header(*header)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(Path(weights).read_bytes() if replies[-1] == 200 else b"")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        env = {
+            key: own
+            for key, own in os.environ.items()
+            if not key.lower().endswith("proxy") and key[:3] != "HF_"
+        }
+        env |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path / "hub")}
+        env["ACSFCM_CACHE_DIR"] = str(tmp_path / "cache")
+        with editor(photo, out, env=env) as running, tab(browser, running.address) as page:
+            assert "could not be downloaded" in page.text_content("#message.bad")
+            if weights:
+                replies.append(200)
+                page.click("#again")
+            else:
+                page.uncheck("#deep")
+            page.wait_for_selector("#message", state="hidden")
+            settle(page)
+            assert at(shown_plane(page, "alpha"), IN_SKY) == 0
+        hub.shutdown()
 
 
 def test_a_failed_save_is_shown_and_a_killed_server_loses_nothing(browser, photo, out):
@@ -273,7 +317,7 @@ def test_zooming_in_shows_every_pixel(browser, tmp_path, out):
             page.keyboard.type("0+++++")
         sharp.value.finished()
         answer = refined.value.json()
-        assert answer["planes"]["labels"]["width"] == answer["box"][2] < 200
+        assert answer["planes"]["labels"]["width"] == answer["planes"]["labels"]["box"][2] < 200
         assert any(
             abs(colour_at(page, (x + 3, y))[0] - colour_at(page, (x + 11, y))[0]) > 200 for _ in range(10)
         )
@@ -284,6 +328,8 @@ def test_one_finger_marks_and_two_zoom(browser, photo, out):
         settle(page)
         assert page.evaluate("document.documentElement.scrollWidth") == 390
         page.touchscreen.tap(*on_screen(page, SIZE, IN_BALL)[0])
+        assert page.is_visible("#saved")
+        page.tap(".zoom button:text('Fit')")
         page.tap("#sides [value='2']")
         page.tap("#tools [value=brush]")
         touch(page, on_screen(page, SIZE, *((x, 180) for x in range(20, 200, 20))))

@@ -2,11 +2,11 @@
 
 import base64
 import io
-import json
 import os
 import shlex
 import signal
 import time
+import zipfile
 import zlib
 
 import httpx
@@ -14,11 +14,10 @@ import numpy as np
 import pytest
 import rasterio
 from click.testing import CliRunner
-from editing import IN_BALL, IN_GRASS, IN_SKY, SIZE, draw_scene, editor, read
+from editing import IN_BALL, IN_GRASS, IN_SKY, draw_scene, editor, read
 from PIL import Image
 
 from acsfcm.cli import cli
-from acsfcm.core.errors import AcsfcmError
 from acsfcm.editor.project import Project
 from acsfcm.editor.session import Call, Session
 
@@ -49,9 +48,8 @@ def client(running):
         yield opened
 
 
-def save(client, image, marks, revision, base=0, writer="one"):
-    body = {"marks": marks, "revision": revision, "base": base, "writer": writer}
-    return client.put("marks/classes", params={"image": image}, json=body)
+def save(client, image, marks):
+    return client.put("marks/classes", params={"image": image}, json={"marks": marks, "before": []})
 
 
 def test_only_the_page_at_the_printed_address_is_let_in(client, running):
@@ -72,11 +70,17 @@ def test_only_the_page_at_the_printed_address_is_let_in(client, running):
 
 
 def test_only_the_images_given_are_served(client, root):
+    (root / "out/report_files").mkdir(parents=True, exist_ok=True)
     assert client.get("photo", params={"image": "a.png", "step": 2}).status_code == 200
     for name in ("../private.png", str(root / "private.png"), ".hidden.png"):
         assert client.get("photo", params={"image": name, "step": 1}).status_code == 404
-        assert save(client, name, [STROKE], 1).status_code == 404
-    for path in ("page/%2e%2e/server.py", "web/%2e%2e/pictures.py", "marked/%2e%2e"):
+        assert save(client, name, [STROKE]).status_code == 404
+    for path in (
+        "page/%2e%2e/server.py",
+        "web/%2e%2e/pictures.py",
+        "marked/%2e%2e",
+        "report_files/%2e%2e/%2e%2e/private.png",
+    ):
         assert client.get(path).status_code == 404
 
 
@@ -89,29 +93,18 @@ def test_what_lies_under_transparency_is_not_served(client):
         assert one.content == other.content
 
 
-def test_an_older_save_or_another_tab_replaces_nothing(client, root):
-    assert save(client, "a.png", [STROKE, STROKE], 2).status_code == 200
-    assert save(client, "a.png", [], 1).status_code == 200
-    assert save(client, "a.png", [], 1, writer="two").status_code == 409
-    assert save(client, "a.png", [{"do": "stroke"}], 3).is_error
-    assert client.get("image", params={"image": "a.png"}).json()["marks"]["classes"]["marks"] == [
-        STROKE,
-        STROKE,
+def test_an_export_ends_with_a_download_and_the_report(client):
+    assert save(client, "a.png", [{"do": "stroke"}]).is_error
+    client.post("export/regions", params={"image": "b.png"}, json={"save": ["mask", "coco"]})
+    while (job := client.get("export").json())["isRunning"]:
+        time.sleep(0.05)
+    assert (job["hasFailed"], job["hasFiles"]) == (False, True)
+    assert zipfile.ZipFile(io.BytesIO(client.get("download").content)).namelist() == [
+        "b_mask.png",
+        "coco.json",
     ]
-    examples = root / "out/marks/photos/examples/a.png"
-    assert read(examples).shape == SIZE[::-1]
-    assert np.unique(read(examples)).tolist() == [0, 2]
-    assert save(client, "a.png", [], 3, base=2, writer="two").status_code == 200
-    assert not examples.exists()
-
-
-def test_marks_that_were_changed_in_another_program_stay(client, root):
-    save(client, "b.png", [STROKE], 1)
-    examples = root / "out/marks/photos/examples/b.png"
-    Image.new("L", SIZE, 1).save(examples)
-    for marks in ([STROKE, STROKE], []):
-        assert "has been edited" in save(client, "b.png", marks, 2).text
-        assert (read(examples) == 1).all()
+    assert "b.png" in client.get("report.html").text
+    assert "b.png" in client.get("report_files/summary.csv").text
 
 
 def turned_jpeg(path, pixels):
@@ -147,7 +140,7 @@ def test_a_close_view_of_a_large_picture_is_what_the_command_gives(tmp_path, mod
         )
     ]
     view = {"left": 301, "top": 250, "right": 900, "bottom": 700, "step": 1}
-    body = {"marks": marks, "writer": "one", "base": 0, "revision": 1, "deep": False}
+    body = {"marks": marks, "before": [], "deep": False}
     session.save_marks(Call(image, mode, {}, body))
     session.answer(Call(image, mode, {}, body))
     [plane] = session.answer(Call(image, mode, {}, body | {"exact": True, "view": view}))["planes"].values()
@@ -178,32 +171,8 @@ def test_a_folder_of_ten_thousand_opens_without_reading_an_image(tmp_path):
     for number in range(10_000):
         (tmp_path / f"photos/{number:05}.jpg").touch()
     project = Project(tmp_path / "photos", tmp_path / "out", {})
-    assert (len(project.images), project.marked("classes")) == (10_000, {})
+    assert (len(project.images), project.store.marked("classes")) == (10_000, {})
     assert not (tmp_path / "out").exists()
-
-
-def test_marks_move_with_their_images_but_are_not_shared_with_namesakes(tmp_path):
-    may, june = (draw_scene(tmp_path / month / "field/a.png").parent for month in ("may", "june"))
-    project = Project(may, tmp_path / "out", {})
-    project.save_settings({"classes": [{"number": 1, "name": "wheat"}]})
-    with pytest.raises(AcsfcmError, match="holds the marks of"):
-        Project(june, tmp_path / "out", {})
-    may.parent.rename(tmp_path / "moved")
-    assert Project(tmp_path / "moved/field", tmp_path / "out", {}).class_names == {1: "wheat"}
-
-
-def test_marks_hold_no_absolute_path_and_those_of_0_2_0_still_open(tmp_path):
-    may, june = (draw_scene(tmp_path / month / "field/a.png").parent for month in ("may", "june"))
-    project = Project(may, tmp_path / "out", {})
-    project.save_settings({"classes": [{"number": 1, "name": "wheat"}]})
-    path = project.folder / "editor.json"
-    stored = json.loads(path.read_text())
-    assert stored["source"] == "../../../may/field"
-
-    path.write_text(json.dumps(stored | {"source": str(may)}))
-    assert Project(may, tmp_path / "out", {}).class_names == {1: "wheat"}
-    with pytest.raises(AcsfcmError, match="holds the marks of"):
-        Project(june, tmp_path / "out", {})
 
 
 def test_clear_errors_at_the_start(root, running):

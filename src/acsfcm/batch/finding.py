@@ -12,10 +12,9 @@ from acsfcm.core.output_table import OUTPUTS
 from acsfcm.core.text import counted, some_of
 from acsfcm.io.manifest import RECORD_FOLDER, recorded
 from acsfcm.io.names import IMAGE_SUFFIXES, stem_of, suffix_of, unread_kind
-from acsfcm.jobs.inputs import output_stems
+from acsfcm.jobs.inputs import MARKS, output_stems
 
 REPORT_FILES = "report_files"
-MARKS = "marks"  # where the editor keeps what was drawn
 _NOT_THE_USERS = {REPORT_FILES, "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
 

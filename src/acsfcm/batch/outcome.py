@@ -24,6 +24,8 @@ class BatchRequest:
     truth: Path | None = None
     jobs: int | None = None
     scheduler: str | None = None
+    only: str | None = None
+    """The one image to add to those that were done before, which are brought up to date."""
 
     @property
     def makes_model(self) -> bool:

@@ -242,7 +242,7 @@ def write_report(request: BatchRequest, outcome: BatchOutcome, path: Path) -> No
         title=request.folder.resolve().name,
         version=__version__,
         options=_options(request),
-        table=f"{REPORT_FILES}/table.csv",
+        table=f"{REPORT_FILES}/summary.csv",
         is_one_model=request.shared or settings.model is not None or settings.examples is not None,
         has_real_colours=any(entry["colour"] for entry in legend.values()),
         outcome=outcome,

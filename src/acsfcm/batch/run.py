@@ -16,6 +16,7 @@ from acsfcm.batch.processes import Processes
 from acsfcm.batch.report import write_table
 from acsfcm.batch.shared import fit_shared
 from acsfcm.batch.tasks import Done, Task, segment_one
+from acsfcm.batch.thumbnail import has_previews
 from acsfcm.batch.workers import Failure, Workers, results_of
 from acsfcm.core import compiling
 from acsfcm.core.errors import AcsfcmError
@@ -25,8 +26,10 @@ from acsfcm.core.threads import usable_cores
 from acsfcm.io.atomic import replacing
 from acsfcm.io.manifest import OutputManifest, Writer, real_path, remaining_note
 from acsfcm.io.masks.marks import mark_files
+from acsfcm.jobs.honouring import Honouring
 from acsfcm.jobs.inputs import InputsAmongOutputs, check_input_files, for_image, input_files, settings_stamp
 from acsfcm.jobs.single import Job
+from acsfcm.methods.corrections import Rename
 from acsfcm.networks.backbone import fetch_backbone, model_name
 from acsfcm.outputs.wording import dropped_line
 
@@ -85,6 +88,8 @@ class _Batch:
     """The steps of one run. `request` has absolute paths; `shown_output` is the folder as it was given."""
 
     def __init__(self, asked: BatchRequest, progress: Progress) -> None:
+        self.honouring = Honouring.of(asked.settings, asked.output)
+        asked = replace(asked, settings=self.honouring.settings)
         self.request, self.shown_output, self.progress = _absolute(asked), asked.output, progress
         request = self.request
         check_input_files(asked.settings)
@@ -103,18 +108,29 @@ class _Batch:
 
             self.truths = scoring.Truths(request.truth, request.folder, request.has_one_model)
             not_images += self.truths.paths
-        if settings.examples is not None:
+        has_examples = settings.examples is not None and not self.honouring.teaches
+        if has_examples:
             not_images += mark_files(settings.examples, request.folder)
         contents = find_images(shown_folder, request.output, request.outputs.names, not_images)
+        self.all_names = [image.name for image in contents.images]
+        self.marks = self.honouring.marks(request.folder, self.all_names)
+        self.example_names = {
+            name for name, marks in self.marks.items() if marks.kind == "classes" and marks.dabs
+        }
+        if only := request.only:
+            contents.images = [
+                own for own in contents.images if own.name == only or has_previews(request.output, own.name)
+            ]
         names = [image.name for image in contents.images]
-        if settings.examples is not None:
+        if has_examples:
             from acsfcm.jobs import many
 
             self.examples = many.Examples(request.folder, names, settings)
             self.inputs += self.examples.files
+            self.example_names = set(self.examples.marks)
         if self.truths:
             self.inputs += self.truths.files
-            for problem in self.truths.pair(names, self.examples.marks if self.examples else ()):
+            for problem in self.truths.pair(names, self.example_names):
                 self.progress.warn(f"Not scored: {problem}")
         return contents
 
@@ -132,6 +148,7 @@ class _Batch:
                 request.outputs,
                 request.overwrite,
                 inputs.named_like(folder, image.stem),
+                self.marks.get(image.name),
             )
             yield Task(image.name, job, request.output, self.truths.of(position) if self.truths else None)
 
@@ -143,8 +160,8 @@ class _Batch:
             row: Row = {"name": image.name, "error": result.reason}
         else:
             row = {"name": image.name, "stem": image.stem} | result.row
-            if self.examples:
-                row["is_example"] = image.name in self.examples.marks
+            if self.example_names:
+                row["is_example"] = image.name in self.example_names
             outcome.parts.put(position, result.parts)
             if self.request.outputs.is_for_training:
                 outcome.dropped.update(result.parts.get("dropped"))
@@ -173,10 +190,15 @@ class _Batch:
                 self._tell(outcome, fit_shared(paths, settings, model, partial(run_all, "Sampling")))
             elif self.examples:
                 self._tell(outcome, model.save(self.examples.learn()))
+            elif self.honouring.teaches:
+                self._tell(outcome, model.save(self.honouring.learn(request.folder, self.all_names)))
             if request.makes_model:
                 settings = settings.applying(model.path)
             if request.outputs.is_for_training:
                 renew, stamp = load("yolo:renew_set"), settings_stamp(settings)
+                # A name that was taken back must leave the set's classes.
+                steps = (step for marks in self.marks.values() for step in marks.steps)
+                stamp += "".join(sorted({step.text for step in steps if isinstance(step, Rename)}))
                 note = renew(request.folder, request.output, images, stamp, "yolo" in request.outputs)
                 self._tell(outcome, [note])
             for position, result in run_all("Segmenting", segment_one, self._tasks(settings), len(images)):
@@ -204,12 +226,13 @@ class _Batch:
         model = FolderModel(request.folder, request.output, request.overwrite)
         if request.makes_model:
             model.check("--shared" if request.shared else "--examples")
+        self._tell(outcome, self.honouring.notes(request.folder, self.all_names))
         self._segment_all(model, outcome)
         if self.truths:
             _settle_scores(self.truths, outcome)
         outcome.files = manifest.write(self._writers(outcome), threads=1)
         # The report can then be moved with its own folder alone.
-        with replacing(request.output / REPORT_FILES / "table.csv") as copy:
+        with replacing(request.output / REPORT_FILES / TABLE) as copy:
             shutil.copyfile(request.output / TABLE, copy)
         outcome.remaining = sorted(outcome.remaining + manifest.remaining)
         if request.makes_model:

@@ -27,8 +27,8 @@ from acsfcm.scores.scorer import Scorer, rematched
 class Scored(NamedTuple):
     data: dict[str, Any]
     """JSON data: a "record", or a "score_error"."""
-    truth: np.ma.MaskedArray | None = None
-    """The first person's classes, masked where void."""
+    truths: Sequence[tuple[np.ma.MaskedArray, dict[int, int]]] = ()
+    """Each person's pages of classes, masked where void, and the class that each label was taken for."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,9 @@ class Truth:
             record = comparison.record()
         except AcsfcmError as error:
             return Scored({"score_error": str(error).replace(str(self.source), self.source.name)})
-        truth = np.ma.masked_array(comparison.truths[0].labels, comparison.void())
-        return Scored({"record": record.to_json()}, truth.reshape(labels.shape))
+        void = comparison.void()
+        people = [np.ma.masked_array(own.labels, void).reshape(pages.shape) for own in comparison.truths]
+        return Scored({"record": record.to_json()}, list(zip(people, comparison.matches, strict=True)))
 
 
 class Truths:

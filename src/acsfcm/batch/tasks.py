@@ -36,6 +36,10 @@ _BYTES_STREAMING = 600 << 20
 _LABELS_IF_UNKNOWN = 16
 _OTHER_LABELS = "The edited mask was made for other labels. Check that its numbers still mean the same."
 _OTHER_IMAGE = "The image has changed since its mask was edited. Delete the mask to segment it again."
+MARKS_NOT_USED = (
+    "Another program changed its mask, so that is kept and the editor's marks are not used. "
+    "Delete the mask to use them."
+)
 _KEPT_OF_IMAGE = "kind count edited unlike_examples pages height width unit uncertainty left_out notes"
 _KEPT_OF_LABEL = "label name pixels fraction size millilitres color mask_color mean_membership"
 
@@ -144,6 +148,8 @@ def _row(summary: dict[str, Any]) -> Row:
         row["objects"] = objects["count"]
         for entry in row["labels"]:
             entry["objects"] = objects["counts"].get(str(entry["label"]))
+        if row["kind"] == "subject" and objects["count"]:  # its named things have labels of their own
+            row["labels"][0]["objects"] = objects["count"]
     return row
 
 
@@ -160,7 +166,7 @@ def _may_mean_otherwise(mask: dict[str, Any], result: Segmentation) -> bool:
 def _notes(task: Task, run: JobRun, saved: Saved) -> dict[str, Any]:
     """What is kept beside an image's outputs, so that a later run can pass over it."""
     notes = {"asked": _asked_of(task), "outputs": task.job.outputs.names, "parts": saved.parts}
-    shown_truth = None
+    shown_truth: Any = ()
     if task.truth:
         scores, shown_truth = _score(task, task.truth, run, saved)
         if "score_error" in scores:
@@ -172,6 +178,8 @@ def _notes(task: Task, run: JobRun, saved: Saved) -> dict[str, Any]:
         row["notes"] = [*row["notes"], _OTHER_LABELS]
     if run.edited_mask and run.manifest.about.get("image") not in (None, run.image_stamp):
         row["notes"] = [*row["notes"], _OTHER_IMAGE]
+    if run.edited_mask and task.job.marks:
+        row["notes"] = [*row["notes"], MARKS_NOT_USED]
     return notes | {"row": row}
 
 

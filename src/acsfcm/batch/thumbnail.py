@@ -4,11 +4,11 @@ import base64
 import hashlib
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from acsfcm.batch.finding import REPORT_FILES
@@ -29,28 +29,36 @@ def _names(image_name: str) -> dict[str, str]:
     return {"thumbnail": f"{stem}.jpg", "view": f"{stem}.js"}
 
 
-def _thumbnail(photo: Image.Image, labels: NDArray[Any], count: int, kind: str) -> bytes:
+def overlaid(photo: Image.Image, result: Segmentation, step: int) -> Image.Image:
+    """A photo of the middle page that is `step` times smaller, with its objects or else its labels."""
+    middle, objects = len(result.pages) // 2, result.objects
+    labels, count, kind = result.pages[middle].labels, result.count, str(result.findings.kind)
+    if objects is not None:
+        labels, count, kind = objects.numbers.reshape(-1, *labels.shape)[middle], objects.count, "objects"
+    return draw_overlay(np.asarray(photo), labels[::step, ::step], BYTES, count, kind).convert("RGB")
+
+
+def _thumbnail(photo: Image.Image, result: Segmentation, step: int) -> bytes:
     """One JPEG, with the photo above its overlay."""
-    step = step_for(labels.shape, _THUMBNAIL_SIDE)
-    small = photo.reduce(step)
-    both = Image.new("RGB", (small.width, 2 * small.height), None)
-    both.paste(small)
-    both.paste(draw_overlay(np.asarray(small), labels[::step, ::step], BYTES, count, kind), (0, small.height))
-    return jpeg(both)
+    small = photo.reduce(further := step_for(photo.size, _THUMBNAIL_SIDE))
+    return jpeg(Image.fromarray(np.vstack([small, overlaid(small, result, step * further)])))
 
 
-def _truth_view(truth: np.ma.MaskedArray) -> dict[str, Any]:
-    """The plane counts `classes` from 1, and has 0 where the truth is void."""
-    classes = np.unique(truth.compressed())
+def _truth_view(truth: np.ma.MaskedArray, matches: dict[int, int]) -> dict[str, Any]:
+    """One person's. The plane counts `classes` from 1, and has 0 where the truth is void."""
+    truth = truth[len(truth) // 2]
+    step = step_for(truth.shape, _VIEW_SIDE)  # a streamed image's result is smaller than its truth
+    classes = np.unique((truth := truth[::step, ::step]).compressed())
     places = np.where(np.ma.getmaskarray(truth), 0, np.searchsorted(classes, truth.data) + 1)
-    return {
-        "truth": encoded_plane(places.astype(np.min_scalar_type(len(classes)))),
-        "classes": classes.tolist(),
-    }
+    plane = encoded_plane(places.astype(np.min_scalar_type(len(classes))))
+    return {"plane": plane, "classes": classes.tolist(), "matches": matches}
 
 
 def write_previews(
-    result: Segmentation, output: Path, image_name: str, truth: np.ma.MaskedArray | None = None
+    result: Segmentation,
+    output: Path,
+    image_name: str,
+    truths: Iterable[tuple[np.ma.MaskedArray, dict[int, int]]] = (),
 ) -> dict[str, str]:
     """Write both files, for a stack's middle page, and return their names as entries for the image's row."""
     middle = len(result.pages) // 2
@@ -60,18 +68,13 @@ def write_previews(
     view = {"photo": "data:image/jpeg;base64," + base64.b64encode(jpeg(photo)).decode()}
     colours = list(map(hex_code, label_colours(result.count)))
     planes: dict[str, Any] = {"labels": encoded_plane(labels), "colours": colours}
-    if truth is not None:
-        truth = truth.reshape(-1, *truth.shape[-2:])[middle]
-        truth_step = step_for(truth.shape, _VIEW_SIDE)  # a streamed image's result is smaller than its truth
-        planes |= _truth_view(truth[::truth_step, ::truth_step])
-    shown = labels, result.count, str(result.findings.kind)
+    planes["truths"] = [_truth_view(*person) for person in truths]
     if (objects := result.objects) is not None:
         numbers = objects.numbers.reshape(-1, *page.labels.shape)[middle, ::step, ::step]
         planes["objects"] = encoded_plane(numbers.astype(np.min_scalar_type(objects.count)))
-        shown = numbers, objects.count, "objects"
     names = _names(image_name)
     with replacing(output / names["thumbnail"]) as partial:
-        partial.write_bytes(_thumbnail(photo, *shown))
+        partial.write_bytes(_thumbnail(photo, result, step))
     # A page that is opened from a file may run a script beside it, but may not read other data.
     with replacing(output / names["view"]) as partial:
         partial.write_text(f"document.currentScript.view = {json.dumps(view | planes)};\n", encoding="ascii")

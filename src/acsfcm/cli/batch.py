@@ -62,6 +62,7 @@ def _lines(outcome: "BatchOutcome") -> list[str]:
     "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Images at a time. The default is one a core."
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, which must share the files.")
+@click.option("--only", hidden=True)  # for the editor
 @segmentation_options
 def batch(
     folder: Path,
@@ -69,6 +70,7 @@ def batch(
     truth: Path | None,
     jobs: int | None,
     scheduler: str | None,
+    only: str | None,
     output: Path,
     overwrite: bool,
     as_json: bool,
@@ -94,7 +96,9 @@ def batch(
         from acsfcm.batch.progress import standard_error
         from acsfcm.batch.run import run_batch
 
-        request = BatchRequest(folder, output, settings, outputs, overwrite, shared, truth, jobs, scheduler)
+        request = BatchRequest(
+            folder, output, settings, outputs, overwrite, shared, truth, jobs, scheduler, only
+        )
         progress = click.get_current_context().obj or standard_error()  # the editor passes its own
         with run_batch(request, progress) as outcome:
             for note in [*outcome.image_notes(), *(outcome.overall or {}).get("method", [])]:

@@ -22,7 +22,7 @@ Examples:
 _CLASS_OPTIONS = [
     name
     for name, option in OPTIONS.items()
-    if option.only == "classes" and name not in ("examples", "unmarked")
+    if option.only == "classes" and name not in ("examples", "unmarked", "class_field")
 ]
 
 
@@ -53,7 +53,7 @@ def edit(source: Path, output: Path, port: int | None, no_browser: bool, **optio
 
     def announce(address: str) -> None:
         click.echo(address)
-        warn(printable(f"Marks are saved in {project.folder}. Press Ctrl-C to stop."))
+        warn(printable(f"Marks are saved in {project.store.folder}. Press Ctrl-C to stop."))
         if not no_browser:  # a browser in the terminal would not return until it is closed
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 

@@ -1,5 +1,7 @@
 """`acsfcm segment`."""
 
+import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +14,7 @@ from acsfcm.core.text import printable, some_of
 from acsfcm.outputs.wording import finding_of, measurements_of
 
 if TYPE_CHECKING:
+    from acsfcm.jobs.marks import Marks
     from acsfcm.jobs.single import Job
 
 _EXAMPLES = """\b
@@ -41,6 +44,27 @@ def _taught(images: tuple[Path, ...], settings: Settings) -> tuple[Settings, lis
     return settings.applying(fitted.model), examples.files
 
 
+def _honoured(
+    images: tuple[Path, ...], settings: Settings, output: Path
+) -> tuple[Settings, dict[Path, "Marks"]]:
+    """The settings with any classes that the editor taught, and its marks on these images."""
+    from acsfcm.io.manifest import real_path
+    from acsfcm.jobs.honouring import Honouring
+
+    honouring, paths = Honouring.of(settings, output), {real_path(image): image for image in images}
+    source = Path(os.path.commonpath(list(paths)))
+    by_name = {
+        path.relative_to(source).as_posix() if path != source else path.name: own
+        for path, own in paths.items()
+    }
+    settings, names = honouring.settings, list(by_name)
+    for note in honouring.notes(source, names):
+        warn(printable(note))
+    if honouring.teaches:
+        settings = settings.applying(honouring.learn(source, names).model)
+    return settings, {by_name[name]: marks for name, marks in honouring.marks(source, names).items()}
+
+
 def _lines(job: "Job", summary: dict[str, Any]) -> list[str]:
     first, *others = summary["outputs"]
     written = some_of([first, *(str(Path(path).relative_to(job.folder)) for path in others)])
@@ -59,15 +83,18 @@ def segment(images: tuple[Path, ...], output: Path, overwrite: bool, as_json: bo
     """Cut images into regions, group their pixels into classes, or cut out their subject."""
     settings, outputs = parse_options(**options)
     from acsfcm.io.manifest import check_folder, remaining_note
+    from acsfcm.jobs.inputs import MARKS
     from acsfcm.jobs.single import plan_jobs, run_job
 
     check_folder(output)
+    has_marks = (output / MARKS).is_dir() or settings.files()  # most runs need not load what reads them
+    settings, marked = _honoured(images, settings, output) if has_marks else (settings, {})
     settings, marks = (settings, []) if settings.examples is None else _taught(images, settings)
     jobs, reports = plan_jobs(images, output, settings, outputs, overwrite, marks), []
     for job in jobs:
         image = job.image
         try:
-            summary = run_job(job)
+            summary = run_job(replace(job, marks=marked.get(image)))
         except AcsfcmError as error:
             if isinstance(error, UsageError) and len(jobs) == 1:
                 raise

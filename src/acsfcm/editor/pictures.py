@@ -1,14 +1,16 @@
 """The few images that are open, each with its analysis."""
 
 import threading
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from acsfcm.core.errors import AcsfcmError
 from acsfcm.core.settings import Settings
 from acsfcm.core.windows import Window, overlap, shape_of
-from acsfcm.editor.marks import UNMARKED, Painter
 from acsfcm.features.value_range import display_levels
+from acsfcm.jobs.marks import Marks
 from acsfcm.jobs.single import naming_errors, read_image
 from acsfcm.methods.analysis import ImageAnalysis
 from acsfcm.methods.result import Segmentation
@@ -50,8 +52,7 @@ class Picture:
             raise AcsfcmError(f"{path} is a stack or a volume, and the editor is for single pictures.")
         self.analysis = ImageAnalysis(self.image, settings.threads, settings.deep_model)
         self.levels = display_levels([self.image])
-        self.painters = {mode: Painter(self.image.shape, ground) for mode, ground in UNMARKED.items()}
-        self._last: Segmentation | None = None
+        self._last: dict[str, tuple[Any, Any]] = {}
 
     def view(self, given: dict[str, Any]) -> Viewport:
         height, width = self.image.shape
@@ -65,11 +66,23 @@ class Picture:
             raise ValueError("the view is not within the picture")
         return view
 
-    def cut(self, settings: Settings) -> Segmentation:
-        """The full-size result. The last is kept, since merges and names only ask for it again."""
-        if not (result := self._last) or result.findings.settings != settings:
-            result = self._last = cut(self.analysis, settings)
-        return result
+    def last(self, what: str, key: Any, work_out: Callable[[], Any] | None) -> Any:
+        """The last such thing is kept. If it was for another key, it is worked out, or else is None."""
+        kept = self._last.get(what)
+        if not (kept and kept[0] == key):
+            if not work_out:
+                return None
+            kept = self._last[what] = key, work_out()
+        return kept[1]
+
+    @staticmethod
+    def key_of(settings: Settings, marks: Marks) -> Any:
+        return replace(settings, corrections=None, trimap=None), marks.dabs
+
+    def cut(self, settings: Settings, marks: Marks) -> Segmentation:
+        """The full-size result before its corrections, which only ask for it again."""
+        plain = replace(settings, corrections=None)
+        return self.last("cut", self.key_of(settings, marks), lambda: cut(self.analysis, plain))
 
 
 class Pictures:
@@ -83,9 +96,10 @@ class Pictures:
             key = path, path.stat().st_mtime_ns
         except OSError as error:
             raise AcsfcmError(f"{path}: cannot be read ({error.strerror}).") from error
+        if not keep:
+            return self._kept.get(key) or Picture(path, self._settings)
         with self._lock:
             picture = self._kept.get(key) or Picture(path, self._settings)
-            if keep:
-                others = [entry for entry in self._kept.items() if entry[0] != key]
-                self._kept = dict([*others, (key, picture)][-_MOST_OPEN:])
+            others = [entry for entry in self._kept.items() if entry[0] != key]
+            self._kept = dict([*others, (key, picture)][-_MOST_OPEN:])
             return picture

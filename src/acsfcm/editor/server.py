@@ -9,6 +9,7 @@ import mimetypes
 import re
 import secrets
 import socket
+import zipfile
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -16,24 +17,31 @@ from typing import Any
 
 import uvicorn
 from starlette.applications import Starlette
+from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import FileResponse, PlainTextResponse, Response
+from starlette.responses import FileResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from acsfcm.batch.finding import REPORT_FILES
+from acsfcm.batch.run import REPORT
 from acsfcm.core.errors import AcsfcmError
 from acsfcm.core.text import printable
-from acsfcm.editor.project import MODES, ConflictError
+from acsfcm.editor.project import MODES
 from acsfcm.editor.session import Call, Session
+from acsfcm.io.manifest import scratch_file
 
 PAGE = Path(__file__).with_name("page")
 
 _LOOPBACK = "127.0.0.1"
 # A browser keeps unsaved marks for each port, so a restart on the same one finds them.
 _USUAL_PORT = 8426
+_REPORT_POLICY = {
+    "Content-Security-Policy": "default-src 'self' data: 'unsafe-inline'; frame-ancestors 'none'"
+}
 
 
 def _policy() -> str:
@@ -67,7 +75,8 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(self._headers)
+                for name, value in self._headers.items():
+                    MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
 
         refusal = PlainTextResponse("Open the address that acsfcm edit printed when it last started.", 403)
@@ -78,7 +87,7 @@ def _response(work: Callable[[Call], Any], call: Call) -> Response:
     try:
         result = work(call)
     except AcsfcmError as error:
-        return PlainTextResponse(printable(str(error)), 409 if isinstance(error, ConflictError) else 422)
+        return PlainTextResponse(printable(str(error)), 422)
     except MemoryError:
         return PlainTextResponse("There is not enough memory for this image.", 422)
     except Exception as error:  # a fault of ours, or a request that the page would not make
@@ -89,8 +98,21 @@ def _response(work: Callable[[Call], Any], call: Call) -> Response:
     return Response(json.dumps(result), media_type="application/json")
 
 
+def _download(session: Session) -> Response:
+    """The last export's one file, or an archive of them all."""
+    paths, output = list(session.exported()), session.project.output
+    if len(paths) == 1:
+        return FileResponse(paths[0], filename=paths[0].name)
+    with zipfile.ZipFile(file := scratch_file(output), "w", strict_timestamps=False) as archive:
+        for path in paths:
+            archive.write(path, printable(path.relative_to(output).as_posix()))
+    file.seek(0)
+    blocks = iter(lambda: file.read(1 << 20), b"")
+    return StreamingResponse(blocks, media_type="application/zip", background=BackgroundTask(file.close))
+
+
 def _app(session: Session, token: str) -> Starlette:
-    images = session.project.images
+    output = session.project.output
 
     def route(
         method: str,
@@ -102,6 +124,7 @@ def _app(session: Session, token: str) -> Starlette:
 
         async def endpoint(request: Request) -> Response:
             query, mode = dict(request.query_params), request.path_params.get("mode", MODES[0])
+            images = session.project.images
             image = images.get(query.get("image", next(iter(images))))
             if image is None or mode not in MODES:
                 return PlainTextResponse("There is no such image.", 404)
@@ -116,7 +139,7 @@ def _app(session: Session, token: str) -> Starlette:
 
         return Route(path, endpoint, methods=[method])
 
-    opening, answering, refining, saving = (asyncio.Lock() for _ in range(4))
+    opening, answering, refining, previewing, saving = (asyncio.Lock() for _ in range(5))
     routes = [
         Route("/", lambda request: FileResponse(PAGE / "index.html")),
         Mount("/page", StaticFiles(directory=PAGE)),
@@ -130,10 +153,16 @@ def _app(session: Session, token: str) -> Starlette:
         route("GET", "/photo", session.photo, opening),
         route("POST", "/answer/{mode}", session.answer, answering),
         route("POST", "/refine/{mode}", session.answer, refining),
+        route("GET", "/card/{mode}", session.card, previewing),
+        route("GET", "/cutout", session.cutout, answering),
+        route("PUT", "/backdrop", session.save_backdrop, saving),
         route("POST", "/commands/{mode}", session.commands, saving),
         route("POST", "/export/{mode}", session.start_export, saving),
         route("GET", "/export", session.export),
         route("DELETE", "/export", session.stop_export),
+        Route("/download", lambda request: _download(session)),
+        Route(f"/{REPORT}", lambda request: FileResponse(output / REPORT, headers=_REPORT_POLICY)),
+        Mount(f"/{REPORT_FILES}", StaticFiles(directory=output / REPORT_FILES, check_dir=False)),
     ]
     return Starlette(routes=[Mount(f"/{token}", routes=routes)])
 

@@ -1,21 +1,37 @@
-"""What the page can ask for. Each method takes one request and returns JSON data, or a JPEG's bytes."""
+"""What the page can ask for. Each method takes one request and returns JSON data, a JPEG's bytes or files."""
 
+import base64
+import os
+import shlex
+import subprocess
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from acsfcm.batch.finding import Found
+from acsfcm.batch.tasks import MARKS_NOT_USED
 from acsfcm.core.errors import AcsfcmError
-from acsfcm.core.output_table import OUTPUTS
+from acsfcm.core.finish import Finish
+from acsfcm.core.output_table import OUTPUTS, Selection
 from acsfcm.core.settings import Settings
-from acsfcm.editor import answers
-from acsfcm.editor.commands import Export, ExportChoices, commands, shown, uses_saved_model
-from acsfcm.editor.marks import EditorMarks
+from acsfcm.editor import answers, previews
+from acsfcm.editor.answers import Question
+from acsfcm.editor.exporting import Export, exported_files
 from acsfcm.editor.pictures import Picture, Pictures
-from acsfcm.editor.project import MODES, MOST_CLASSES, Project, Sheet, shown_name
-from acsfcm.editor.teaching import Teaching
+from acsfcm.editor.project import BACKDROP, MODES, MOST_CLASSES, Project
 from acsfcm.io.atomic import replacing
+from acsfcm.jobs.single import Job, JobRun
+from acsfcm.jobs.store import Sheet
+from acsfcm.jobs.teaching import Teaching, numbers_in
 from acsfcm.web.pictures import jpeg, screen_photo, step_for
 
 _PHOTO_SIDE = 2048
+_STAINED = ("red", "green", "blue", "hematoxylin", "eosin", "dab")
+_PROMPTS = (
+    "Paint a stroke for each of two classes or more. The whole picture then follows.",
+    "Now choose another class, and paint a stroke of that.",
+)
 
 
 class Call(NamedTuple):
@@ -29,52 +45,63 @@ class Call(NamedTuple):
 class Session:
     def __init__(self, project: Project) -> None:
         self.project = project
-        self._pictures = Pictures(project.reading_settings())
-        self._teaching = Teaching(project, self._pictures)
+        self._pictures = Pictures(project.reading)
+        self._teaching = Teaching(lambda path: self._pictures.open(path, keep=False).analysis)
         self._export: Export | None = None
+        self._exported: tuple[list[str], str | None] = [], None
 
-    def _picture(self, call: Call) -> Picture:
-        return self._pictures.open(self.project.path_of(call.image))
+    def _picture(self, call: Call, keep: bool = True) -> Picture:
+        return self._pictures.open(self.project.store.path_of(call.image.name), keep)
 
     def overview(self, call: Call) -> dict[str, Any]:
         project = self.project
+        project.find_images()
         return {
             "id": project.id,
             "isFolder": project.is_folder,
             "hasGivenClasses": project.has_given_classes,
+            "hasModel": project.reading.model is not None,
             "images": list(project.images),
+            "skipped": project.skipped,
             "output": str(project.output.absolute()),
             "colours": answers.colours(MOST_CLASSES),
             "outputs": {mode: self._outputs(mode) for mode in MODES},
         }
 
     def _outputs(self, mode: str) -> list[dict[str, Any]]:
-        options = self.project.options_for(mode, self.project.settings["deep"][mode])
-        if mode == "classes" and not self.project.has_given_classes:
-            options["examples"] = self.project.examples
-        offered = (output for output in OUTPUTS.values() if not output.obstacle(Settings(**options)))
-        return [
-            {"name": output.name, "help": output.help, "isDefault": output.is_default} for output in offered
-        ]
+        settings = Settings(**self.project.options_for(mode, {}, objects=None) | {"bands": None})
+        offered = (output for output in OUTPUTS.values() if not output.obstacle(settings))
+        return [{"name": own.name, "help": own.help, "isDefault": own.is_default} for own in offered]
 
     def settings(self, call: Call) -> dict[str, Any]:
         return self.project.settings
 
-    def save_settings(self, call: Call) -> None:
-        self.project.save_settings(call.body)
+    def save_settings(self, call: Call) -> dict[str, Any]:
+        self.project.change_settings(call.body)
+        return self.project.settings
+
+    def save_backdrop(self, call: Call) -> None:
+        with replacing(self.project.store.folder / BACKDROP) as partial:
+            partial.write_bytes(base64.b64decode(call.body["data"]))
 
     def marked(self, call: Call) -> list[str]:
-        return list(map(shown_name, self.project.marked(call.mode)))
+        marked = self.project.store.marked(self.project.kind_of(call.mode))
+        return [shown for shown, image in self.project.images.items() if image.name in marked]
 
     def image(self, call: Call) -> dict[str, Any]:
-        image = self._picture(call).image
+        project, image = self.project, self._picture(call).image
+        path, folder = project.store.path_of(call.image.name), project.output / call.image.prefix
+        run = JobRun(Job(path, folder, call.image.stem, project.reading, Selection(())), keeps_edits=True)
         return {
-            "name": shown_name(call.image),
             "height": image.shape[0],
             "width": image.shape[1],
             "step": step_for(image.shape, _PHOTO_SIDE),
+            "bands": _STAINED if image.is_color else image.band_names or [""] * image.bands,
             "notes": image.notes,
-            "marks": {mode: vars(self.project.sheet(call.image, mode)) for mode in MODES},
+            "warning": run.edited_mask and MARKS_NOT_USED,
+            "marks": {
+                mode: vars(project.store.sheet(call.image.name, project.kind_of(mode))) for mode in MODES
+            },
         }
 
     def photo(self, call: Call) -> bytes:
@@ -82,47 +109,91 @@ class Session:
         view = picture.view({key: value for key, value in call.query.items() if key != "image"})
         return jpeg(screen_photo(picture.image.crop(*view.window), picture.levels, view.step), is_fine=True)
 
-    def save_marks(self, call: Call) -> None:
-        sheet = Sheet(call.body["marks"], int(call.body["revision"]), str(call.body["writer"]))
-        marks = EditorMarks.parse(call.mode, sheet.marks)
-        if self.project.is_news(call.image, call.mode, sheet, call.body["base"]):
-            picture = self._picture(call)
-            raster = picture.painters[call.mode].paint(marks.dabs) if marks.dabs else None
-            self.project.save(call.image, call.mode, sheet, raster, picture.image.shape)
+    def save_marks(self, call: Call) -> list[dict[str, Any]] | None:
+        """Returns the marks if another tab or editor has had a part in them."""
+        store, name, kind, body = (
+            self.project.store,
+            call.image.name,
+            self.project.kind_of(call.mode),
+            call.body,
+        )
+        if "before" not in body:  # a page of 0.2.0 left them unsaved in the browser, and counts revisions
+            saved = store.sheet(name, kind)
+            body = body | {"before": saved.marks if saved.revision == body["base"] else []}
+        marks = store.save(
+            name, kind, body["before"], body["marks"], self.project.settings["deep"][call.mode]
+        )
+        return None if marks == body["marks"] else marks
+
+    def _question(self, call: Call, picture: Picture) -> Question | str:
+        """About the marks in the request, or else the saved ones. A text says which marks are lacking."""
+        project, body, name = self.project, call.body, call.image.name
+        store, kind, is_exact = (
+            project.store,
+            project.kind_of(call.mode),
+            body.get("exact", "marks" not in body),
+        )
+        sheet = Sheet(body["marks"]) if "marks" in body else store.sheet(name, kind)
+        marked = store.marked(kind, {name: sheet}) if kind == "classes" else {name: sheet.parsed(kind)}
+        if (marks := marked[name]).problem:
+            raise AcsfcmError(marks.problem)
+        settings = Settings(**project.options_for(call.mode, marked, body.get("deep")))
+        bank, is_rough = None, False
+        if kind == "classes":
+            by_path, names = {store.path_of(other): own for other, own in marked.items()}, store.class_names
+            samples = self._teaching.samples(by_path, settings, None if is_exact else store.path_of(name))
+            if (count := len(numbers_in(samples))) < len(_PROMPTS):
+                return _PROMPTS[count]
+            if is_exact:
+                self._teaching.exact_model(samples, names, settings)
+            exact, bank = self._teaching.known_model(samples, names), samples[0].bank
+            settings = settings.applying(exact or self._teaching.rough_model(samples, settings))
+            is_rough = not exact
+        view = picture.view(body["view"]) if body.get("view") else None
+        settings = marks.applied(settings, picture.analysis)
+        return Question(marks, settings, view, bool(is_exact), bool(body.get("unsure")), bank, is_rough)
 
     def answer(self, call: Call) -> dict[str, Any]:
-        picture, body = self._picture(call), call.body
-        question = answers.Question(
-            EditorMarks.parse(call.mode, body["marks"]),
-            self.project.options_for(call.mode, bool(body["deep"])),
-            picture.view(body["view"]) if body.get("view") else None,
-            bool(body.get("exact")),
-            bool(body.get("unsure")),
-        )
-        if call.mode == "classes" and not self.project.has_given_classes:
-            return self._teaching.answer(call.image, picture, question).to_json()
-        find = {"subject": answers.subject, "classes": answers.given_classes, "regions": answers.regions}
-        return find[call.mode](picture, question).to_json()
+        picture = self._picture(call)
+        if isinstance(question := self._question(call, picture), str):
+            return {"prompt": question, "planes": {}}
+        return {"isRough": question.is_rough} | answers.answer(picture, question).to_json()
+
+    def card(self, call: Call) -> dict[str, Any]:
+        picture = self._picture(call, keep=False)
+        question = self._question(call, picture)
+        return previews.card(picture, None if isinstance(question, str) else question)
+
+    def cutout(self, call: Call) -> str:
+        picture, finish = self._picture(call), Finish.checked(**self.project.finishing(call.mode))
+        question = self._question(call._replace(body={}), picture)
+        assert isinstance(question, Question)
+        return previews.cutout(picture, replace(question, exact=False), finish)
 
     def commands(self, call: Call) -> list[str]:
-        return list(map(shown, commands(self.project, call.image, call.mode, ExportChoices(**call.body))))
+        """As it is typed into this system's shell."""
+        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+        return [join(["acsfcm", *self.project.command(call.mode, **call.body)])]
 
     def start_export(self, call: Call) -> dict[str, Any]:
         if self._export and self._export.is_running:
             raise AcsfcmError("Another export is still running.")
-        choices = ExportChoices(**call.body)
-        if not (lines := commands(self.project, call.image, call.mode, choices)):
-            raise AcsfcmError("There are no marks to export yet.")
-        if uses_saved_model(self.project, call.mode, choices):
-            model = self._teaching.saved_model()
-            with replacing(self.project.folder / "model.json") as partial:
-                partial.write_text(model.to_json(), encoding="utf-8")
-        self._export = Export(lines)
+        project = self.project
+        project.change_settings({})
+        only = call.image.name if project.is_folder and not call.body.get("all") else None
+        save = (project.settings["exports"].get(call.mode, {}) | call.body).get("save")
+        usual = [name for name, output in OUTPUTS.items() if output.is_default]
+        self._exported = [*(save or usual), "objects"], only
+        self._export = Export(project.command(call.mode, **call.body) + ([f"--only={only}"] if only else []))
         return self._export.to_json()
 
     def export(self, call: Call) -> dict[str, Any]:
-        return self._export.to_json() if self._export else {"isRunning": False}
+        state = self._export.to_json() if self._export else {"isRunning": False}
+        return state if state["isRunning"] else state | {"hasFiles": any(self.exported())}
 
     def stop_export(self, call: Call | None = None) -> None:
         if self._export:
             self._export.stop()
+
+    def exported(self) -> Iterator[Path]:
+        return exported_files(self.project, *self._exported)

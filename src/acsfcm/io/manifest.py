@@ -58,8 +58,6 @@ class _Record:
     source: list[str] = field(default_factory=list)
     files: dict[str, list[str]] = field(default_factory=dict)
     """The digests that each file may have."""
-    corrected: list[str] = field(default_factory=list)
-    """Those of the files that hold a person's corrections."""
     earlier: list[str] = field(default_factory=list)
     """Those of the files that belong to an earlier result."""
     stamp: str | None = None
@@ -135,8 +133,7 @@ class OutputManifest:
 
     `key` names the set within the folder, such as a photo's stem. `source` is the file or folder
     that the outputs come from, or a text that identifies it. Neither it nor the other `inputs` of
-    the run are ever replaced or removed, even with `overwrite`. Files that were written with a person's
-    corrections count as that person's, except in a run that `applies_corrections` anew.
+    the run are ever replaced or removed, even with `overwrite`.
     """
 
     def __init__(
@@ -146,10 +143,8 @@ class OutputManifest:
         source: Path | str,
         overwrite: bool = False,
         inputs: Iterable[Path] = (),
-        applies_corrections: bool = False,
     ) -> None:
-        self.folder = folder
-        self.overwrite, self._applies_corrections = overwrite, applies_corrections
+        self.folder, self.overwrite = folder, overwrite
         self._is_writable = False
         read = [source, *inputs] if isinstance(source, Path) else inputs
         self._inputs = {entry for path in read for entry in _entries(path)}
@@ -183,14 +178,11 @@ class OutputManifest:
     def _is_input(self, name: str) -> bool:
         return not self._inputs.isdisjoint(_entries(self.folder / name))
 
-    def _is_replaceable(self, name: str) -> bool:
-        return (self._applies_corrections or name not in self._record.corrected) and self._is_ours(name)
-
     def is_edited(self, name: str) -> bool:
-        """Whether we wrote this file from this source, and it now holds someone's work."""
+        """Whether we wrote this file from this source, and another program has changed it."""
         with reporting_write_errors(self.folder / name):
             is_there = name in self._record.files and (self.folder / name).is_file()
-            return is_there and not self._is_replaceable(name)
+            return is_there and not self._is_ours(name)
 
     def check(self, names: Iterable[str]) -> None:
         """Refuse, before any work, if the folder is unwritable or a name is taken by the user's file."""
@@ -205,7 +197,7 @@ class OutputManifest:
         if self.overwrite:
             return
         with reporting_write_errors(self.folder):
-            taken = [name for name in present if not self._is_replaceable(name)]
+            taken = [name for name in present if not self._is_ours(name)]
         if taken:
             more = f" (and {len(taken) - 1} more)" if len(taken) > 1 else ""
             raise AcsfcmError(f"{self.folder / taken[0]}{more} stays as it is: {self._why_not_ours(taken)}")
@@ -250,7 +242,6 @@ class OutputManifest:
         threads: int | None = None,
         stamp: str | None = None,
         leftovers: Iterable[str] = (),
-        corrected: Collection[str] = (),
         about: dict[str, Any] | None = None,
     ) -> list[Path]:
         """Write the files named. Nothing is replaced until all are written.
@@ -263,8 +254,6 @@ class OutputManifest:
             Identifies the result. Files that were written with another stamp become `remaining`.
         leftovers
             Members of a numbered series that this result lacks. They are removed if they are ours.
-        corrected
-            Files that hold a person's corrections.
         about
             As in `Recorded`.
         """
@@ -281,7 +270,7 @@ class OutputManifest:
 
             digests = dict(zip(writers, map_threads(write_one, list(writers), threads), strict=True))
             self.check(writers)  # the user may have saved one of them meanwhile
-            after = _Record(files=digests, corrected=list(corrected), stamp=stamp, notes=notes, about=about)
+            after = _Record(files=digests, stamp=stamp, notes=notes, about=about)
             if not before.files:  # a first run needs no second record
                 self._save(after)
                 return paths
@@ -301,8 +290,7 @@ class OutputManifest:
         earlier = sorted(
             (others.keys() & before.earlier if is_same_result else others.keys()) - self._adopted
         )
-        corrected = [*corrected, *(name for name in before.corrected if name in others)]
-        self._save(replace(after, files=others | digests, corrected=corrected, earlier=earlier))
+        self._save(replace(after, files=others | digests, earlier=earlier))
         return paths
 
     @property

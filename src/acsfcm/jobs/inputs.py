@@ -27,6 +27,7 @@ from acsfcm.io.names import stem_of
 
 _MOST_BYTES_HASHED = 64 << 20
 
+MARKS, EDITOR_FILE = "marks", "editor.json"  # where the editor keeps its work, in an output folder
 STREAM_MEGAPIXELS = 64.0  # above most cameras' pictures
 STREAM_MEGABYTES = 512.0  # decoded; for images of many bands
 

@@ -14,7 +14,6 @@ import numpy as np
 from acsfcm.core.errors import UsageError
 from acsfcm.core.image import Image
 from acsfcm.core.output_table import (
-    MASK,
     OUTPUTS,
     Layer,
     OutputFile,
@@ -105,14 +104,12 @@ class Destination:
             for name in self.manifest.names
             if name not in writers and any(file.matches(name, self.stem) for file in series)
         ]
-        findings = result.findings
         paths = self.manifest.write(
             writers,
-            threads=findings.settings.threads,
+            threads=result.findings.settings.threads,
             stamp=stamp,
             leftovers=leftovers,
             about=self._about(result),
-            corrected=[name for name in writers if findings.is_edited and MASK.matches(name, self.stem)],
         )
         parts |= {file.name: file.part(result) for file in self.outputs.folder_files}
         if not self.outputs.batch_folder:
@@ -176,7 +173,6 @@ def save_result(
         source.path or _content_digest([page.pixels for page in source.pages]),
         overwrite,
         inputs=input_files(settings),
-        applies_corrections=settings.corrections is not None or result.findings.is_edited,
     )
     destination = Destination(manifest, stem, outputs, source.path.name if source.path else f"{stem}.png")
     destination.check_stack(source)

@@ -1,5 +1,6 @@
 """One image file, from reading to saved outputs: the same for `segment`, a folder and a cluster."""
 
+import hashlib
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -30,6 +31,7 @@ from acsfcm.jobs.inputs import (
 )
 
 if TYPE_CHECKING:
+    from acsfcm.jobs.marks import Marks
     from acsfcm.jobs.saving import Destination, Saved
 
 
@@ -43,6 +45,8 @@ class Job:
     overwrite: bool = False
     inputs: tuple[Path, ...] = ()
     """Files that the rest of the run reads, such as other images, and that its outputs must not replace."""
+    marks: "Marks | None" = None
+    """Those of the editor, which apply once the image is read."""
 
 
 def plan_jobs(
@@ -128,7 +132,6 @@ class JobRun:
             job.image,
             job.overwrite,
             inputs=[*self._sources, *job.inputs, *input_files(job.settings)],
-            applies_corrections=job.settings.corrections is not None,
         )
 
     def _find_edited_mask(self) -> None:
@@ -151,14 +154,16 @@ class JobRun:
     @cached_property
     def stamp(self) -> str:
         """Changes with anything that could change the result."""
-        return " ".join(
-            [settings_stamp(self.job.settings), self.image_stamp, *map(file_stamp, self._sources[1:])]
-        )
+        parts = [settings_stamp(self.job.settings), self.image_stamp, *map(file_stamp, self._sources[1:])]
+        marks = self.job.marks
+        return " ".join([*parts, hashlib.sha256(ascii(marks).encode()).hexdigest()] if marks else parts)
 
     def run(self) -> "Saved":
         """Segment the image and write its outputs."""
-        job = self.job
-        if not should_stream(job.image, job.settings):
+        job, marks = self.job, self.job.marks
+        if marks and marks.problem:
+            raise AcsfcmError(marks.problem)
+        if (marks and (marks.steps or marks.options)) or not should_stream(job.image, job.settings):
             return self._run_in_memory()
         from acsfcm.jobs.streamed import run_streamed
 
@@ -183,7 +188,10 @@ class JobRun:
         destination.check_stack(source)
         destination.check(raster_suffix(source), settings)
         reading_time = time.perf_counter() - started
-        result = cut(ImageAnalysis(source, settings.threads, settings.deep_model), settings, measure=True)
+        analysis, marks = ImageAnalysis(source, settings.threads, settings.deep_model), self.job.marks
+        if marks and not self.edited_mask:
+            settings = marks.applied(settings, analysis)
+        result = cut(analysis, settings, measure=True)
         if self.edited_mask:
             from acsfcm.jobs.edited import with_edited_mask
 

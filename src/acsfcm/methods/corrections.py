@@ -1,21 +1,25 @@
-"""A person's corrections, which override what was found: strokes, merges and names."""
+"""A person's corrections, which override what was found: strokes, merges, names and objects."""
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from acsfcm.core.errors import AcsfcmError, UsageError
-from acsfcm.core.windows import Window
+from acsfcm.core.windows import Window, bounds
 from acsfcm.engine.fcm import Assignment
 from acsfcm.methods.labelling import Labeller, Memberships, Page, label_type
 from acsfcm.methods.result import Segmentation
+
+if TYPE_CHECKING:
+    from acsfcm.methods.objects.finder import Objects
 
 Point = tuple[float, float]
 """(x, y) in the upright picture. The first pixel reaches from (0, 0) to (1, 1)."""
@@ -29,6 +33,8 @@ class Stroke:
 
     points: tuple[Point, ...]
     radius: float
+    is_filled: bool = False
+    """It also covers what it would enclose if its ends were joined."""
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Stroke":
@@ -49,6 +55,8 @@ class Stroke:
         # Pillow counts whole pixels, and includes both ends of a circle's box.
         centres, reach = (np.floor(points) - (left, top)).tolist(), round(radius - 0.5)
         draw.line([tuple(centre) for centre in centres], 1, 2 * reach + 1)
+        if self.is_filled and centres[2:]:
+            draw.polygon([tuple(centre) for centre in centres], 1)
         for x, y in centres:
             draw.point((x, y), 1)
             draw.ellipse((x - reach, y - reach, x + reach, y + reach), 1)
@@ -59,6 +67,8 @@ class Paint(NamedTuple):
     stroke: Stroke
     label: int | None
     """None extends the region where the stroke starts."""
+    among: int | None = None
+    """How many classes options had given. Among another number, its label would mean something else."""
 
 
 class Erase(NamedTuple):
@@ -75,9 +85,19 @@ class Merge(NamedTuple):
 class Rename(NamedTuple):
     point: Point
     text: str
+    replaces: bool = False
+    """As in 0.2.0. Otherwise a region that holds several names has them all."""
 
 
-Step = Paint | Erase | Merge | Rename
+class ObjectEdit(NamedTuple):
+    """`add` fills a stroke, `split` cuts along one; `remove` and `join` take the objects at its points."""
+
+    action: str
+    stroke: Stroke
+    label: int | None
+
+
+Step = Paint | Erase | Merge | Rename | ObjectEdit
 
 
 def _point(data: Sequence[float]) -> Point:
@@ -89,37 +109,41 @@ def step_from_json(data: dict[str, Any]) -> Step:
     """Raises KeyError, TypeError or ValueError for anything but a step."""
     match data:
         case {"do": "paint"} if isinstance(data.get("label"), int | None):
-            return Paint(Stroke.from_json(data), data.get("label"))
+            return Paint(Stroke.from_json(data), data.get("label"), data.get("among"))
         case {"do": "erase"}:
             return Erase(Stroke.from_json(data))
         case {"do": "merge", "points": [*points]}:
             return Merge(tuple(map(_point, points)))
         case {"do": "name", "point": point, "name": str(text)}:
-            return Rename(_point(point), text)
-    raise ValueError("a step is not a whole paint, erase, merge or name")
+            return Rename(_point(point), text, bool(data.get("replaces")))
+        case {"do": "add", "label": int(label)}:
+            return ObjectEdit("add", replace(Stroke.from_json(data), is_filled=True), label)
+        case {"do": "remove" | "split" | "join" as action}:
+            return ObjectEdit(action, Stroke.from_json({"radius": 1} | data), None)
+    raise ValueError("a step is not a whole paint, erase, merge, name or change of objects")
 
 
 class Corrections(NamedTuple):
     steps: list[Step]
     uses_example_ids: bool
     """Strokes name classes as the examples number them, which holds when a class is added before them."""
+    classes: Mapping[int, str] = {}
+    """The names of the classes that overrides paint on any picture, by those numbers."""
 
-
-def corrections_json(
-    steps: list[dict[str, Any]], shape: tuple[int, ...], uses_example_ids: bool = False
-) -> str:
-    height, width = shape
-    header = {"format": FORMAT, "version": VERSION, "width": width, "height": height}
-    return json.dumps(header | {"uses_example_ids": uses_example_ids, "steps": steps})
+    def ids(self, taught: Mapping[int, int]) -> list[int]:
+        """Those of the `taught` labels, and then those of classes that only overrides have."""
+        ids = [taught.get(label, -1) for label in range(1, max(taught) + 1)]
+        return ids + [number for number in self.classes if number not in ids]
 
 
 def read_corrections(path: Path, shape: tuple[int, ...]) -> Corrections:
-    """The file must have been made for a picture of this shape."""
+    """A file that 0.2.0 saved. It must have been made for a picture of this shape."""
     try:
         data = json.loads(path.read_bytes())
         if (data["format"], data["version"]) != (FORMAT, VERSION):
             raise ValueError("it is of another format or version")
-        steps, made_for = list(map(step_from_json, data["steps"])), (data["height"], data["width"])
+        steps = [step_from_json(step | {"replaces": True}) for step in data["steps"]]
+        made_for = data["height"], data["width"]
     except OSError as error:
         raise AcsfcmError(f"{path}: cannot be read ({error.strerror}).") from error
     except (KeyError, TypeError, ValueError, OverflowError) as error:
@@ -137,24 +161,35 @@ class CorrectedLabels(NamedTuple):
     merged_into: NDArray[Any]
     """For each label, the one that it now counts as."""
     names: dict[int, str]
+    notes: tuple[str, ...]
+
+
+def _at(labels: NDArray[Any], point: Point, scale: float = 1) -> int:
+    column, row = np.clip(np.multiply(point, scale).astype(int), 0, np.array(labels.shape[::-1]) - 1)
+    return int(labels[row, column])
 
 
 def apply_steps(
-    steps: Sequence[Step], found: NDArray[Any], ids: Sequence[int], scale: float = 1
+    steps: Sequence[Step], found: NDArray[Any], ids: Sequence[int], scale: float = 1, counts: bool = False
 ) -> CorrectedLabels:
     """Correct labels that are `scale` times the picture's size. Left-out pixels stay so.
 
-    `ids` holds, for labels 1, 2 and so on, the number by which a stroke names it.
+    `ids` holds, for labels 1, 2 and so on, the number by which a stroke names it. Where the result
+    `counts` objects, an added one is painted in its class.
     """
     labels, is_painted = found.copy(), np.zeros(found.shape, bool)
-    merged_into, names = np.arange(len(ids) + 1, dtype=found.dtype), dict[int, str]()
+    merged_into, names = np.arange(len(ids) + 1, dtype=found.dtype), dict[int, dict[Point, str]]()
+    notes = set()
 
     def label_at(point: Point) -> int:
-        column, row = np.clip(np.multiply(point, scale).astype(int), 0, np.array(labels.shape[::-1]) - 1)
-        return int(merged_into[labels[row, column]])
+        return int(merged_into[_at(labels, point, scale)])
 
     for step in steps:
+        if counts and isinstance(step, ObjectEdit) and step.label in ids:
+            step = Paint(step.stroke, step.label)
         match step:
+            case Paint(_, _, int(among)) if among != len(ids):
+                notes.add(f"Overrides that were made among {among} classes are not used among {len(ids)}.")
             case Paint(_, given) if given is not None and given not in ids:
                 raise AcsfcmError(f"An override paints class {given}, and the result has no such class.")
             case Paint(stroke, given):
@@ -167,12 +202,50 @@ def apply_steps(
                 labels[window][covered], is_painted[window][covered] = found[window][covered], False
             case Merge(points) if parts := list(filter(None, map(label_at, points))):
                 merged_into[np.isin(merged_into, parts)] = parts[0]
-                names[parts[0]] = next(filter(None, [names.pop(part, "") for part in parts]), "")
-            case Rename(point, text) if label := label_at(point):
-                names[label] = text
-    return CorrectedLabels(
-        labels, is_painted, merged_into, {label: text for label, text in names.items() if text}
-    )
+                names[parts[0]] = {at: text for part in parts for at, text in names.pop(part, {}).items()}
+            case Rename(point, text, replaces) if label := label_at(point):
+                names[label] = ({} if replaces else names.get(label, {})) | {point: text}
+    joined = {label: " + ".join(dict.fromkeys(filter(None, own.values()))) for label, own in names.items()}
+    named = {label: text for label, text in joined.items() if text}
+    return CorrectedLabels(labels, is_painted, merged_into, named, tuple(sorted(notes)))
+
+
+def _split(numbers: NDArray[Any], number: int, line: NDArray[np.bool_]) -> None:
+    """Give the pieces on each side of a line new numbers. The line's own pixels go to the nearest."""
+    from scipy import ndimage
+
+    window = bounds(numbers == number)
+    inside = numbers[window] == number
+    pieces, count = ndimage.label(inside & ~line[window])
+    if count > 1:
+        nearest = ndimage.distance_transform_edt(pieces == 0, return_distances=False, return_indices=True)
+        numbers[window][inside] = numbers.max() + pieces[tuple(nearest)][inside]
+
+
+def edit_objects(found: NDArray[Any], steps: Sequence[Step]) -> NDArray[Any]:
+    """The objects' numbers after a person's changes, from 1 without gaps."""
+    edits = [step for step in steps if isinstance(step, ObjectEdit)]
+    numbers = found.astype(np.uint32) if edits else found
+    for action, stroke, _ in edits:
+        if action in ("remove", "join"):
+            chosen = [number for point in stroke.points if (number := _at(numbers, point))]
+            numbers[np.isin(numbers, chosen, kind="sort")] = chosen[0] if chosen and action == "join" else 0
+            continue
+        window, covered = stroke.footprint(numbers.shape)
+        if action == "add":
+            numbers[window][covered] = numbers.max() + 1
+            continue
+        line = np.zeros(numbers.shape, bool)
+        line[window] = covered
+        for number in filter(None, np.unique(numbers[window][covered])):
+            _split(numbers, number, line)
+    is_used = np.bincount(numbers.ravel(), minlength=1)[1:] > 0
+    return numbers if is_used.all() else np.append(0, np.cumsum(is_used)).astype(numbers.dtype)[numbers]
+
+
+def object_names(numbers: NDArray[Any], steps: Sequence[Step]) -> dict[int, str]:
+    names = [step for step in steps if isinstance(step, Rename)]
+    return apply_steps(names, numbers, range(int(numbers.max()))).names if names else {}
 
 
 @dataclass(frozen=True)
@@ -226,7 +299,8 @@ class _Overridden(Labeller):
 
 def _overridden(result: Segmentation, labellers: list[_Overridden], **changes: Any) -> Segmentation:
     pages = tuple(Page(labeller, labeller.labels) for labeller in labellers)
-    return replace(result, pages=pages, findings=replace(result.findings, is_edited=True, **changes))
+    unedited = result.labels if result.findings.unedited is None else result.findings.unedited
+    return replace(result, pages=pages, findings=replace(result.findings, unedited=unedited, **changes))
 
 
 def with_labels(
@@ -239,39 +313,90 @@ def with_labels(
         _Overridden.of(page.labeller, count, plane, plane != page.labels)
         for page, plane in zip(result.pages, planes, strict=True)
     ]
-    centers = np.pad(result.centers, ((0, count - result.count), (0, 0)), constant_values=np.nan)
-    return _overridden(result, labellers, centers=centers, names=result.findings.names | (names or {}))
+    names = result.findings.names | (names or {})
+    return _overridden(result, labellers, centers=_padded(result.centers, count), names=names, is_edited=True)
+
+
+def _padded(centers: NDArray[Any], count: int) -> NDArray[Any]:
+    """A label that a person added has no centre."""
+    return np.pad(centers, ((0, count - len(centers)), (0, 0)), constant_values=np.nan)
 
 
 def _is_for_regions(step: Step) -> bool:
     return not isinstance(step, Paint) or step.label is None
 
 
-def corrected(result: Segmentation, corrections: Any) -> Segmentation:
-    """The result after the steps in a file of corrections. The regions that remain are numbered anew."""
-    if not isinstance(corrections, str | os.PathLike):
+def _from_file(result: Segmentation, path: Any) -> Corrections:
+    if not isinstance(path, str | os.PathLike):
         raise UsageError("corrections must be the path of a file that `acsfcm edit` saved.")
+    corrections, are_regions = read_corrections(Path(path), result.shape), result.findings.kind == "regions"
+    if any(_is_for_regions(step) != are_regions for step in corrections.steps if not isinstance(step, Erase)):
+        made_for = "classes or a subject" if are_regions else "regions"
+        raise AcsfcmError(f"{path} holds corrections of {made_for}, and this result is another kind.")
+    return corrections
+
+
+def _ids(result: Segmentation, corrections: Corrections) -> list[int]:
+    if not corrections.uses_example_ids:
+        return list(range(1, result.count + 1))
+    if not result.findings.ids:
+        raise AcsfcmError("The corrections are of classes that were taught: add --examples or their --model.")
+    return corrections.ids(result.findings.ids)
+
+
+def _painted(
+    result: Segmentation, corrections: Corrections, counts: bool
+) -> tuple[Segmentation, NDArray[Any]]:
+    """Classes or a subject with their overrides, and where those lie."""
+    [page], ids, findings = result.pages, _ids(result, corrections), result.findings
+    labels, is_painted, _, _, notes = apply_steps(corrections.steps, page.labels, ids, counts=counts)
+    if not (is_painted.any() or notes):
+        return result, is_painted
+    added = {label: corrections.classes[own] for label, own in enumerate(ids, 1) if label > result.count}
+    changes = {"centers": _padded(result.centers, len(ids)), "names": findings.names | added}
+    labeller = _Overridden.of(page.labeller, len(ids), labels, is_painted)
+    return _overridden(result, [labeller], notes=findings.notes + notes, **changes), is_painted
+
+
+def found_objects(result: Segmentation, corrections: Corrections) -> NDArray[Any]:
+    """The objects' numbers after overrides, but before objects are changed by hand, which moves no other."""
+    painted, is_painted = _painted(result, corrections, counts=False)
+    assert painted.objects
+    return painted.objects.numbers * (~is_painted | np.isin(painted.labels, list(painted.objects.names)))
+
+
+def _edited_objects(
+    result: Segmentation, corrections: Corrections, measured: "Callable[[NDArray[Any]], Objects]"
+) -> "Objects":
+    """Things that are named get a label for each name, after the labels of the mask."""
+    objects = measured(edit_objects(found_objects(result, corrections), corrections.steps))
+    if not (named := object_names(objects.numbers, corrections.steps)):
+        return objects
+    labels, texts = objects.labels.copy(), list(dict.fromkeys(named.values()))
+    for number, text in named.items():
+        labels[number - 1] = result.count + 1 + texts.index(text)
+    names = objects.names | dict(enumerate(texts, start=result.count + 1))
+    return replace(objects, labels=labels, names={own: name for own, name in names.items() if own in labels})
+
+
+def corrected(result: Segmentation, corrections: Any) -> Segmentation:
+    """The result after `Corrections`, or those in a file. The regions that remain are numbered anew."""
     if len(result.pages) > 1:
         raise UsageError("--corrections is for a single picture, not for a stack or a volume.")
-    [page] = result.pages
-    steps, uses_example_ids = read_corrections(Path(corrections), page.labels.shape)
-    if not steps:
+    if not isinstance(corrections, Corrections):
+        corrections = _from_file(result, corrections)
+    if not corrections.steps:
         return result
-    are_regions = result.findings.kind == "regions"
-    if any(_is_for_regions(step) != are_regions for step in steps if not isinstance(step, Erase)):
-        made_for = "classes or a subject" if are_regions else "regions"
-        raise AcsfcmError(f"{corrections} holds corrections of {made_for}, and this result is another kind.")
-    ids = list(range(1, result.count + 1))
-    if uses_example_ids:
-        if not result.findings.ids:
-            raise AcsfcmError(
-                f"{corrections} corrects classes that were taught: add --examples or their --model."
-            )
-        ids = [result.findings.ids.get(label, -1) for label in ids]
-    labels, is_painted, merged_into, names = apply_steps(steps, page.labels, ids)
-    if not are_regions:
-        return _overridden(result, [_Overridden.of(page.labeller, result.count, labels, is_painted)])
+    if result.findings.kind != "regions":
+        counts = result.findings.settings.objects is not None
+        painted, _ = _painted(result, corrections, counts)
+        edits = partial(_edited_objects, result, corrections)
+        return replace(painted, findings=replace(painted.findings, object_edits=edits))
 
+    [page] = result.pages
+    labels, is_painted, merged_into, names, _ = apply_steps(
+        corrections.steps, page.labels, _ids(result, corrections)
+    )
     areas = np.bincount(labels.ravel(), minlength=result.count + 1)
     remaining = np.flatnonzero(np.bincount(merged_into, areas)[1:]) + 1
     numbers = np.zeros_like(merged_into)

@@ -18,10 +18,12 @@ const dialog = byId("large");
 let current = null; // the series, the place in it, and how to change them
 let view = null;
 let layer = "split";
+let person = 0; // whose truth is shown
 let divider = 0.5; // across the part of the picture that is in view
 
 const dividerAt = () => viewer.visible[0] + divider * (viewer.visible[2] - viewer.visible[0]);
 const isOnDivider = (point, reach) => layer === "split" && Math.abs(point[0] - dividerAt()) * viewer.scale < reach;
+const truthShown = () => view.truths[person] ?? view.truths[0];
 const truthName = (number) => truthNames[number] ?? `Class ${number}`;
 
 const viewer = new Viewer(byId("picture"), {
@@ -36,7 +38,8 @@ const viewer = new Viewer(byId("picture"), {
       context.clip();
     }
     if (layer !== "photo") viewer.drawImage(context, muted(view.photo));
-    for (const part of view.layers[layer === "split" ? "overlay" : layer] ?? []) part.draw(context, viewer);
+    for (const part of { ...view.layers, ...truthShown()?.layers }[layer === "split" ? "overlay" : layer] ?? [])
+      part.draw(context, viewer);
     context.restore();
     if (layer !== "split") return;
     const unit = 1 / viewer.scale;
@@ -69,9 +72,9 @@ function readOut(point) {
       point.map(Math.floor).join(", "),
       label ? (view.image.labels[label]?.name ?? labelName(label)) : "Left out",
     );
-    const [object, truth] = [view.objects, view.truth].map((plane) => plane && valueAt(plane, point));
+    const [object, truth] = [view.objects, truthShown()?.plane].map((plane) => plane && valueAt(plane, point));
     if (object) words.push(`Object ${object}`);
-    if (view.truth) words.push(`Truth: ${truth ? truthName(view.classes[truth - 1]) : "ignored"}`);
+    if (truthShown()) words.push(`Truth: ${truth ? truthName(truthShown().classes[truth - 1]) : "ignored"}`);
   }
   byId("readout").textContent = words.join(" · ");
 }
@@ -85,12 +88,12 @@ function viewData(image) {
 }
 
 /** For each pixel of the truth, its place in VERDICTS. */
-function verdicts({ labels: found, truth, classes, image }) {
+function verdicts(found, { plane: truth, classes, matches }) {
   const values = new Uint8Array(truth.values.length);
   for (let y = 0, i = 0; y < truth.height; y++) {
     const row = Math.floor((y * found.height) / truth.height) * found.width;
     for (let x = 0; x < truth.width; x++, i++) {
-      const matched = image.matches[found.values[row + Math.floor((x * found.width) / truth.width)]];
+      const matched = matches[found.values[row + Math.floor((x * found.width) / truth.width)]];
       if (!truth.values[i]) continue;
       if (matched === undefined) values[i] = 3;
       else values[i] = matched === classes[truth.values[i] - 1] ? 1 : 2;
@@ -101,21 +104,26 @@ function verdicts({ labels: found, truth, classes, image }) {
 
 async function loadView(image) {
   const data = await viewData(image);
-  const loaded = { image, classes: data.classes, photo: element("img", { src: data.photo }) };
-  for (const key of ["labels", "objects", "truth"])
-    loaded[key] = data[key] && (await decodePlane(data[key], [0, 0, ...image.size]));
+  const box = [0, 0, ...image.size];
+  const loaded = { image, truths: data.truths ?? [], photo: element("img", { src: data.photo }) };
+  for (const key of ["labels", "objects"]) loaded[key] = data[key] && (await decodePlane(data[key], box));
   await loaded.photo.decode();
   loaded.layers = { overlay: [overlayLayer([loaded.labels], data.colours, areRegions)] };
   if (loaded.objects) loaded.layers.overlay.push(new LabelLayer([loaded.objects], [0], [pixel("#ffffff", 1)]));
-  if (loaded.truth && image.matches) {
+  for (const truth of loaded.truths) {
+    truth.plane = await decodePlane(truth.plane, box);
+    // One person's classes may have been matched for the whole set, which only the end of the run knows.
+    if (Object.keys(image.matches ?? {}).length) truth.matches = image.matches;
     // A class of the truth has the colour of the label that was matched to it.
-    const labelOf = new Map(Object.entries(image.matches).map(([label, number]) => [number, label]));
-    loaded.truthColours = data.classes.map(
+    const labelOf = new Map(Object.entries(truth.matches).map(([label, number]) => [number, label]));
+    truth.colours = truth.classes.map(
       (number, i) => data.colours[labelOf.get(number)] ?? SPARE_COLOURS[i % SPARE_COLOURS.length],
     );
     const pixels = VERDICTS.map(({ colour, opacity }) => pixel(colour, opacity));
-    loaded.layers.truth = [overlayLayer([loaded.truth], ["#000000", ...loaded.truthColours], areRegions)];
-    loaded.layers.errors = [new LabelLayer([verdicts(loaded)], pixels, pixels)];
+    truth.layers = {
+      truth: [overlayLayer([truth.plane], ["#000000", ...truth.colours], areRegions)],
+      errors: [new LabelLayer([verdicts(loaded.labels, truth)], pixels, pixels)],
+    };
   }
   return loaded;
 }
@@ -134,33 +142,54 @@ function renderDetails(image) {
   const scored = Object.entries(image.scores ?? {}).map(([name, value]) =>
     figure(scores[name].title, value, scores[name].meaning),
   );
+  const people = view?.image === image && ["truth", "errors"].includes(layer) ? view.truths : [];
+  const chooser = element(
+    "p.choices",
+    {},
+    people.map((_, i) => element("button", { value: i }, `${i + 1}`)),
+  );
+  choose(chooser, people[person] ? person : 0);
+  onChoice(chooser, (chosen) => {
+    person = Number(chosen);
+    current.change({});
+  });
+  const isReduced = view?.image === image && view.photo.width < image.size[0];
   const parts = [
     element(
       "section",
       {},
       element("p", {}, facts(image)),
+      isReduced && element("p.small", {}, `This is a copy, reduced to ${view.photo.width} × ${view.photo.height}.`),
       element("p.tags", {}, tags(image)),
       element("p.note", {}, image.notes?.join(" ")),
     ),
+    people.length > 1 &&
+      element(
+        "section",
+        {},
+        element("h3", {}, `${people.length} people drew the truth`),
+        element("p.small", {}, "Choose whose to show. The scores are over all of them."),
+        chooser,
+      ),
     layer === "errors" &&
       section(
         "Errors",
         VERDICTS.map(({ colour, title }) => key(colour, title)),
       ),
     layer === "truth" &&
-      view?.image === image &&
+      people.length > 0 &&
       section(
         "Truth",
-        view.classes.map((number, i) => key(view.truthColours[i], truthName(number))),
+        truthShown().classes.map((number, i) => key(truthShown().colours[i], truthName(number))),
       ),
+    section("Measures", [
+      ...scored,
+      figure("Uncertainty", image.uncertainty, "At 0, every pixel belongs wholly to one label."),
+    ]),
     section(
       "Labels",
       Object.entries(image.labels).map(([label, entry]) => labelLine(label, entry)),
     ),
-    section("Measures", [
-      figure("Uncertainty", image.uncertainty, "At 0, every pixel belongs wholly to one label."),
-      ...scored,
-    ]),
   ];
   byId("details").replaceChildren(...parts.filter(Boolean));
 }

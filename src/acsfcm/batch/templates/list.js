@@ -1,6 +1,18 @@
 // The list of images: filter, order, chart and pages. All of its state is in the address.
 
-import { TAGS, facts, hasExamples, images, labelLine, labelName, labels, problems, scores, tags } from "report/data.js";
+import {
+  TAGS,
+  areRegions,
+  facts,
+  hasExamples,
+  images,
+  labelLine,
+  labelName,
+  labels,
+  problems,
+  scores,
+  tags,
+} from "report/data.js";
 import { showLarge } from "report/large.js";
 import { byId, choose, element, nameFilter, onChoice } from "web/elements.js";
 
@@ -21,7 +33,8 @@ if (images.some((image) => image.objects !== undefined)) {
 for (const [key, { title, isError }] of Object.entries(scores)) {
   SORTS[key] = { title, of: (image) => image.scores?.[key], descends: isError };
 }
-for (const label in labels) {
+// A region's number means nothing from one image to the next.
+for (const label in areRegions ? {} : labels) {
   SORTS[`area-${label}`] = {
     title: `Area of ${labelName(label)}`,
     of: (image) => image.labels[label]?.share ?? 0,

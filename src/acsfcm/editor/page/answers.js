@@ -2,7 +2,7 @@
 
 import { decodePlane } from "web/planes.js";
 import { request } from "./server.js";
-import { aboutImage, onUpdate, saver, settings, state, update } from "./state.js";
+import { aboutImage, markColour, onUpdate, outlook, saver, state, update, usesModel } from "./state.js";
 
 const MILLISECONDS_AT_REST = 250;
 const BEARABLE_ENLARGEMENT = { photo: 1.25, answer: 1.6 };
@@ -11,8 +11,18 @@ let asking = null; // {sheet, stop}
 let asked = null;
 
 function question() {
-  const { sheet, detail, look, mode } = state;
-  return sheet && { sheet, marks: sheet.marks, detail, deep: settings.deep[mode], unsure: look === "unsure" };
+  const { sheet, image, detail, look } = state;
+  return (
+    sheet && {
+      sheet,
+      image,
+      outlook: outlook(),
+      marks: sheet.marks,
+      detail,
+      deep: usesModel(),
+      unsure: look === "unsure",
+    }
+  );
 }
 
 const isSame = (one, other) => Boolean(one && other) && Object.keys(one).every((key) => one[key] === other[key]);
@@ -21,15 +31,31 @@ const isSame = (one, other) => Boolean(one && other) && Object.keys(one).every((
 export const isAnswered = () => (state.sheet ? !asking && isSame(asked, question()) : Boolean(state.problem));
 
 /** `refinement` asks for an exact answer, perhaps of a view. It takes longer, so it has a queue of its own. */
-async function fetchAnswer({ sheet, marks, detail, ...options }, signal, refinement) {
+async function fetchAnswer({ sheet, marks, detail, deep, unsure }, signal, refinement) {
   const all = detail ? [...marks, { do: "detail", value: detail }] : marks;
   const path = aboutImage(`${refinement ? "refine" : "answer"}/${sheet.mode}`);
-  const answer = await request("POST", path, { marks: all, ...options, ...refinement }, { signal });
+  const answer = await request("POST", path, { marks: all, deep, unsure, ...refinement }, { signal });
   const planes = Object.entries(answer.planes).map(async ([name, plane]) => [
     name,
-    await decodePlane(plane, answer.box),
+    await decodePlane(plane, plane.box),
   ]);
   return { ...answer, marks, planes: Object.fromEntries(await Promise.all(planes)) };
+}
+
+function show(answer) {
+  const last = state.answer;
+  state.order = answer.order ?? [];
+  if (answer.order) answer.colours = Array.from({ length: Math.max(...answer.order) + 1 }, (_, own) => markColour(own));
+  // Objects come only with an exact answer. Until then the last ones stay, rather than blink.
+  if (answer.isRough && last?.planes.objects) {
+    Object.assign(answer, { objects: last.objects, names: last.names }).planes.objects = last.planes.objects;
+  }
+  update({ answer, problem: null });
+}
+
+export function askAgain() {
+  asked = null;
+  update({ problem: null });
 }
 
 // One question is out at a time, so answers come in order, and marks made meanwhile are asked about together.
@@ -44,13 +70,11 @@ async function ask() {
   const mine = (asking = { sheet: wanted.sheet, stop: new AbortController() });
   asked = wanted;
   if (isNewSheet) await saver.flush(); // classes also learn from the marks on the image that was just left
-  const changes = await fetchAnswer(wanted, mine.stop.signal).then(
-    (answer) => ({ answer, problem: null }),
-    (error) => ({ answer: null, problem: error.message }),
-  );
+  const outcome = await fetchAnswer(wanted, mine.stop.signal).catch((error) => error);
   if (asking !== mine) return;
   asking = null;
-  update(changes);
+  if (outcome instanceof Error) update({ answer: null, problem: outcome.message });
+  else show(outcome);
 }
 
 /** The part in view and every how many pixels to take of it, if `shown` is too coarse there. */
@@ -80,10 +104,12 @@ async function sharpenPhoto(viewer, signal) {
 async function sharpenAnswer(viewer, signal) {
   const { answer } = state;
   const planeOf = (found) => found && Object.values(found.planes)[0];
-  if (!planeOf(answer) || !isAnswered() || state.draft || state.detail) return;
+  if (!planeOf(answer) || !isAnswered() || state.draft || state.detail || state.problem) return;
   if (answer.isRough) {
-    const exact = await fetchAnswer(asked, signal, { exact: true });
-    if (state.answer === answer && isAnswered()) update({ answer: exact });
+    const exact = await fetchAnswer(asked, signal, { exact: true }).catch((error) => error);
+    if (signal.aborted || state.answer !== answer || !isAnswered()) return;
+    if (exact instanceof Error) update({ problem: exact.message });
+    else show(exact);
     return;
   }
   const view = finerView(viewer, planeOf(answer), planeOf(answer.sharp), 1, BEARABLE_ENLARGEMENT.answer);

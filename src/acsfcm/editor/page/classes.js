@@ -1,48 +1,35 @@
-// The list of classes.
+// The list of classes, the bands that they are found in, and which of them are counted.
 
 import { byId, element, percent } from "web/elements.js";
-import { changeSettings, listedClasses, markColour, onUpdate, project, settings, state, update } from "./state.js";
-
-let listed = null;
-
-function withClass(classes, number) {
-  let name = `Class ${number}`;
-  while (classes.some((entry) => entry.name === name)) name += "+";
-  return [...classes, { number, name }].sort((a, b) => a.number - b.number);
-}
+import {
+  changeChoices,
+  changeSettings,
+  choices,
+  classOrder,
+  listedClasses,
+  markColour,
+  onUpdate,
+  project,
+  settings,
+  state,
+  update,
+} from "./state.js";
 
 function rename(number, input) {
   const name = input.value.trim().replace(/\s+/g, " ");
-  const isTaken = settings.classes.some(
+  const isTaken = listedClasses().some(
     (entry) => entry.number !== number && entry.name.toLowerCase() === name.toLowerCase(),
   );
-  // class_names.txt would take these for a comment and for a colour.
-  const isUnfit = /^#|:\s*\d+\s*,/.test(name);
-  input.setCustomValidity(
-    isTaken
-      ? "Another class has this name."
-      : isUnfit
-        ? "A name cannot start with #, or hold a colon and numbers."
-        : "",
-  );
-  if (!input.reportValidity()) return;
-  if (name)
-    changeSettings({ classes: settings.classes.map((entry) => (entry.number === number ? { number, name } : entry)) });
-  else input.value = input.defaultValue;
+  if (name && !isTaken) return changeSettings({ classes: [{ number, name }] });
+  input.value = input.defaultValue;
+  update({ notice: isTaken ? `Another class is called ${name}.` : null });
 }
 
-function row({ number, name }, place) {
+function row({ number }) {
   const choose = () => update({ label: number });
-  const pick = element(
-    "button.pick",
-    { ariaLabel: `Paint ${name}`, title: `Paint ${name}`, onclick: choose },
-    `${place + 1}`,
-  );
-  pick.style.background = markColour(number);
   const input = element("input", {
     type: "text",
-    defaultValue: name,
-    ariaLabel: `Name of class ${place + 1}`,
+    ariaLabel: "Name of the class",
     title: project.hasGivenClasses ? "" : "Type to rename",
     maxLength: 200,
     readOnly: project.hasGivenClasses,
@@ -53,47 +40,67 @@ function row({ number, name }, place) {
     if (key === "Escape") input.value = input.defaultValue;
     if (key === "Escape" || key === "Enter") byId("picture").focus();
   };
-  const remove = () => changeSettings({ classes: settings.classes.filter((entry) => entry.number !== number) });
-  const cross = element(
-    "button.quiet.icon",
-    { ariaLabel: `Remove ${name}`, title: "Remove this class", onclick: remove },
-    "×",
+  const remove = () =>
+    confirm(`Remove ${input.defaultValue}, with its marks on every image?`) &&
+    changeSettings({ classes: [{ number, isRemoved: true }] });
+  const cross = element("button.quiet.icon", { title: "Remove this class", onclick: remove }, "×");
+  return element("li", {}, element("button.pick", { onclick: choose }), input, element("span.small"), cross);
+}
+
+/** Fill `place` anew only if `entries` are others, so that the focus stays where the user put it. */
+function keepFilled(place, entries, make) {
+  if (place.filledFor !== JSON.stringify(entries)) place.replaceChildren(...entries.map(make));
+  place.filledFor = JSON.stringify(entries);
+}
+
+/** A box to tick for each [value, title]. `change` gets the values that are ticked. */
+function tickList(place, entries, ticked, change) {
+  keepFilled(place, entries, ([, title]) =>
+    element("label.check", {}, element("input", { type: "checkbox" }), element("span.clipped", {}, title)),
   );
-  return Object.assign(element("li", {}, pick, input, element("span.small"), cross), { number });
+  const boxes = [...place.querySelectorAll("input")];
+  const shown = JSON.stringify([entries, ticked]);
+  if (place.shown !== shown) boxes.forEach((box, i) => (box.checked = ticked.includes(entries[i][0])));
+  place.shown = shown;
+  place.onchange = () => change(entries.filter((_, i) => boxes[i].checked).map(([value]) => value));
 }
 
 function render() {
-  if (state.mode !== "classes") return;
-  const classes = listedClasses();
-  const isListed = (number) => classes.some((entry) => entry.number === number);
-  // Undo can bring back the strokes of a class that was removed.
-  const lost = state.sheet?.marks.find((mark) => mark.label && !isListed(mark.label));
-  if (lost && !project.hasGivenClasses) return changeSettings({ classes: withClass(settings.classes, lost.label) });
-  if (classes.length && !isListed(state.label)) return update({ label: classes[0].number });
+  const { mode, answer, image } = state;
+  const classes = { subject: [{ number: 1, name: "Things in the subject" }], classes: listedClasses() }[mode] ?? [];
+  const countable = classes.map(({ number, name }) => [number, name]);
+  tickList(byId("counted"), countable, choices().objects ?? [], (objects) => changeChoices({ objects }));
+  byId("counting").hidden = !classes.length;
+  byId("object-count").textContent = answer?.objects?.toLocaleString() ?? "";
+  if (mode !== "classes") return;
+  if (classes.length && !classes.some(({ number }) => number === state.label))
+    return update({ label: classes[0].number });
 
-  // Rows are kept while only their names change, so that the focus stays where the user put it.
-  const numbers = classes.map((entry) => entry.number).join();
-  if (listed !== numbers) byId("classes").replaceChildren(...classes.map(row));
-  listed = numbers;
+  const bands = (image?.bands ?? []).map((name, i) => [name || i + 1, name || `Band ${i + 1}`]);
+  tickList(byId("bands"), bands, settings.bands ?? [], (chosen) => changeSettings({ bands: chosen }));
+  byId("bands").parentElement.hidden = project.hasModel || bands.length < 2;
+  byId("bands-chosen").textContent = settings.bands?.join(", ") || "all";
+  keepFilled(
+    byId("classes"),
+    classes.map(({ number }) => ({ number })),
+    row,
+  );
   classes.forEach(({ number, name }, place) => {
     const [pick, input, share, cross] = byId("classes").children[place].children;
-    const found = state.answer?.shares?.[number];
-    const isUnused =
-      state.answer?.marked?.includes(number) === false &&
-      !state.sheet.marks.some((mark) => mark.do === "paint" && mark.label === number);
-    Object.assign(pick, { ariaPressed: number === state.label, ariaLabel: `Paint ${name}`, title: `Paint ${name}` });
-    input.defaultValue = name;
+    const [found, title] = [answer?.shares?.[number], `Paint ${name}`];
+    const textContent = classOrder().indexOf(number) + 1;
+    Object.assign(pick, { ariaPressed: number === state.label, ariaLabel: title, title, textContent });
+    pick.style.background = markColour(number);
+    if (input.defaultValue !== name) input.value = input.defaultValue = name;
     share.textContent = found === undefined ? "" : percent(found);
-    cross.hidden = !isUnused || classes.length <= 2;
+    Object.assign(cross, { hidden: project.hasGivenClasses, ariaLabel: `Remove ${name}` });
   });
-  byId("add-class").hidden = project.hasGivenClasses || classes.length >= project.colours.length - 1;
+  byId("add-class").hidden = project.hasGivenClasses || settings.classes.at(-1).number >= project.colours.length - 1;
 }
 
-byId("add-class").onclick = () => {
-  let number = 1;
-  while (settings.classes.some((entry) => entry.number === number)) number++;
-  changeSettings({ classes: withClass(settings.classes, number) });
-  const input = [...byId("classes").children].find((item) => item.number === number).children[1];
+byId("add-class").onclick = async () => {
+  await changeSettings({ classes: [{}] });
+  const input = byId("classes").lastElementChild.children[1];
   input.focus();
   input.select();
 };

@@ -1,22 +1,30 @@
 // Draws the photo, the result and the marks.
 
-import { muted, overlayLayer, pixel, planeImage, valueAt } from "web/planes.js";
-import { lastMark, markColour, state } from "./state.js";
+import { LabelLayer, muted, overlayLayer, pixel, planeImage, valueAt } from "web/planes.js";
+import { markColour, project, settings, state } from "./state.js";
 
 const BOX_COLOUR = "#2563d4";
 const CHEQUER = 10;
+const LONGEST_NAME = 40;
 const SHOWN_OF_BACKGROUND = 0.3;
 export const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 const scratch = new OffscreenCanvas(1, 1).getContext("2d");
 const result = new OffscreenCanvas(1, 1).getContext("2d");
 let resultShows = [];
 
-/** The region or class at a point, by the sharpest answer there. */
-export function labelAt(point) {
+/** The region or object at a point, by the sharpest answer there. */
+export function labelAt(point, name = state.mode === "regions" ? "labels" : "objects") {
   const found = [state.answer?.sharp, state.answer].map(
-    (answer) => answer?.planes.labels && valueAt(answer.planes.labels, point),
+    (answer) => answer?.planes[name] && valueAt(answer.planes[name], point),
   );
   return found[0] ?? found[1] ?? 0;
+}
+
+/** The line that stands for a mark. A box has its four sides. */
+export function lineOf({ do: kind, point, points = point ? [point] : [] }) {
+  if (kind !== "box") return points;
+  const [[left, top], [right, bottom]] = points;
+  return [points[0], [right, top], points[1], [left, bottom], points[0]];
 }
 
 /** Clear a sheet, and give it the size and the transform of `context`. */
@@ -75,10 +83,21 @@ function drawSubject(context, viewer) {
 function drawLabels(context, viewer, raised) {
   const { answer, look, mode } = state;
   const planes = [answer.planes.labels, answer.sharp?.planes.labels].filter(Boolean);
-  const opacity = look === "overlay" ? 0.36 : 0;
+  const opacity = look !== "overlay" ? 0 : answer.planes.objects ? 0.1 : 0.36;
   const layer = overlayLayer(planes, answer.colours, mode === "regions", opacity);
   for (const label of raised.filter(Boolean)) layer.fills[label] = pixel(answer.colours[label], opacity + 0.25);
   layer.draw(context, viewer);
+}
+
+/** Neighbours differ in colour, so that a wrong split or join shows. */
+function drawObjects(context, viewer, raised) {
+  const { answer } = state;
+  const colourOf = (number) => project.colours[1 + (number % 12)];
+  const table = (opacityOf) =>
+    Array.from({ length: answer.objects + 1 }, (_, own) => own && pixel(colourOf(own), opacityOf(own)));
+  const planes = [answer.planes.objects, answer.sharp?.planes.objects].filter(Boolean);
+  const fills = table((number) => (raised.includes(number) ? 0.65 : state.mode === "subject" ? 0.12 : 0.4));
+  new LabelLayer(planes, fills, [0, pixel("#ffffff", 1)]).draw(context, viewer);
 }
 
 function drawUnsure(context, viewer) {
@@ -89,15 +108,18 @@ function drawUnsure(context, viewer) {
 }
 
 function drawStrokes(context, viewer) {
-  const { sheet, answer, draft } = state;
-  // The result itself shows an override, once it has come.
-  const isShown = (mark) => mark.do !== "paint" || !answer?.marks.includes(mark);
-  const strokes = [...sheet.marks, draft].filter((mark) => mark?.radius && isShown(mark));
+  const { sheet, answer, draft, mode } = state;
+  const removed = settings.classes.filter((entry) => entry.isRemoved && mode === "classes" && !project.hasGivenClasses);
+  const isShown = (mark) =>
+    ["stroke", "paint", "erase"].includes(mark?.do) && !removed.some(({ number }) => number === mark.label);
+  const strokes = [...sheet.marks, draft].filter(isShown);
   if (!strokes.length) return;
   onSheet(context, 0.85, (pen) => {
     pen.lineCap = pen.lineJoin = "round";
-    for (const { points, radius, label, do: kind } of strokes) {
-      pen.globalCompositeOperation = kind === "erase" ? "destination-out" : "source-over";
+    for (const mark of strokes) {
+      const { points, radius, label, do: kind } = mark;
+      // Once the result shows an override, its rim is enough.
+      const isHollow = kind === "erase" || (kind === "paint" && answer?.marks.includes(mark));
       pen.beginPath();
       pen.moveTo(points[0][0] - 0.01, points[0][1]); // a line of no length is not drawn
       for (const point of points) pen.lineTo(...point);
@@ -105,6 +127,7 @@ function drawStrokes(context, viewer) {
         ["#ffffff", 1.5 / viewer.scale],
         [markColour(label), 0],
       ]) {
+        pen.globalCompositeOperation = isHollow && !rim ? "destination-out" : "source-over";
         Object.assign(pen, { strokeStyle: colour, lineWidth: 2 * (radius + rim) });
         if (!rim || kind !== "erase") pen.stroke();
       }
@@ -118,7 +141,7 @@ function outline(context, colour = "#fff", rim = "#0009") {
   Object.assign(context, { strokeStyle: colour, lineWidth: 1.5 }).stroke();
 }
 
-/** What keeps its size at any zoom: points, the box, names and the brush. */
+/** What keeps its size at any zoom: points, boxes, lines, names and the brush. */
 function drawHandles(context, viewer) {
   const { sheet, draft, pointer, answer } = state;
   const onScreen = ([x, y]) => [x * viewer.scale + viewer.left, y * viewer.scale + viewer.top];
@@ -128,12 +151,16 @@ function drawHandles(context, viewer) {
   };
   context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
   Object.assign(context, { textAlign: "center", textBaseline: "middle", font: "600 12px system-ui, sans-serif" });
-  const box = draft?.do === "box" ? draft : lastMark("box");
   const areMarksShown = state.look !== "cutout";
-  if (box && (areMarksShown || box === draft)) {
-    const [[left, top], [right, bottom]] = box.points.map(onScreen);
-    path(() => context.rect(left, top, right - left, bottom - top));
-    outline(context, BOX_COLOUR, "#fff");
+  // The result shows what merges and changes of objects did, so they are drawn only for the eraser.
+  const lined = ["box", ...(state.tool === "eraser" ? ["merge", "join", "remove", "split", "add"] : [])];
+  for (const mark of [...sheet.marks.filter((own) => areMarksShown && lined.includes(own.do)), draft]) {
+    if (!mark || ["stroke", "paint"].includes(mark.do)) continue;
+    const line = lineOf(mark).map(onScreen);
+    path(() =>
+      line.length > 1 ? line.forEach((point) => context.lineTo(...point)) : context.arc(...line[0], 5, 0, 7),
+    );
+    outline(context, mark.do === "box" && mark.label === 2 ? markColour(2) : BOX_COLOUR, "#fff");
   }
   for (const { point, label } of sheet.marks.filter((mark) => areMarksShown && mark.do === "point")) {
     const [x, y] = onScreen(point.map((part) => part + 0.5));
@@ -146,17 +173,14 @@ function drawHandles(context, viewer) {
   }
   const named = new Map(sheet.marks.filter((mark) => mark.do === "name").map(({ point }) => [labelAt(point), point]));
   for (const [label, point] of named) {
-    const name = answer?.names[label];
-    if (!name) continue;
+    let name = answer?.names?.[label];
+    if (!name || !areMarksShown) continue;
+    if (name.length > LONGEST_NAME) name = `${name.slice(0, LONGEST_NAME - 1)}…`;
     const [x, y] = onScreen(point);
-    const width = Math.min(context.measureText(name).width, 240);
+    const width = context.measureText(name).width;
     path(() => context.roundRect(x - width / 2 - 9, y - 11, width + 18, 22, 11));
     Object.assign(context, { fillStyle: "#14171cdd" }).fill();
-    Object.assign(context, { fillStyle: "#fff" }).fillText(name, x, y + 0.5, width);
-  }
-  if (draft?.do === "trail") {
-    path(() => draft.points.forEach((point) => context.lineTo(...onScreen(point))));
-    outline(context);
+    Object.assign(context, { fillStyle: "#fff" }).fillText(name, x, y + 0.5);
   }
   if (pointer && hasBrush()) {
     path(() => context.arc(...onScreen(pointer), Math.max(state.brush, viewer.scale) / 2, 0, 7));
@@ -164,7 +188,7 @@ function drawHandles(context, viewer) {
   }
 }
 
-export const hasBrush = () => ["brush", "override", "eraser"].includes(state.tool);
+export const hasBrush = () => ["brush", "override", "eraser", "add"].includes(state.tool);
 
 function drawResult(context, viewer, raised) {
   const { image, answer, look } = state;
@@ -175,7 +199,8 @@ function drawResult(context, viewer, raised) {
   if (!answer || look === "photo") return;
   if (answer.planes.alpha) drawSubject(context, viewer);
   else if (answer.planes.unsure && look === "unsure") drawUnsure(context, viewer);
-  else if (answer.planes.labels) drawLabels(context, viewer, raised);
+  else if (answer.planes.labels) drawLabels(context, viewer, state.mode === "regions" ? raised : []);
+  if (answer.planes.objects && look !== "cutout" && look !== "unsure") drawObjects(context, viewer, raised);
 }
 
 /** To whole pixels of the screen, since the photo would show through a partly covered one. */
@@ -192,7 +217,7 @@ function clipToPicture(context, { width, height }) {
 export function draw(context, viewer) {
   const { image, answer, look, pointer, picked, tool } = state;
   if (!image) return;
-  const raised = [pointer && (tool === "merge" || tool === "name") && labelAt(pointer), picked && labelAt(picked)];
+  const raised = [pointer && ["merge", "name", "remove"].includes(tool) && labelAt(pointer), picked && labelAt(picked)];
   // The result is drawn anew only when it or the view changes, not for each move of the brush.
   const place = `${context.getTransform()} ${context.canvas.width} ${context.canvas.height}`;
   const shows = [image, image.sharp, answer, answer?.sharp, look, place, darkScheme.matches, ...raised];

@@ -2,11 +2,10 @@
 
 import { byId, choose, element, onChoice } from "web/elements.js";
 import { Viewer, isTyping } from "web/viewer.js";
-import { isAnswered, sharpenSoon } from "./answers.js";
+import { askAgain, isAnswered, sharpenSoon } from "./answers.js";
 import "./classes.js";
 import { darkScheme, draw, hasBrush } from "./drawing.js";
-import { openExport, resumeExport, showCommands } from "./export.js";
-import { setUpPicker } from "./picker.js";
+import { openExport, resumeExport, showCommand } from "./export.js";
 import { Sheet } from "./saving.js";
 import { request } from "./server.js";
 import {
@@ -14,18 +13,34 @@ import {
   aboutImage,
   changeMarks,
   changeSettings,
+  classOrder,
   lastMark,
-  listedClasses,
+  offeredTools,
   onUpdate,
   project,
   saver,
+  setMark,
   settings,
+  sheets,
   state,
   update,
+  usesModel,
 } from "./state.js";
+import { neighbour, openDoubtful, refreshStrip, setUpStrip } from "./strip.js";
 import { HINTS, click, grab } from "./tools.js";
 
-const TOOL_KEYS = { a: "select", b: "brush", o: "override", e: "eraser", m: "merge", n: "name", h: "move" };
+const TOOL_KEYS = {
+  a: "select",
+  b: "brush",
+  o: "override",
+  e: "eraser",
+  m: "merge",
+  n: "name",
+  h: "move",
+  i: "add",
+  x: "remove",
+  l: "split",
+};
 const MODE_KEYS = { s: "subject", c: "classes", r: "regions" };
 
 const viewer = new Viewer(byId("picture"), {
@@ -42,27 +57,30 @@ const viewer = new Viewer(byId("picture"), {
   moved: () => sharpenSoon(viewer),
 });
 
-// Sheets that were changed are kept, with their undo history and whatever is not saved yet.
-const sheets = new Map();
 let opening = new AbortController();
 
-function sheetFor(image, mode) {
-  const key = `${mode} ${image.name}`;
-  if (!sheets.get(key)?.isTouched) sheets.set(key, new Sheet(saver, image.name, mode, image.marks[mode]));
-  return sheets.get(key);
+/** Bring an image's sheets up to date with the saved marks, unless changes of our own still wait. */
+function adoptMarks(name, image) {
+  for (const [mode, { marks, deep }] of Object.entries(image.marks)) {
+    const isNew = !sheets.has(`${mode} ${name}`);
+    if (isNew) sheets.set(`${mode} ${name}`, new Sheet(saver, name, mode));
+    if (isNew || saver.isSaved)
+      Object.assign(sheets.get(`${mode} ${name}`), { deep: marks.length ? deep : null }).adopt(marks);
+  }
 }
 
 function keepPlace() {
-  history.replaceState(null, "", `#${new URLSearchParams({ mode: state.mode, image: project.images[state.index] })}`);
+  history.replaceState(null, "", `#${new URLSearchParams({ mode: state.mode, image: state.name })}`);
 }
 
-async function open(index) {
-  if (!project.images[index]) return;
+async function open(name) {
+  if (!name) return;
   opening.abort();
   const { signal } = (opening = new AbortController());
-  update({ index, sheet: null, image: null, answer: null, problem: null, picked: null, draft: null });
+  update({ name, sheet: null, image: null, answer: null, problem: null, notice: null, picked: null, draft: null });
   keepPlace();
   try {
+    await saver.flush();
     const image = await request("GET", aboutImage("image"), null, { signal });
     const bitmap = await createImageBitmap(
       await request("GET", aboutImage("photo", { step: image.step }), null, { signal }),
@@ -70,17 +88,32 @@ async function open(index) {
     signal.throwIfAborted();
     image.photo = { bitmap, width: bitmap.width, box: [0, 0, bitmap.width * image.step, bitmap.height * image.step] };
     viewer.open(image.width, image.height);
-    update({ image, sheet: sheetFor(image, state.mode) });
-    refreshCommand();
+    adoptMarks(name, image);
+    update({ image, sheet: sheets.get(`${state.mode} ${name}`) });
+    showCommand(byId("command"));
   } catch (error) {
     if (!signal.aborted) update({ problem: error.message });
   }
 }
 
+/** Take up what other tabs and programs have done while this tab was away. */
+async function catchUp() {
+  await saver.flush();
+  const { name, sheet } = state;
+  const marks = sheet?.marks;
+  const paths = ["project", "settings", aboutImage("image")];
+  const [folder, saved, image] = await Promise.all(paths.map((path) => request("GET", path).catch(() => null)));
+  Object.assign(project, folder);
+  if (saver.isSaved) Object.assign(settings, saved);
+  if (image && sheet?.marks === marks) adoptMarks(name, image);
+  if (project.isFolder) refreshStrip();
+  update();
+}
+
 function setMode(mode) {
   const { tools, looks } = MODES[mode];
   byId("looks").replaceChildren(...Object.entries(looks).map(([value, title]) => element("button", { value }, title)));
-  const sheet = state.image && sheetFor(state.image, mode);
+  const sheet = state.image && sheets.get(`${mode} ${state.name}`);
   update({
     mode,
     sheet,
@@ -88,9 +121,11 @@ function setMode(mode) {
     look: Object.keys(looks)[0],
     label: 1,
     answer: null,
+    notice: null,
     picked: null,
     draft: null,
   });
+  if (project.isFolder) refreshStrip();
 }
 
 function chooseMode(mode) {
@@ -101,17 +136,13 @@ function chooseMode(mode) {
 }
 
 function chooseTool(tool) {
-  if (MODES[state.mode].tools.includes(tool)) update({ tool, picked: null });
-}
-
-function refreshCommand() {
-  if (state.sheet) showCommands(byId("command"), { all: project.isFolder && state.mode === "classes" });
+  if (offeredTools().includes(tool)) update({ tool, picked: null });
 }
 
 function setDetail(exponent) {
   const value = Number((2 ** exponent).toPrecision(2));
   state.detail = null;
-  if (state.sheet) changeMarks([...state.sheet.marks.filter((mark) => mark.do !== "detail"), { do: "detail", value }]);
+  if (state.sheet) setMark("detail", value);
 }
 
 function timeTravel(way) {
@@ -126,25 +157,21 @@ function renderSaving() {
   byId("saved").textContent = { failed: "Not saved", saved: "Saved", saving: "Saving…" }[status];
   byId("unsaved").hidden = !saver.failure;
   byId("unsaved").firstElementChild.textContent = `Your latest marks are not saved. ${saver.failure}`;
-  byId("retry").hidden = saver.isSaved;
 }
 
 function render() {
-  const { index, mode, tool, sheet, answer, problem } = state;
-  const name = project.images[index];
+  const { name, mode, tool, sheet, image, answer, problem } = state;
+  if (!offeredTools().includes(tool)) return update({ tool: offeredTools()[0] });
   document.title = `${name} · acsfcm`;
   byId("name").textContent = name;
-  byId("place").textContent = project.isFolder
-    ? `${(index + 1).toLocaleString()} of ${project.images.length.toLocaleString()}`
-    : "";
-  byId("previous").disabled = index === 0;
-  byId("next").disabled = index === project.images.length - 1;
+  byId("previous").disabled = !neighbour(-1);
+  byId("next").disabled = !neighbour(1);
   byId("undo").disabled = !sheet?.canUndo;
   byId("redo").disabled = !sheet?.canRedo;
   byId("clear").disabled = !sheet?.marks.length;
-  byId("export").disabled = byId("apply").disabled = !sheet;
-  for (const part of document.querySelectorAll("[data-mode]")) part.hidden = part.dataset.mode !== mode;
-  for (const button of byId("tools").children) button.hidden = !MODES[mode].tools.includes(button.value);
+  byId("export").disabled = byId("deep").disabled = !sheet;
+  for (const part of document.querySelectorAll("[data-mode]")) part.hidden = !part.dataset.mode.includes(mode);
+  for (const button of byId("tools").children) button.hidden = !offeredTools().includes(button.value);
   for (const [id, value] of Object.entries({ modes: mode, tools: tool, looks: state.look, sides: state.label }))
     choose(byId(id), value);
 
@@ -152,20 +179,20 @@ function render() {
     HINTS[mode === "regions" && tool === "override" ? "extend" : tool];
   byId("size-row").hidden = !hasBrush();
   byId("size").value = state.brush;
-  byId("deep").checked = settings.deep[mode];
+  byId("deep").checked = usesModel();
   if (!state.detail) byId("detail").value = Math.log2(lastMark("detail")?.value ?? 1);
   byId("region-count").textContent = answer?.count
     ? `${answer.count} ${answer.count === 1 ? "region" : "regions"}`
     : "";
-  byId("notes").textContent = [...(state.image?.notes ?? []), ...(answer?.notes ?? [])].join(" ");
-  const message = problem ?? answer?.prompt ?? (state.picked && "Now click the region to join to it.");
-  Object.assign(byId("message"), {
-    hidden: !message || message === saver.failure,
-    textContent: message,
-    className: problem ? "floating bad" : "floating",
-  });
+  byId("notes").textContent = [...(image?.notes ?? []), ...(answer?.notes ?? []), project.skipped].join(" ").trim();
+  const hint = state.notice ?? (state.picked && "Now click the one to join to it.") ?? answer?.prompt;
+  const message = problem ?? hint ?? image?.warning ?? answer?.warning;
+  Object.assign(byId("message"), { hidden: !message, className: problem ? "floating bad" : "floating" });
+  byId("message").firstElementChild.textContent = message;
+  byId("again").hidden = !problem;
 
   byId("busy").textContent = answer ? "Working…" : "Analysing the picture…";
+  if (usesModel()) byId("busy").append(" A model's first use downloads it.");
   viewer.canvas.style.cursor = { move: "grab", merge: "pointer", name: "text" }[tool] ?? "crosshair";
   if (!isAnswered()) viewer.canvas.ariaBusy = true;
   viewer.redraw();
@@ -176,12 +203,10 @@ function render() {
 function keyAction({ key, ctrlKey, metaKey, shiftKey, altKey }) {
   const letter = key.toLowerCase();
   if ((ctrlKey || metaKey) && !altKey) {
-    return { z: () => timeTravel(shiftKey ? "redo" : "undo"), y: () => timeTravel("redo"), s: () => openExport("one") }[
-      letter
-    ];
+    return { z: () => timeTravel(shiftKey ? "redo" : "undo"), y: () => timeTravel("redo"), s: openExport }[letter];
   }
   if (state.draft || (altKey && key.startsWith("Arrow"))) return null;
-  const labels = { subject: [1, 2], classes: listedClasses().map((entry) => entry.number), regions: [] }[state.mode];
+  const labels = { subject: [1, 2], classes: classOrder(), regions: [] }[state.mode];
   const looks = Object.keys(MODES[state.mode].looks);
   const resize = (factor) =>
     update({ brush: Math.min(Math.max(state.brush * factor, byId("size").min), byId("size").max) });
@@ -194,10 +219,11 @@ function keyAction({ key, ctrlKey, metaKey, shiftKey, altKey }) {
   if (letter in MODE_KEYS) return () => chooseMode(MODE_KEYS[letter]);
   if (labels[key - 1]) return () => update({ label: labels[key - 1] });
   return {
-    arrowleft: () => open(state.index - 1),
-    arrowright: () => open(state.index + 1),
+    arrowleft: () => open(neighbour(-1)),
+    arrowright: () => open(neighbour(1)),
+    d: project.isFolder && openDoubtful,
     escape: state.picked && (() => update({ picked: null })),
-    g: () => byId("choose").click(),
+    g: () => byId("filter").select(),
     v: () => update({ look: looks[(looks.indexOf(state.look) + 1) % looks.length] }),
     u: () => looks.includes("unsure") && update({ look: state.look === "unsure" ? "overlay" : "unsure" }),
     "[": () => resize(1 / 1.3),
@@ -220,7 +246,7 @@ addEventListener("click", (event) => {
   if (
     event.detail &&
     document.activeElement.matches(
-      "header button, main button, aside button, aside [type=range], aside [type=checkbox]",
+      "header button, main button, #folder button, aside button, aside [type=range], aside [type=checkbox]",
     )
   )
     viewer.canvas.focus();
@@ -230,34 +256,40 @@ onChoice(byId("modes"), chooseMode);
 onChoice(byId("tools"), chooseTool);
 onChoice(byId("looks"), (look) => update({ look }));
 onChoice(byId("sides"), (label) => update({ label: Number(label) }));
-byId("previous").onclick = () => open(state.index - 1);
-byId("next").onclick = () => open(state.index + 1);
+byId("previous").onclick = () => open(neighbour(-1));
+byId("next").onclick = () => open(neighbour(1));
 byId("undo").onclick = () => timeTravel("undo");
 byId("redo").onclick = () => timeTravel("redo");
-byId("clear").onclick = () => changeMarks([]);
+byId("clear").onclick = () => confirm(`Clear the marks that this mode has on ${state.name}?`) && changeMarks([]);
 byId("size").oninput = (event) => update({ brush: Number(event.target.value) });
 byId("detail").oninput = (event) => update({ detail: Number((2 ** event.target.value).toPrecision(2)) });
 byId("detail").onchange = (event) => setDetail(event.target.value);
-byId("deep").onchange = (event) => changeSettings({ deep: { ...settings.deep, [state.mode]: event.target.checked } });
-byId("export").onclick = () => openExport("one");
-byId("apply").onclick = () => openExport("all");
+byId("deep").onchange = ({ target }) =>
+  state.mode === "classes" ? changeSettings({ deep: { classes: target.checked } }) : setMark("deep", target.checked);
+byId("export").onclick = openExport;
+byId("again").onclick = () => (state.sheet ? askAgain() : open(state.name));
 byId("retry").onclick = () => saver.flush();
+byId("discard").onclick = () => {
+  if (!confirm("Give up the marks that are not saved?")) return;
+  saver.discard();
+  location.reload();
+};
 byId("copy").onclick = async ({ target }) => {
   await navigator.clipboard.writeText(byId("command").textContent);
   target.textContent = "Copied";
   setTimeout(() => (target.textContent = "Copy"), 1500);
 };
-for (const id of ["previous", "next", "apply"]) byId(id).hidden = !project.isFolder;
-byId("choose").disabled = !project.isFolder;
+for (const id of ["previous", "next"]) byId(id).hidden = !project.isFolder;
 darkScheme.onchange = () => viewer.redraw();
+addEventListener("focus", catchUp);
 saver.addEventListener("change", () => {
-  refreshCommand();
-  renderSaving();
+  if (state.sheet) showCommand(byId("command"));
+  update();
 });
-setUpPicker(open);
+if (project.isFolder) setUpStrip(open);
 onUpdate(render);
 
 const place = new URLSearchParams(location.hash.slice(1));
 setMode(Object.hasOwn(MODES, place.get("mode")) ? place.get("mode") : settings.mode);
-await open(Math.max(project.images.indexOf(place.get("image")), 0));
+await open(project.images.includes(place.get("image")) ? place.get("image") : project.images[0]);
 resumeExport();

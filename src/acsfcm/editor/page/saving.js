@@ -1,14 +1,12 @@
-// Marks with their undo history, and the queue that saves them as they are made.
+// Marks with their undo history, and the queue that saves each change as it is made.
 
 import { request } from "./server.js";
 
-const CONFLICT = 409;
 const SECONDS_TO_RETRY = 5;
-const writer = crypto.randomUUID();
 
 export class Saver extends EventTarget {
   failure = null;
-  #waiting = new Map(); // the newest body for each address
+  #waiting = []; // {path, body, key, isSent, onSaved}, oldest first
   #running = null;
   #retry;
   #prefix;
@@ -17,28 +15,31 @@ export class Saver extends EventTarget {
   constructor(projectId) {
     super();
     this.#prefix = `acsfcm ${projectId} `;
-    addEventListener("beforeunload", (event) => this.failure && event.preventDefault());
-    addEventListener("pagehide", () => {
-      for (const [path, body] of this.#waiting) request("PUT", path, body, { keepalive: true }).catch(() => {});
-    });
+    addEventListener("beforeunload", (event) => this.isSaved || event.preventDefault());
   }
 
   get isSaved() {
-    return this.#waiting.size === 0;
+    return this.#waiting.length === 0;
   }
 
   /** Save what an earlier visit could not. */
   recover() {
-    for (const [key, text] of Object.entries(localStorage)) {
-      if (key.startsWith(this.#prefix)) this.#waiting.set(key.slice(this.#prefix.length), JSON.parse(text));
+    for (const key of Object.keys(localStorage).sort()) {
+      const path = key.slice(this.#prefix.length).replace(/^[\d.]+ /, "");
+      if (key.startsWith(this.#prefix)) this.#waiting.push({ path, key, body: JSON.parse(localStorage[key]) });
     }
     return this.flush();
   }
 
-  save(path, body) {
-    this.#waiting.set(path, body);
+  /** A change from `body.before` takes in an earlier one that has not left yet. */
+  save(path, body, onSaved) {
+    const last = this.#waiting.findLast((entry) => entry.path === path);
+    const key = `${this.#prefix}${(performance.timeOrigin + performance.now()).toFixed(3)} ${path}`;
+    const entry = last?.body.before && !last.isSent ? last : { path, key };
+    if (entry !== last) this.#waiting.push(entry);
+    Object.assign(entry, { body: entry === last ? { ...body, before: last.body.before } : body, onSaved });
     this.flush();
-    localStorage.setItem(this.#prefix + path, JSON.stringify(body));
+    localStorage.setItem(entry.key, JSON.stringify(entry.body));
   }
 
   /** Resolves when all is saved, or has failed. */
@@ -46,25 +47,25 @@ export class Saver extends EventTarget {
     return this.isSaved ? this.#running : (this.#running ??= this.#sendAll());
   }
 
+  /** Give up what cannot be saved. */
+  discard() {
+    for (const { key } of this.#waiting.splice(0)) localStorage.removeItem(key);
+  }
+
   async #sendAll() {
     clearTimeout(this.#retry);
     const failed = new Map();
-    const next = () => [...this.#waiting].find(([path]) => !failed.has(path));
+    const next = () => this.#waiting.find(({ path }) => !failed.has(path));
     for (let entry = next(); entry; entry = next()) {
-      const [path, body] = entry;
-      const error = await request("PUT", path, body).then(
-        () => null,
-        (reason) => reason,
-      );
-      if (error) failed.set(path, error);
-      // Marks that lost to another tab's can never be saved.
-      if ((!error || error.status === CONFLICT) && this.#waiting.get(path) === body) {
-        this.#waiting.delete(path);
-        localStorage.removeItem(this.#prefix + path);
-      }
+      entry.isSent = true;
+      const reply = await request("PUT", entry.path, entry.body).catch((error) => failed.set(entry.path, error));
+      if (failed.has(entry.path)) continue;
+      this.#waiting = this.#waiting.filter((other) => other !== entry);
+      localStorage.removeItem(entry.key);
+      entry.onSaved?.(reply);
     }
     this.failure = [...failed.values()][0]?.message ?? null;
-    if (this.#waiting.size) this.#retry = setTimeout(() => this.flush(), 1000 * SECONDS_TO_RETRY);
+    if (!this.isSaved) this.#retry = setTimeout(() => this.flush(), 1000 * SECONDS_TO_RETRY);
     this.#running = null;
     this.dispatchEvent(new Event("change"));
   }
@@ -72,11 +73,13 @@ export class Saver extends EventTarget {
 
 /** One image's marks in one mode. The list is never changed in place. */
 export class Sheet {
+  marks = [];
+  changes = 0;
   #undone = [];
   #earlier = [];
 
-  constructor(saver, name, mode, { marks, revision }) {
-    Object.assign(this, { saver, name, mode, marks, revision, base: revision });
+  constructor(saver, name, mode) {
+    Object.assign(this, { saver, name, mode });
   }
 
   get canUndo() {
@@ -87,8 +90,10 @@ export class Sheet {
     return this.#undone.length > 0;
   }
 
-  get isTouched() {
-    return this.revision > this.base;
+  /** Take the saved marks. If another tab has had a part in them, going back in this one's history would undo that. */
+  adopt(marks) {
+    if (JSON.stringify(marks) !== JSON.stringify(this.marks))
+      [this.marks, this.#earlier, this.#undone] = [marks, [], []];
   }
 
   change(marks) {
@@ -111,8 +116,14 @@ export class Sheet {
   }
 
   #save(marks) {
-    this.marks = marks;
     const path = `marks/${this.mode}?${new URLSearchParams({ image: this.name })}`;
-    this.saver.save(path, { marks, writer, base: this.base, revision: ++this.revision });
+    this.saver.save(
+      path,
+      { before: this.marks, marks },
+      (merged) => merged && this.marks === marks && this.adopt(merged),
+    );
+    this.marks = marks;
+    this.changes++;
+    if (!marks.length) this.deep = null;
   }
 }

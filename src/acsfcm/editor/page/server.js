@@ -6,7 +6,7 @@ export async function request(method, path, body, options = {}) {
     response = await fetch(path, { method, body: body && JSON.stringify(body), ...options });
   } catch (error) {
     if (error.name === "AbortError") throw error;
-    throw new Error("The editor has stopped. Start acsfcm edit again, and open the address that it prints.");
+    throw new Error("The editor did not answer. If it has stopped, start acsfcm edit again, and open the new address.");
   }
   if (!response.ok) throw Object.assign(new Error(await response.text()), { status: response.status });
   return response.headers.get("content-type") === "application/json" ? response.json() : response.blob();

@@ -10,35 +10,40 @@ export const settings = await request("GET", "settings");
 
 export const MODES = {
   subject: {
-    tools: ["select", "brush", "override", "eraser", "move"],
+    tools: ["select", "brush", "override", "name"],
     looks: { faded: "Faded", cutout: "Cut-out", photo: "Photo" },
   },
   classes: {
-    tools: [...(project.hasGivenClasses ? [] : ["brush"]), "override", "eraser", "move"],
+    tools: [...(project.hasGivenClasses ? [] : ["brush"]), "override"],
     looks: { overlay: "Overlay", unsure: "Unsure", photo: "Photo" },
   },
   regions: {
-    tools: ["merge", "name", "override", "eraser", "move"],
+    tools: ["merge", "name", "override"],
     looks: { overlay: "Overlay", outlines: "Outlines", photo: "Photo" },
   },
 };
 
 export const state = {
-  index: 0,
+  name: null, // of the image
   mode: "subject",
   tool: "select",
   look: "faded",
   label: 1, // what is being marked
   brush: 16, // its width on the screen
-  image: null, // {name, width, height, notes, photo}
+  image: null, // {width, height, bands, notes, photo}
   sheet: null, // the image's marks in this mode
   detail: null, // while the slider is held
   answer: null,
+  order: [], // the classes that the last answer had, by label
   problem: null,
+  notice: null, // why a click changed nothing
   draft: null, // the mark being made
-  picked: null, // a point in the region that the next one is merged into
+  picked: null, // a point in the region or object that the next one is joined to
   pointer: null,
 };
+
+/** The sheets of the images that were opened, by mode and name, with their undo history. */
+export const sheets = new Map();
 
 const listeners = [];
 export const onUpdate = (listener) => listeners.push(listener);
@@ -48,26 +53,48 @@ export function update(changes = {}) {
   for (const listener of listeners) listener();
 }
 
+/** Only what changed is sent. The reply also holds what other tabs have changed. */
 export function changeSettings(changes) {
-  Object.assign(settings, changes);
-  // Only what changed is sent, so that another tab's class names survive a change of mode here.
-  saver.save(`settings?changed=${Object.keys(changes)}`, changes);
-  update();
+  saver.save("settings", changes, (saved) => Object.assign(settings, saved));
+  return saver.flush();
 }
 
+export const choices = () => settings.exports[state.mode] ?? {};
+export const changeChoices = (changes) => changeSettings({ exports: { [state.mode]: { ...choices(), ...changes } } });
+
+/** All that a result depends on, apart from the marks. */
+export const outlook = () =>
+  JSON.stringify([state.mode, settings.classes, settings.deep, settings.bands, choices().objects]);
+
 /** The classes that are being taught, or else those that the command line's options gave. */
-export const listedClasses = () => (project.hasGivenClasses ? (state.answer?.classes ?? []) : settings.classes);
+export const listedClasses = () =>
+  project.hasGivenClasses ? (state.answer?.classes ?? []) : settings.classes.filter((entry) => !entry.isRemoved);
+
+/** Classes in the order of their labels in the outputs, and then those that have none yet. */
+export const classOrder = () => [...new Set([...state.order, ...listedClasses().map((entry) => entry.number)])];
+
+export const offeredTools = () => [
+  ...MODES[state.mode].tools,
+  ...(choices().objects?.length ? ["add", "remove", "split", "merge"] : []),
+  ...["eraser", "move"],
+];
 
 export function changeMarks(marks) {
   state.sheet.change(marks);
-  update({ draft: null });
+  update({ draft: null, notice: null });
 }
 
 export const addMarks = (...marks) => changeMarks([...state.sheet.marks, ...marks]);
 export const lastMark = (kind) => state.sheet?.marks.findLast((mark) => mark.do === kind);
-export const aboutImage = (path, more = {}) =>
-  `${path}?${new URLSearchParams({ image: project.images[state.index], ...more })}`;
+export const setMark = (kind, value) =>
+  changeMarks([...state.sheet.marks.filter((mark) => mark.do !== kind), { do: kind, value }]);
+export const aboutImage = (path, more = {}) => `${path}?${new URLSearchParams({ image: state.name, ...more })}`;
+
+/** A picture keeps the choice that it was marked under. Classes are taught for all pictures at once. */
+export const usesModel = () =>
+  (state.mode === "classes" ? null : (lastMark("deep")?.value ?? state.sheet?.deep)) ?? settings.deep[state.mode];
 
 const SIDE_COLOURS = { 1: "#1fbf62", 2: "#f0434f" };
 export const markColour = (label) =>
-  (state.mode === "subject" ? SIDE_COLOURS : project.colours)[label] ?? state.answer?.colours?.[label] ?? "#ffffff";
+  (state.mode === "subject" ? SIDE_COLOURS[label] : label && project.colours[classOrder().indexOf(label) + 1]) ??
+  "#ffffff";

@@ -1,23 +1,30 @@
 // What each tool does with a click or a drag: it makes marks, whose meaning the library gives.
 
 import { byId } from "web/elements.js";
-import { labelAt } from "./drawing.js";
-import { addMarks, changeMarks, state, update } from "./state.js";
+import { labelAt, lineOf } from "./drawing.js";
+import { addMarks, changeMarks, choices, project, state, update } from "./state.js";
 
 const SUBJECT = 1;
-const REACH_OF_POINT = 10; // on the screen
+const REACH_OF_POINT = 10; // on the screen, as is the next
+const LEAST_BOX = 24;
+const MILLISECONDS_OF_DOUBLE_CLICK = 500;
+const TO_EXCLUDE = matchMedia("(pointer: coarse)").matches ? "choose Background for" : "right-click";
+let lastPointAt = 0;
 
 export const HINTS = {
   select: [
     "Select",
-    "Click what belongs to the subject, right-click what does not, or drag a box around it. Click a point to remove it.",
+    `Point at what belongs to the subject, ${TO_EXCLUDE} what does not, or drag a box around each thing. Click a point to remove it.`,
   ],
+  add: ["Add an object", "Draw around it, or click for a disc of the brush's size."],
+  remove: ["Remove an object", "Click it, or drag a line across several."],
+  split: ["Split an object", "Draw a line right across it."],
   brush: ["Brush", "Paint a short stroke as an example. The rest of the picture follows."],
   override: ["Override", "Paint the result itself, exactly where it is wrong. Nothing else changes."],
   extend: ["Override", "Start inside a region and paint outwards to extend it. Nothing else changes."],
-  eraser: ["Eraser", "Rub out your own marks and overrides."],
-  merge: ["Merge", "Click a region and then another to join them, or drag a line across several."],
-  name: ["Name", "Click a region and type its name. The exports carry it."],
+  eraser: ["Eraser", "Touch a mark to take it back: a stroke, point, box, name, merge or change of objects."],
+  merge: ["Join", "Click one and then another to join them, or drag a line across several."],
+  name: ["Name", "Click a region or a thing, and type its name. The exports carry it."],
   move: ["Move", "Drag the picture, and scroll or pinch to zoom. With any tool, hold Space or use two fingers."],
 };
 
@@ -41,18 +48,23 @@ const covers = ({ points, radius }, point) =>
 const inPicture = (point) =>
   [state.image.width, state.image.height].map((side, axis) => Math.min(Math.max(Math.round(point[axis]), 0), side));
 
-/** The marks with their box, if any, grown to hold all that is marked as the subject. */
-function withRoomyBox(marks) {
-  const box = marks.find((mark) => mark.do === "box");
-  if (!box) return marks;
-  const corners = marks
-    .filter((mark) => mark.label === SUBJECT && mark.do !== "paint")
-    .flatMap(({ point, points = [point], radius = 0 }) =>
-      points.flatMap((centre) => [-1, 1].map((way) => centre.map((part) => part + way * (radius + 3)))),
-    )
-    .concat(box.points);
-  const corner = (pick) => inPicture([0, 1].map((axis) => pick(...corners.map((point) => point[axis]))));
-  return marks.map((mark) => (mark === box ? { do: "box", points: [corner(Math.min), corner(Math.max)] } : mark));
+/** Whether a stroke touches the line that stands for a mark. */
+function touches(viewer, { points, radius }, mark) {
+  const line = { points: lineOf(mark), radius: radius + Math.max(mark.radius ?? 0, REACH_OF_POINT / 2 / viewer.scale) };
+  return points.some((to, i) => {
+    const from = points[i - 1] ?? to;
+    const count = Math.ceil(distance(from, to) / line.radius) + 1;
+    const along = (step) => from.map((part, axis) => part + ((to[axis] - part) * (step + 1)) / count);
+    return Array.from({ length: count }).some((_, step) => covers(line, along(step)));
+  });
+}
+
+/** Add a mark, and say so if an override keeps it from showing. */
+function addBeside(marks, mark) {
+  changeMarks([...marks, mark]);
+  const overrides = ["point", "stroke"].includes(mark.do) ? marks.filter((own) => own.do === "paint") : [];
+  if (overrides.some((own) => own.label !== mark.label && lineOf(mark).every((point) => covers(own, point))))
+    update({ notice: "An override decides the result here. The eraser takes it back." });
 }
 
 /** A drag that draws `draft` as its points are added. */
@@ -68,12 +80,18 @@ function tracing(viewer, draft, end) {
 function stroke(viewer, start, kind, label) {
   const radius = Math.max(Math.round((5 * state.brush) / viewer.scale) / 10, 0.5);
   const draft = { do: kind, label, radius, points: [rounded(start)] };
-  // A stroke replaces the points under it that say otherwise.
-  const survives = (mark) =>
-    mark.do !== "point" || kind === "paint" || mark.label === label || !covers(draft, mark.point);
+  if (kind === "paint" && state.mode === "classes" && project.hasGivenClasses) draft.among = state.order.length;
   const end = () => {
-    if (draft.points.some((point) => viewer.contains(point)))
-      changeMarks(withRoomyBox([...state.sheet.marks.filter(survives), draft]));
+    const { marks } = state.sheet;
+    if (kind === "erase") {
+      const kept = marks.filter((mark) => mark.do === "erase" || !touches(viewer, draft, mark));
+      return kept.length < marks.length ? changeMarks(kept) : update({ draft: null });
+    }
+    if (kind === "split" || (kind === "add" && draft.points.length > 2)) draft.radius = 1;
+    // A stroke replaces the points under it that say otherwise.
+    const survives = (mark) =>
+      mark.do !== "point" || kind !== "stroke" || mark.label === label || !covers(draft, mark.point);
+    if (draft.points.some((point) => viewer.contains(point))) addBeside(marks.filter(survives), draft);
     else update({ draft: null });
   };
   return tracing(viewer, draft, end);
@@ -81,44 +99,54 @@ function stroke(viewer, start, kind, label) {
 
 function select(viewer, start, event) {
   const { marks } = state.sheet;
+  const label = labelFor(event);
+  const isWithin = (point, { points: [from, to] }) =>
+    point.every((part, axis) => (part - from[axis]) * (part - to[axis]) <= 0);
+  const middle = ({ points: [from, to] }) => from.map((part, axis) => (part + to[axis]) / 2);
   const addBox = (box) => {
-    const [from, to] = box.points;
-    const isInside = (point) => point.every((part, axis) => (part - from[axis]) * (part - to[axis]) < 0);
-    // The box replaces the last one, and the points that put the subject elsewhere.
-    const survives = (mark) =>
-      mark.do === "point" ? mark.label !== SUBJECT || isInside(mark.point) : mark.do !== "box";
-    changeMarks(withRoomyBox([...marks.filter(survives), box]));
+    // A box replaces one around the same thing, and the points that it contradicts.
+    const isSame = (other) =>
+      (other.label ?? SUBJECT) === label && isWithin(middle(other), box) && isWithin(middle(box), other);
+    const kept = [...marks.filter((mark) => mark.do !== "box" || !isSame(mark)), box];
+    const isBoxed = (point) => kept.some((mark) => mark.do === "box" && mark.label !== 2 && isWithin(point, mark));
+    const holds = (point) => (label === SUBJECT ? isBoxed(point) : !isWithin(point, box));
+    changeMarks(kept.filter((mark) => mark.do !== "point" || mark.label !== SUBJECT || holds(mark.point)));
   };
   const isUnderPointer = ({ do: kind, point }) =>
     kind === "point" &&
     distance([point[0] + 0.5, point[1] + 0.5], start) <= Math.max(REACH_OF_POINT / viewer.scale, 0.75);
   const isLarge = ({ points: [from, to] }) =>
-    [0, 1].every((axis) => Math.abs(to[axis] - from[axis]) * viewer.scale > REACH_OF_POINT);
+    [0, 1].every((axis) => Math.abs(to[axis] - from[axis]) * viewer.scale > LEAST_BOX);
   return {
     move(point, hasMoved) {
-      if (hasMoved) state.draft = { do: "box", points: [inPicture(start), inPicture(point)] };
+      if (hasMoved) state.draft = { do: "box", label, points: [inPicture(start), inPicture(point)] };
       viewer.redraw();
     },
     end() {
-      const point = { do: "point", label: labelFor(event), point: start.map(Math.floor) };
+      const isSecondClick = event.timeStamp - lastPointAt < MILLISECONDS_OF_DOUBLE_CLICK;
+      lastPointAt = event.timeStamp;
       if (state.draft && isLarge(state.draft)) addBox(state.draft);
-      else if (marks.some(isUnderPointer)) changeMarks(marks.filter((mark) => !isUnderPointer(mark)));
-      else if (viewer.contains(start)) changeMarks(withRoomyBox([...marks, point]));
+      else if (marks.some(isUnderPointer) && !isSecondClick) changeMarks(marks.filter((mark) => !isUnderPointer(mark)));
+      else if (viewer.contains(start) && !marks.some(isUnderPointer))
+        addBeside(marks, { do: "point", label, point: start.map(Math.floor) });
       else update({ draft: null });
     },
     cancel: () => update({ draft: null }),
   };
 }
 
-function merge(viewer, start) {
+/** A click or a line that picks regions or objects. To `remove` takes one of them, and to join takes two. */
+function pick(viewer, start, kind) {
   const draft = { do: "trail", points: [start] };
   return tracing(viewer, draft, (hasMoved) => {
-    // Each region is told by the middle of the trail within it, which is well away from its border.
-    const crossed = Map.groupBy([...(hasMoved || !state.picked ? [] : [state.picked]), ...draft.points], labelAt);
+    // Each is told by the middle of the trail within it, which is well away from its border.
+    const trail = [...(hasMoved || !state.picked ? [] : [state.picked]), ...draft.points];
+    const crossed = Map.groupBy(trail, (point) => labelAt(point));
     crossed.delete(0);
-    const [kept, ...joined] = [...crossed.values()].map((points) => points[points.length >> 1].map(Math.floor));
-    update({ draft: null, picked: joined.length || state.picked ? null : kept });
-    if (joined.length) addMarks({ do: "merge", points: [kept, ...joined] });
+    const points = [...crossed.values()].map((within) => within[within.length >> 1].map(Math.floor));
+    const isEnough = points.length > (kind === "remove" ? 0 : 1);
+    update({ draft: null, picked: isEnough || state.picked ? null : points[0] });
+    if (isEnough) addMarks({ do: kind, points });
   });
 }
 
@@ -126,12 +154,14 @@ function askName(viewer, point) {
   const form = byId("naming");
   const [input] = form.elements;
   const { sheet } = state;
-  const before = state.answer.names[labelAt(point)] ?? "";
+  const before = state.answer.names?.[labelAt(point)] ?? "";
   const finish = (name) => {
     input.onblur = null;
     form.hidden = true;
     viewer.canvas.focus();
-    if (name !== before && state.sheet === sheet) addMarks({ do: "name", point, name });
+    if (name === before || state.sheet !== sheet) return;
+    const others = sheet.marks.filter((mark) => mark.do !== "name" || labelAt(mark.point) !== labelAt(point));
+    changeMarks(name ? [...others, { do: "name", point, name }] : others);
   };
   const { offsetLeft, clientWidth } = viewer.canvas;
   const left = Math.min(Math.max(point[0] * viewer.scale + viewer.left, 100), clientWidth - 100) + offsetLeft;
@@ -155,7 +185,11 @@ export function grab(viewer, point, event) {
   const { tool, mode, sheet } = state;
   if (!sheet || (event.button === 2 && mode !== "subject")) return null;
   if (tool === "select") return select(viewer, point, event);
-  if (tool === "merge") return merge(viewer, point);
+  if (tool === "merge") return pick(viewer, point, mode === "regions" ? "merge" : "join");
+  if (tool === "remove") return pick(viewer, point, tool);
+  if (tool === "split") return stroke(viewer, point, tool);
+  if (tool === "add")
+    return stroke(viewer, point, tool, choices().objects.find((own) => own === state.label) ?? choices().objects[0]);
   if (tool === "brush") return stroke(viewer, point, "stroke", labelFor(event));
   if (tool === "override") return stroke(viewer, point, "paint", mode === "regions" ? undefined : labelFor(event));
   if (tool === "eraser") return stroke(viewer, point, "erase");
@@ -164,5 +198,6 @@ export function grab(viewer, point, event) {
 
 export function click(viewer, point) {
   // A tap ends by moving the focus to the canvas, so the field must come after that.
-  if (state.tool === "name" && labelAt(point)) setTimeout(() => askName(viewer, point.map(Math.floor)), 30);
+  if (state.tool === "name" && (labelAt(point) || labelAt(point, "alpha") > 127))
+    setTimeout(() => askName(viewer, point.map(Math.floor)), 30);
 }

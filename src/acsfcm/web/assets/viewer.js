@@ -49,7 +49,8 @@ export class Viewer {
     canvas.onpointerdown = (event) => this.#press(event);
     canvas.onpointermove = (event) => this.#move(event);
     canvas.onpointerup = canvas.onpointercancel = (event) => this.#release(event);
-    canvas.onpointerleave = () => host.hover?.(null);
+    // A finger leaves as it lifts, and what its tap brought up should stay.
+    canvas.onpointerleave = (event) => event.pointerType === "touch" || host.hover?.(null);
     canvas.oncontextmenu = (event) => event.preventDefault();
     canvas.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
     addEventListener("keyup", (event) => event.key === " " && this.#holdSpace(false));

@@ -1,0 +1,88 @@
+"""Which of the editor's marks a run of `segment` or `batch` follows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from acsfcm.core.errors import UsageError
+from acsfcm.core.settings import Settings
+from acsfcm.core.text import counted
+from acsfcm.jobs.inputs import EDITOR_FILE, MARKS
+from acsfcm.jobs.marks import Marks
+from acsfcm.jobs.single import naming_errors, read_image
+from acsfcm.jobs.store import Store, read_settings
+from acsfcm.jobs.teaching import Teaching
+from acsfcm.methods.analysis import ImageAnalysis
+from acsfcm.methods.classes.fit import Fitted
+
+_HINTS = ("points", "exclude", "box", "trimap", "corrections")
+_ASKED_FOR_WITH = {
+    "subject": "--subject",
+    "regions": "-r auto",
+    "given": "the -k or --model that they correct",
+    "classes": "--examples {marks}",
+}
+
+
+def _project_of(path: Path) -> Path | None:
+    """The files that 0.2.0 wrote there for the command line stand for the marks, once these have changed."""
+    folder = next((folder for folder in (path, *path.parents) if (folder / EDITOR_FILE).is_file()), None)
+    return folder if folder and (folder == path or read_settings(folder)["version"] > 1) else None
+
+
+@dataclass(frozen=True)
+class Honouring:
+    root: Path
+    """Of the marks: in the output folder, unless an option names others."""
+    kind: str | None
+    """None if options give hints or examples in their place."""
+    settings: Settings
+    """Without the options that only name the marks."""
+
+    @classmethod
+    def of(cls, settings: Settings, output: Path) -> "Honouring":
+        files, kind = settings.files(), {"classes": "given"}.get(settings.kind, str(settings.kind))
+        options = (name for name in ("trimap", "corrections", "examples") if name in files)
+        named = {name: folder for name in options if (folder := _project_of(files[name]))}
+        if not named:
+            is_hinted = any(getattr(settings, name) is not None for name in (*_HINTS, "examples"))
+            return cls(output / MARKS, None if is_hinted else kind, settings)
+        folder = next(iter(named.values()))
+        if "examples" in files and "examples" not in named:
+            raise UsageError("The editor's overrides are for its own strokes: give --examples their folder.")
+        if settings.examples or (settings.model and not folder.name.endswith("-given")):
+            kind = "classes"
+        changes = {name: folder if name == "examples" else None for name in named}
+        return cls(folder.parent, kind, replace(settings, **changes))
+
+    @property
+    def teaches(self) -> bool:
+        return self.kind == "classes" and self.settings.examples is not None
+
+    def marks(self, source: Path, names: Sequence[str]) -> dict[str, Marks]:
+        return Store(self.root, source, names).marked(self.kind) if self.kind and self.root.is_dir() else {}
+
+    def notes(self, source: Path, names: Sequence[str]) -> list[str]:
+        """Which marks are used, and which are not."""
+        if not (self.kind and self.root.is_dir()):
+            return ["The options take the place of the editor's marks."] * self.root.is_dir()
+        notes, store = [], Store(self.root, source, names)
+        for kind, options in _ASKED_FOR_WITH.items():
+            if marked := store.marked(kind):
+                whose = f"The editor's marks on {counted(len(marked), 'image')}"
+                options = options.format(marks=f"OUTPUT/{MARKS}/{store.folder.name}")
+                unused = f"{whose} are for a run with {options}, and are not used."
+                notes.append(f"{whose} are used." if kind == self.kind else unused)
+        return notes
+
+    def learn(self, source: Path, names: Sequence[str]) -> Fitted:
+        store, settings = Store(self.root, source, names), self.settings
+
+        def analysis_of(path: Path) -> ImageAnalysis:
+            with naming_errors(path):
+                return ImageAnalysis(read_image(path, settings), settings.threads, settings.deep_model)
+
+        marks = {store.path_of(name): own for name, own in store.marked("classes").items()}
+        teaching = Teaching(analysis_of)
+        model = teaching.exact_model(teaching.samples(marks, settings), store.class_names, settings)
+        return Fitted(model, model.taught.notes if model.taught else ())
