@@ -21,6 +21,8 @@ def applied(fitted_on, image, **options):
     [
         (np.uint16(257), np.uint16(16)),
         (np.uint16(16), np.uint16(257)),
+        (np.uint16(16), np.uint16(4)),
+        (np.uint16(4), np.uint16(16)),
         (1.0, 1 / 255),
         (1 / 255, 1.0),
         (1.0, 257.0),
@@ -79,10 +81,11 @@ def test_a_model_of_a_dim_picture_applies_to_that_picture(scale):
 
 
 @pytest.mark.parametrize("picture", [GREY, COLOUR], ids=["grey", "colour"])
-@pytest.mark.parametrize("scales", [(1.0, 1 / 255), (1 / 255, 1.0), (np.uint8(1), np.uint16(16))])
-def test_examples_on_different_scales_are_refused(picture, scales):
-    with pytest.raises(acsfcm.AcsfcmError, match=r"Image 2 cannot teach.*--white"):
-        acsfcm.learn([picture * scale for scale in scales], [CLASSES] * 2)
+@pytest.mark.parametrize("scales", [(1.0, 1 / 255), (1 / 255, 1.0), (np.uint16(16), np.uint8(1))])
+def test_examples_on_different_scales_teach_together(picture, scales):
+    model = acsfcm.learn([picture * scale for scale in scales], [CLASSES] * 2)
+    for scale in (*scales, np.uint16(4)):
+        assert np.array_equal(acsfcm.segment(picture * scale, model=model).labels, CLASSES)
 
 
 def test_examples_of_eight_and_sixteen_bits_teach_together():

@@ -2,10 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.ndimage import correlate1d
+from scipy.ndimage import correlate1d, minimum_filter
 
-from acsfcm.core.image import Image
+from acsfcm.core.image import Frame, Image
 from acsfcm.core.units import Spacing
+from acsfcm.core.windows import origin_of, widened, within
 from acsfcm.features.filter_bank import FilterBank
 
 
@@ -50,12 +51,37 @@ def test_edges_are_the_root_of_the_gradient():
 @pytest.mark.parametrize("holes", [False, True])
 def test_any_window_has_exactly_the_same_features(octaves, holes):
     image, rng = random_image((170, 190), holes), np.random.default_rng(octaves)
-    fullest = FilterBank.for_images([image])
-    bank = replace(fullest, octaves=octaves)
-    expected = fullest.of(image, whole(image))[: len(bank.names)].reshape(-1, *image.shape)
+    bank = replace(FilterBank.for_images([image]), octaves=octaves)
+    expected = bank.of(image, whole(image)).reshape(-1, *image.shape)
     for _ in range(5):
         window = tuple(slice(*sorted(rng.choice(length + 1, 2, replace=False))) for length in image.shape)
         assert np.array_equal(bank.of(image, window), expected[:, *window].reshape(len(expected), -1))
+
+
+@pytest.mark.parametrize("ratio", [0.3, 0.7, 2, 3.3])
+@pytest.mark.parametrize("holes", [False, True])
+def test_a_tile_with_its_halo_is_exact_at_another_pixel_size(ratio, holes):
+    image = replace(random_image((170, 190), holes), spacing=Spacing((ratio, ratio), "m"))
+    bank = replace(FilterBank.for_images([image]), octaves=3, pixel_size=1.0)
+    window = np.s_[61:90, 73:120]
+    read = widened(window, bank.halo_in(image), whole(image))
+    found = bank.of(image.crop(*read), within(window, read), Frame(origin_of(read), image.shape))
+    expected = bank.of(image, whole(image)).reshape(-1, *image.shape)[:, *window]
+    assert np.array_equal(found, expected.reshape(len(found), -1))
+
+
+def test_ridges_and_extremes_are_those_of_the_lightness():
+    image = random_image((30, 40), holes=False)
+    bank = FilterBank.for_images([image])
+    features = dict(zip(bank.names, bank.of(image, whole(image)).reshape(-1, 30, 40), strict=True))
+    light = (features["band 1 within 2"] + features["band 2 within 2"]) / 2
+    assert np.allclose(features["darkest within 8"], minimum_filter(light, 15, mode="nearest"))
+    down, across = (np.diff(light[9:12, 19:22], 2, axis=axis).ravel()[1] for axis in (0, 1))
+    mixed = np.gradient(np.gradient(light, axis=0), axis=1)[10, 20]
+    roots = np.array([features[f"{name} within 3"][10, 20] for name in ("ridges", "valleys")])
+    assert np.allclose(
+        roots * abs(roots) / 2, np.linalg.eigvalsh([[down, mixed], [mixed, across]]), atol=1e-5
+    )
 
 
 def test_values_under_left_out_pixels_have_no_effect():

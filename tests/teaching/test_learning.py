@@ -79,7 +79,7 @@ def test_a_rare_class_is_learned():
     result = acsfcm.segment(
         noisy(COLOURS[truth[::-1]], 8, 1), model=acsfcm.learn([noisy(COLOURS[truth], 8)], [truth])
     )
-    assert 20 <= (result.labels[::-1][truth == 2] == 3).sum() <= (result.labels == 3).sum() <= 7 * 7
+    assert 20 <= (result.labels[::-1][truth == 2] == 3).sum() <= (result.labels == 3).sum() <= 35
 
 
 def test_each_image_may_show_other_classes():
@@ -100,7 +100,7 @@ def test_memberships_are_those_of_fuzzy_c_means_added_up_by_class(model):
     expected = of_centres @ np.eye(4)[np.array(model.labels) - 1]
     result = acsfcm.segment(image.pixels, model=model)
     shares, is_usual = result.memberships().reshape(-1, 4), taught.appearances.strangeness(features.T) == 0
-    assert is_usual.mean() > 0.8
+    assert is_usual.mean() > 0.9
     assert np.allclose(shares[is_usual], expected[is_usual], atol=1e-3)
     assert np.allclose(shares.sum(axis=1), 1, atol=1e-5)
     assert np.array_equal(shares.argmax(axis=1) + 1, result.labels.ravel())
@@ -161,7 +161,7 @@ def test_plant_cover_holds_from_bare_soil_to_a_closed_canopy():
     for other in (photo("ihc.png", 2), photo("astronaut.png", 2), np.zeros((40, 40, 3), np.uint8)):
         result = acsfcm.segment(other, model=model)
         assert "unlike any example" in result.notes[-1]
-        assert result.summary()["uncertainty"] > 0.15
+        assert result.summary()["uncertainty"] > 0.2
 
 
 def test_grey_saved_as_rgb_gives_what_grey_does():
@@ -254,6 +254,7 @@ def test_numbered_objects_are_one_class():
     image = noisy(np.where(objects, 200, 50), 10)
     result = acsfcm.segment(image, examples=objects)
     assert result.model.names == {1: "background", 2: "object"}
+    assert result.model.classifier.diameter == pytest.approx(2 * (81 / np.pi) ** 0.5, abs=0.01)
     assert share_right(result, objects > 0) > 0.99
     assert acsfcm.learn([image], [objects], unmarked="none").count == 26
 

@@ -14,8 +14,6 @@ from teaching_scenes import scene, share_right, strokes
 
 import acsfcm
 from acsfcm.cli import cli
-from acsfcm.methods.classifier import Recipe
-from acsfcm.methods.taught import fitting
 
 FIXTURE = ROOT / "tests/fixtures/model-v2.json"
 
@@ -28,11 +26,8 @@ def run(*arguments):
 
 @pytest.fixture(scope="module")
 def model():
-    """With the widest halo, which is the hardest on tiles."""
     image, truth = scene()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fitting.CrossValidation, "best_recipe", lambda _: Recipe(6, 0.04))
-        return acsfcm.learn([image], [strokes(truth * 10 + 5)])
+    return acsfcm.learn([image], [strokes(truth * 10 + 5)])
 
 
 @pytest.fixture

@@ -60,6 +60,9 @@ def _track(items: Sequence[Any]) -> Iterable[Any]:
     metavar="FILE",
     help="CVAT's labelmap.txt, or a list of class names. By default, one beside the truth.",
 )
+@click.option(
+    "--class-field", metavar="NAME", help="The property of GeoJSON polygons that holds their class."
+)
 @click.option("--scale", type=int, metavar="N", help="Which segmentation of a .mat file to score, from 1.")
 @click.option(
     "--threshold", type=float, help="Where to cut a soft mask or a matte, from 0 to 1.  [default: 0.5]"

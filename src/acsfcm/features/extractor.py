@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import product
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -139,6 +139,9 @@ class FeatureExtractor:
     selection: tuple[int | str, ...] = ()
     """The bands that are chosen from each image first, by number or name. The other fields describe those."""
 
+    scale_gap: ClassVar[float] = value_range.NARROW_GAP
+    """Values that are this many times larger or smaller may be on another scale."""
+
     @property
     def format_version(self) -> int:
         """The oldest version of the model file that can hold it."""
@@ -191,6 +194,10 @@ class FeatureExtractor:
         if self.noise and self.dimensions == 2:
             return self.noise.halo + halo_of(False, self.texture)
         return halo_of(self.noise, self.texture, self.dimensions)
+
+    def halo_in(self, picture: Image) -> int:
+        """The halo in this picture's pixels."""
+        return self.halo
 
     @property
     def colour_count(self) -> int:
@@ -273,7 +280,7 @@ class FeatureExtractor:
             value_range.check_suits_white(levels, values, image.white)
         elif full_scale(image) == self.full_scale:
             if measure_levels(image, np.concatenate(values), as_colour=self.color != "bands") != levels:
-                value_range.check_same_scale(levels, values)
+                value_range.check_same_scale(levels, values, self.scale_gap)
         elif image.pixels.dtype == np.uint16:
             value_range.check_uses_sixteen_bits(values)
 

@@ -1,4 +1,4 @@
-"""Colour, edges and roughness at doubling scales, in two or three dimensions, for classes that are taught.
+"""Colour, edges, roughness and ridges at doubling scales, in two or three dimensions, for taught classes.
 
 Each scale blurs the one before with the taps (1, 2, 1), spread twice as far apart: the à trous algorithm
 (Holschneider et al., 1989). Left-out pixels and the outside of the picture have no weight (normalised
@@ -8,26 +8,35 @@ convolution: Knutsson and Westin, 1993). No grid is thinned, so a pixel's featur
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
-from typing import Any, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.core.errors import AcsfcmError
 from acsfcm.core.image import Frame, Image, voxel_steps
 from acsfcm.core.jit import F32x2, F32x3, exact_kernel
-from acsfcm.core.json_fields import field, number
-from acsfcm.core.windows import Window, spans, whole_window, widened, within
-from acsfcm.features.colour import colour_names
+from acsfcm.core.json_fields import field, number, numbers
+from acsfcm.core.units import METRES
+from acsfcm.core.windows import Window, shape_of, shifted, spans, whole_window, widened, within
+from acsfcm.features.colour import colour_names, lightness
 from acsfcm.features.extractor import FeatureExtractor
-from acsfcm.features.levels import Planes, full_scale, measure_levels
+from acsfcm.features.levels import FARTHEST, Planes, full_scale, measure_levels
+from acsfcm.features.resampling import resampled, zoomed
+from acsfcm.features.ridges import dilated, hessian, length, signed_root
 from acsfcm.features.sampling import valid_values
+from acsfcm.features.value_range import WIDE_GAP
 from acsfcm.features.volume import AxisOrder
 
 MAX_OCTAVES = 6
 _VOLUME_OCTAVES = 3  # a halo costs far more in three dimensions
 _MOST_FEATURES = 256  # with many bands, fewer scales are taken
-_BLOCK_VALUES = 3 << 20  # pixels × features
+_BLOCK_VALUES = 6 << 20  # pixels × features
+_LINE_OCTAVES = 3
+_SAME_SIZE = 1.25  # up to this ratio of pixel sizes, interpolation would change more than it mends
+_MOST_ZOOM = 8
 _f32 = np.float32
 
 
@@ -72,8 +81,8 @@ def _blurred(sums: Planes, steps: Sequence[int], spare: Planes) -> tuple[Planes,
     """Blur (planes, ...) sums along each axis. Returns the array with the result, and the other."""
     for axis, step in enumerate(steps, start=1):
         if step:
-            length, offset = math.prod(sums.shape[axis:]), step * math.prod(sums.shape[axis + 1 :])
-            _blur(sums.reshape(-1, length), offset, spare.reshape(-1, length))
+            size, offset = math.prod(sums.shape[axis:]), step * math.prod(sums.shape[axis + 1 :])
+            _blur(sums.reshape(-1, size), offset, spare.reshape(-1, size))
             sums, spare = spare, sums
     return sums, spare
 
@@ -83,71 +92,129 @@ def _edges(colours: Planes, valid: Planes, steps: Sequence[int]) -> Planes:
     total = np.zeros_like(valid)
     for axis, step in enumerate(steps):
         if step:
-            length, offset = math.prod(valid.shape[axis:]), step * math.prod(valid.shape[axis + 1 :])
-            lines = colours.reshape(len(colours), -1, length)
-            _add_squared_slopes(lines, valid.reshape(-1, length), offset, total.reshape(-1, length))
+            size, offset = math.prod(valid.shape[axis:]), step * math.prod(valid.shape[axis + 1 :])
+            lines = colours.reshape(len(colours), -1, size)
+            _add_squared_slopes(lines, valid.reshape(-1, size), offset, total.reshape(-1, size))
     return np.sqrt(np.sqrt(total, out=total), out=total)
 
 
-def _steps(picture: Image, octave: int) -> list[int]:
+def _steps(spacing: Sequence[float], octave: int) -> list[int]:
     """Pixels between taps along each axis, for about the same distance along all. 0 leaves an axis out."""
-    return [round(2**octave / step) for step in voxel_steps(picture)]
+    return [round(2**octave / (step / min(spacing))) for step in spacing]
 
 
 def _has_colour(image: Image) -> bool:
     return any((part != part[..., :1]).any() for part in (image.pixels[..., ::16, ::16, :], image.pixels))
 
 
+def _pixel_size(picture: Image) -> float | None:
+    """In metres, along the finest axis."""
+    spacing = picture.spacing
+    return spacing and min(spacing.steps[-len(picture.shape) :]) * METRES[spacing.unit]
+
+
+class Feature(NamedTuple):
+    name: str
+    reach: int
+    """How far away a pixel can be and still bear on it."""
+    band: int | None
+    """The band that it is a level of, or -1 for their mean. None for the root of a contrast."""
+
+
 @dataclass(frozen=True)
 class FilterBank(FeatureExtractor):
-    """The features of a bank with fewer `octaves` are the first of those of a bank with more."""
-
     octaves: int = MAX_OCTAVES
+    shapes: bool = False
+    """Whether the extremes of lightness are features too and, in two dimensions, its ridges."""
+    pixel_size: float | None = None
+    """In metres. A picture that states another is filtered at this one."""
+    brightness: tuple[float, ...] = ()
+    """The `brightness_profile` that each image is matched to, if its values have no fixed scale."""
+
+    scale_gap: ClassVar[float] = WIDE_GAP  # a nearer scale is flagged as unlike the examples
 
     @classmethod
     def from_json(cls, document: dict[str, Any], **own: Any) -> Self:
-        octaves = number(field(document, "features"), "octaves", 1, MAX_OCTAVES, whole=True)
-        return super().from_json(document, octaves=octaves)
+        stored = field(document, "features")
+        return super().from_json(
+            document,
+            octaves=number(stored, "octaves", 1, MAX_OCTAVES, whole=True),
+            shapes=stored.get("shapes") is True,
+            pixel_size=number(stored, "pixel_size", 1e-300) if stored.get("pixel_size") else None,
+            brightness=tuple(numbers(stored, "brightness").tolist()) if stored.get("brightness") else (),
+        )
 
     @classmethod
     def for_images(cls, images: Sequence[Image]) -> "FilterBank":
-        """The fullest bank that suits these images. A colour picture leads, if there is one."""
-        lead = next((image for image in images if image.is_color), images[0])
+        """The fullest bank that suits the first of these images."""
+        image, part = images[0], images[0].volumes[0]
         # Grey pictures that were saved as RGB give what grey files would.
-        color = "bands" if not lead.is_color else "rgb" if any(map(_has_colour, images)) else "gray"
-        alike = [image for image in images if full_scale(image) == full_scale(lead)]
-        parts = (part for image in alike for part in image.volumes)
-        ordered = (AxisOrder.of(part).standard(part) if part.is_stack else part for part in parts)
+        color = "bands" if not image.is_color else "rgb" if _has_colour(image) else "gray"
+        ordered = (AxisOrder.of(part).standard(part) if part.is_stack else part for part in image.volumes)
         values = np.concatenate([valid_values(part).ravel() for part in ordered])
-        are_volumes = all(image.depth > 1 for image in images)
-        octaves = _VOLUME_OCTAVES if are_volumes else MAX_OCTAVES
+        octaves = _VOLUME_OCTAVES if part.is_stack else MAX_OCTAVES
         return cls(
             color,
-            lead.bands,
-            full_scale(lead),
-            measure_levels(lead, values, as_colour=lead.is_color),
-            dimensions=3 if are_volumes else 2,
-            octaves=max(min(octaves, (_MOST_FEATURES - lead.bands) // (lead.bands + 2)), 1),
+            image.bands,
+            full_scale(image),
+            measure_levels(image, values, as_colour=image.is_color),
+            dimensions=len(part.shape),
+            octaves=max(min(octaves, (_MOST_FEATURES - image.bands) // (image.bands + 2)), 1),
+            shapes=True,
+            pixel_size=_pixel_size(part),
         )
+
+    @property
+    def format_version(self) -> int:
+        return 3
 
     @property
     def halo(self) -> int:
         return 2**self.octaves
 
-    @property
-    def names(self) -> list[str]:
-        """The number in a name is how many pixels away the feature reaches."""
+    def zooms(self, picture: Image) -> tuple[float, ...] | None:
+        """How many of the bank's pixels one of the picture's spans on each axis; None if about one."""
+        ratio = size / self.pixel_size if self.pixel_size and (size := _pixel_size(picture)) else 1
+        if max(ratio, 1 / ratio) <= _SAME_SIZE:
+            return None
+        if max(ratio, 1 / ratio) > _MOST_ZOOM:
+            raise AcsfcmError(
+                f"This image's pixels are {ratio:.3g} times as wide as the examples', which is too far for "
+                "the classes to carry. Teach at this scale, or give --pixel-size if the file is wrong."
+            )
+        return tuple(min(step * ratio, max(ratio, 1)) for step in voxel_steps(picture))  # thick slices stay
+
+    def halo_in(self, picture: Image) -> int:
+        zooms = self.zooms(picture)
+        return math.ceil((self.halo + 3) / min(zooms)) + 2 if zooms else self.halo
+
+    def is_range_in_doubt(self, picture: Image) -> bool:
+        return not self.brightness and super().is_range_in_doubt(picture)
+
+    def _shapes_at(self, octave: int) -> list[tuple[str, int]]:
+        """Each with its reach, which must lie within the halo."""
+        step, shapes = 2**octave, []
+        if self.shapes:
+            shapes += [("brightest", 2 * step), ("darkest", 2 * step)]
+        if self.shapes and self.dimensions == 2:
+            shapes += [("valleys", 3 * step), ("ridges", 3 * step)]
+            shapes += [("lines", 6 * step)] * (octave < _LINE_OCTAVES)
+        return [(name, reach) for name, reach in shapes if reach <= self.halo]
+
+    @cached_property
+    def layout(self) -> list[Feature]:
         colours = colour_names(self.color, self.bands)
-        names = list(colours)
+        bands = {"brightest": -1, "darkest": -1} | {name: band for band, name in enumerate(colours)}
+        features = [Feature(name, 0, bands[name]) for name in colours]
         for octave in range(self.octaves):
-            names += [f"{name} within {2 ** (octave + 1)}" for name in ("edges", *colours, "roughness")]
-        return names
+            kinds = [(name, 2 ** (octave + 1)) for name in ("edges", *colours, "roughness")]
+            for name, reach in kinds + self._shapes_at(octave):
+                features.append(Feature(f"{name} within {reach}", reach, bands.get(name)))
+        return features
 
     @property
-    def bands_of_features(self) -> NDArray[np.intp]:
-        """The band that each feature is a mean of; -1 for edges and roughness."""
-        bands = list(range(self.colour_count))
-        return np.array(bands + [-1, *bands, -1] * self.octaves)
+    def names(self) -> list[str]:
+        return [feature.name for feature in self.layout]
 
     @property
     def unit(self) -> float:
@@ -158,37 +225,71 @@ class FilterBank(FeatureExtractor):
 
     def windows(self, picture: Image, results: int = 1) -> list[Window]:
         """Blocks of about equal sides, which have the least halo for their size."""
-        pixels = _BLOCK_VALUES // max(len(self.names), 2 * results, 32)
+        growth = max(math.prod(self.zooms(picture) or ()), 1)
+        pixels = _BLOCK_VALUES / max(len(self.layout), 2 * results, 64) / growth
         axes = []
-        for index, length in enumerate(picture.shape):
-            side = max(pixels ** (1 / (len(picture.shape) - index)), 2 * self.halo)
-            step = math.ceil(length / max(round(length / side), 1))
-            axes.append(spans(length, step))
-            pixels //= step
+        for index, size in enumerate(picture.shape):
+            side = max(pixels ** (1 / (len(picture.shape) - index)), 2 * self.halo_in(picture))
+            step = math.ceil(size / max(round(size / side), 1))
+            axes.append(spans(size, step))
+            pixels /= step
         return list(product(*axes))
 
     def of(self, picture: Image, window: Window, frame: Frame | None = None) -> Planes:
         """(features, pixels) for a window of a picture or of a volume."""
-        wide = widened(window, self.halo, whole_window(picture.shape))
-        inside: tuple[Any, ...] = (..., *within(window, wide))
-        values, count = picture.pixels[wide], self.colour_count
-        shape = values.shape[:-1]
-        valid = (
-            np.ones(shape, np.float32) if picture.valid is None else picture.valid[wide].astype(np.float32)
+        wide = widened(window, self.halo_in(picture), whole_window(picture.shape))
+        shape, spacing = shape_of(wide), voxel_steps(picture)
+        colours = self.colours(picture.pixels[wide], picture).reshape(-1, *shape)
+        valid = np.ones(shape, bool) if picture.valid is None else picture.valid[wide]
+        if not (zooms := self.zooms(picture)):
+            return self._filtered(colours, valid, within(window, wide), spacing).reshape(len(self.layout), -1)
+        if frame:  # the other grid starts at the corner of the whole image
+            window, wide = shifted(window, frame.origin), shifted(wide, frame.origin)
+        grid = zoomed(wide, zooms)
+        sums = resampled(np.vstack([colours * valid, valid[None]]), wide, grid, zooms, blur=True)
+        needed, spacing = widened(zoomed(window, zooms), 1, grid), tuple(np.divide(spacing, zooms))
+        features = self._filtered(
+            sums[:-1] / sums[-1].clip(1e-9), sums[-1] > 0, within(needed, grid), spacing
         )
-        means = np.empty((count + 1, *shape), np.float32)  # the colours, and roughness
-        means[:count] = self.colours(values, picture).reshape(count, *shape)
-        means[count] = edges = _edges(means[:count], valid, _steps(picture, 0))
-        sums, spare = np.empty((2, count + 2, *shape), np.float32)
-        np.multiply(means, valid, out=sums[:-1])
-        sums[-1] = valid
-
-        features = np.empty((len(self.names), *valid[inside].shape), np.float32)
-        features[:count] = means[:count][inside]
-        for octave, rows in enumerate(np.split(features[count:], self.octaves)):
-            if octave:
-                edges = _edges(means[:count], valid, _steps(picture, octave - 1))
-            sums, spare = _blurred(sums, _steps(picture, octave), spare)
-            np.divide(sums[:-1], sums[-1] if picture.valid is None else sums[-1].clip(1), out=means)
-            rows[0], rows[1:] = edges[inside], means[inside]
+        features = resampled(features, needed, window, [1 / zoom for zoom in zooms], blur=False)
         return features.reshape(len(features), -1)
+
+    def _filtered(
+        self, colours: Planes, is_valid: NDArray[np.bool_], window: Window, spacing: Sequence[float]
+    ) -> Planes:
+        inside: tuple[Any, ...] = (..., *window)
+        features = np.empty((len(self.layout), *shape_of(window)), np.float32)
+        rows, valid = iter(features), is_valid.astype(np.float32)
+
+        def add(*planes: Planes) -> None:
+            for plane in planes:
+                next(rows)[...] = plane
+
+        add(*colours[inside])
+        edges = _edges(colours, valid, _steps(spacing, 0))
+        means = np.vstack([colours, edges[None]])  # the blurred edges are the roughness
+        sums = np.vstack([means * valid, valid[None]])
+        spare = np.empty_like(sums)
+        for octave in range(self.octaves):
+            steps, shapes = _steps(spacing, octave), dict(self._shapes_at(octave))
+            if octave:
+                edges = _edges(means[:-1], valid, _steps(spacing, octave - 1))
+            sums, spare = _blurred(sums, steps, spare)
+            np.divide(sums[:-1], sums[-1] if is_valid.all() else sums[-1].clip(1), out=means)
+            add(edges[inside], *means[inside])
+            if not shapes:
+                continue
+            light = lightness(means[:-1], is_color=False)
+            if not octave:
+                extremes = np.where(is_valid, np.stack([light, -light]), -_f32(FARTHEST))
+            extremes = dilated(extremes, steps)
+            add(extremes[0][inside], -extremes[1][inside])
+            if "ridges" in shapes:
+                trace, bend = hessian(light, steps[0])
+                size = length(bend[inside])
+                add(signed_root(trace[inside] + size), signed_root(trace[inside] - size))
+            if "lines" in shapes:  # how far the curvature agrees in direction with that around it
+                around = _blurred(bend * valid, steps, np.empty_like(bend))
+                usual = _blurred(around[0], _steps(spacing, octave + 1), around[1])[0][inside]
+                add(signed_root((usual * bend[inside]).sum(axis=0) / (length(usual) + _f32(1e-9))))
+        return features

@@ -14,7 +14,7 @@ Planes = NDArray[np.float32]
 
 _USUAL_WHITES = (255.0, 1023.0, 4095.0, 65535.0)
 _f32 = np.float32
-_FARTHEST = 1e6  # in units of the range; keeps squares of wild values finite
+FARTHEST = 1e6  # in units of the range; keeps squares of wild values finite
 
 
 @inline
@@ -88,7 +88,7 @@ class Levels:
             )
             planes /= self.high - self.low
         # Unlike clip, these also get rid of the NaN under left-out pixels.
-        farthest = 100 if linear else _FARTHEST
+        farthest = 100 if linear else FARTHEST
         planes = np.fmin(np.fmax(planes, -farthest, out=planes), farthest, out=planes).astype(
             np.float32, copy=False
         )

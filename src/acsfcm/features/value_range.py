@@ -15,7 +15,7 @@ from acsfcm.core.image import Image
 from acsfcm.features.levels import BYTES, Levels, bulk_range, measure_levels
 from acsfcm.features.sampling import valid_values
 
-_LEAST_GAP = 8  # between two scales; 12 bits and 16 are 16 times apart
+NARROW_GAP, WIDE_GAP = 3, 8  # between two scales; 10 bits and 12 are 4 times apart, and 12 and 16 are 16
 WIDEST_SENSOR = 2**14 - 1  # data above this in a 16-bit file use all of its bits
 REMEDY = "Convert it, or give --white, the value of full intensity, both when fitting and when applying."
 
@@ -45,23 +45,24 @@ def range_of(values: Sequence[NDArray[Any]]) -> Levels:
     return Levels(*bulk_range(np.concatenate([part.ravel() for part in values])))
 
 
-def are_on_other_scales(one: Levels, other: Levels, is_float: bool) -> bool:
+def are_on_other_scales(one: Levels, other: Levels, is_float: bool, gap: float = NARROW_GAP) -> bool:
     """Whether two ranges look like one picture in two scales, rather than a bright and an empty one."""
     dim, bright = sorted((one, other), key=lambda levels: levels.high)
-    if dim.high <= 0 or bright.high < _LEAST_GAP * dim.high:
+    if dim.high <= 0 or bright.high < gap * dim.high:
         return False
-    if bright.low > _LEAST_GAP / 2 * dim.high:
+    if bright.low > WIDE_GAP / 2 * dim.high:
         return True
-    shares_a_floor = dim.high / 50 < dim.low and dim.low / 2 < bright.low < 2 * dim.low  # a camera's offset
+    has_a_floor = dim.high / 50 < dim.low or bright.high < WIDE_GAP * dim.high
+    shares_a_floor = has_a_floor and dim.low / 2 < bright.low < 2 * dim.low  # a camera's offset
     has_contrast = dim.high > 2 * dim.low
     fills_a_scale = dim.high >= 64 or (is_float and 0.1 <= dim.high <= 1.02)
     return has_contrast and fills_a_scale and not shares_a_floor
 
 
-def check_same_scale(fitted: Levels, values: Sequence[NDArray[Any]]) -> None:
+def check_same_scale(fitted: Levels, values: Sequence[NDArray[Any]], gap: float) -> None:
     """For values of the type that was fitted on."""
     found = range_of(values)
-    if are_on_other_scales(fitted, found, values[0].dtype.kind == "f"):
+    if are_on_other_scales(fitted, found, values[0].dtype.kind == "f", gap):
         raise AcsfcmError(
             f"The classes were fitted on values from {fitted.low:.5g} to {fitted.high:.5g}, and this image's "
             f"run from {found.low:.5g} to {found.high:.5g}, which looks like another scale. {REMEDY}"
@@ -70,8 +71,8 @@ def check_same_scale(fitted: Levels, values: Sequence[NDArray[Any]]) -> None:
 
 def check_suits_white(fitted: Levels, values: Sequence[NDArray[Any]], white: float) -> None:
     """A fitted range that fills a fair part of the image's scale is taken to be on it."""
-    if not white / _LEAST_GAP <= fitted.high <= 2 * white:
-        check_same_scale(fitted, values)
+    if not white / WIDE_GAP <= fitted.high <= 2 * white:
+        check_same_scale(fitted, values, WIDE_GAP)
 
 
 def check_uses_sixteen_bits(values: Sequence[NDArray[Any]]) -> None:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +39,8 @@ class Classifier:
     origin: Floats | float = 0.0
     unit: float = 1.0
     """Feature vectors are `(centers - origin) / unit`."""
+    diameter: float | None = None
+    """Of the typical object, in the examples' pixels, if they were numbered masks."""
 
     @classmethod
     def of(
@@ -215,12 +217,10 @@ class Appearances:
         return np.square(np.square(((np.sqrt(squares) - 1) / (_WHOLLY_STRANGE - 1)).clip(0, 1)))
 
 
-class Recipe(NamedTuple):
-    """The settings that are chosen from the examples."""
-
-    octaves: int
-    jitter: float
-    """The shift of colour that the classes were made to withstand, as a share of the colours' spread."""
+def mean_certainty(sums: NDArray[Any], pixels: NDArray[Any]) -> float:
+    """From each label's totals. Each counts by the root of its size, so a wide background hides none."""
+    roots = np.sqrt(pixels[pixels > 0])
+    return float((sums[pixels > 0] / roots).sum() / roots.sum()) if len(roots) else 1.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -230,11 +230,11 @@ class TaughtClassifier(Classifier):
     example_ids: dict[int, int]
     projection: Projection
     appearances: Appearances
-    recipe: Recipe
     least_certainty: float
-    """A picture whose mean largest membership is below this is unlike any example."""
+    """A picture whose `mean_certainty` is below this is unlike any example."""
     notes: tuple[str, ...] = ()
     """How the marks were read, and how well marks left out of the fit are recognised."""
+    recipe: None = None
 
     @property
     def ids(self) -> dict[int, int]:
@@ -244,7 +244,7 @@ class TaughtClassifier(Classifier):
         return [f"axis {number}" for number in range(1, len(self.scales) + 1)]
 
     def is_unfamiliar(self, tally: Tally) -> bool:
-        return bool(tally.certainty[1:].sum() < self.least_certainty * tally.pixels[1:].sum())
+        return mean_certainty(tally.certainty[1:], tally.pixels[1:]) < self.least_certainty
 
     def assign(self, points: Planes, memberships: Memberships) -> Assignment:
         """The more novel a point, the more evenly the classes share it."""
@@ -270,7 +270,7 @@ class TaughtClassifier(Classifier):
         ]
         axes = zip(names, projection.low, projection.high, projection.weights.T.tolist(), strict=True)
         taught = {
-            "jitter": self.recipe.jitter,
+            "diameter": self.diameter,
             "least_certainty": self.least_certainty,
             "axes": [
                 {"feature": name, "range": [low, high], "weights": own} for name, low, high, own in axes
@@ -315,7 +315,7 @@ class TaughtClassifier(Classifier):
             appearances=Appearances(
                 seen, numbers(usual, "scales", len(seen), low=0), rows(usual, "centers", len(seen))
             ),
-            recipe=Recipe(document["features"]["octaves"], number(taught, "jitter", 0)),
+            diameter=number(taught, "diameter", 1) if taught.get("diameter") else None,
             least_certainty=number(taught, "least_certainty", 0, 1),
             notes=tuple(notes),
         )

@@ -1,7 +1,8 @@
 """Fitted classes, and their file: JSON that a user can read, and edit to name or merge classes.
 
 Version 2 of the file adds taught classes, shading, inks, brief smoothing and features in depth, and
-version 3 a choice of bands. A model is saved in the oldest version that can hold it.
+version 3 a choice of bands and, for taught classes, ridges, the pixel size and the brightness.
+A model is saved in the oldest version that can hold it.
 """
 
 import json

@@ -21,7 +21,7 @@ SCORES = (
     *("mean_iou", "dice", "accuracy", "ari", "ignored"),
 )
 OBJECT_SCORES = ("object_f1", "count_error", "true_objects", "predicted_objects")
-_MOST_CLASSES_IN_A_MATRIX = 256
+_MOST_CLASSES_IN_A_LINE, _MOST_CLASSES_IN_A_MATRIX = 12, 256
 
 
 class ClassScore(NamedTuple):
@@ -238,12 +238,22 @@ class Evaluation(Scores):
             sentences.append(combining)
         return sentences
 
+    @property
+    def headline(self) -> str:
+        """Each class's own scores, since a mean with the background flatters a small class."""
+        if not 0 < len(self.classes) <= _MOST_CLASSES_IN_A_LINE:
+            return f"mean IoU {self.mean_iou:.3f}, mean Dice {self.dice:.3f}"
+        return "; ".join(
+            f"class {each.name}: IoU {each.iou:.3f}, Dice {each.dice:.3f}" for each in self.classes
+        )
+
     def overall(self) -> dict[str, Any]:
         confusion = self.confusion
         return super().to_json() | {
             "mean_iou_per_image": self.mean_iou_per_image,
             "confusion": None if confusion is None else confusion.tolist(),
             "count": len(self.images),
+            "headline": self.headline,
         }
 
     def to_json(self) -> dict[str, Any]:

@@ -167,6 +167,7 @@ def evaluate(
     ignore: int | str | Sequence[int | str] | None = None,
     instances: bool = False,
     labelmap: str | Path | None = None,
+    class_field: str | None = None,
     scale: int | None = None,
     as_stored: bool = False,
     threshold: float | None = None,
@@ -195,6 +196,8 @@ def evaluate(
         Labels are objects: read annotations by object, and add `object_f1` and `count_error`.
     labelmap : path, optional
         A CVAT labelmap.txt, or a list of class names. By default, one beside the truth.
+    class_field : str, optional
+        The property of GeoJSON polygons that holds their class.
     scale : int, optional
         Which segmentation to take from a predicted .mat file that holds several, from 1.
     as_stored : bool
@@ -225,6 +228,7 @@ def evaluate(
         as_stored,
         threshold,
         axis,
+        class_field,
         match=match,
         match_per=match_per,
         boundaries=boundaries,

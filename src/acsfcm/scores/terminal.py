@@ -17,7 +17,7 @@ _COLUMNS = {
     "covering": "Cover",
     "boundary_f": "Bdry F",
     "mean_iou": "mIoU",
-    "dice": "Dice",
+    "dice": "mDice",
     "accuracy": "Acc",
     "ari": "ARI",
 }
@@ -89,9 +89,9 @@ def print_evaluation(evaluation: Evaluation) -> None:
 
     for line in reading_lines(evaluation):
         say(line)
+    if 0 < len(evaluation.classes) <= _MOST_CLASSES:  # first, since the means include the background
+        console.print("", _class_table(evaluation))
     console.print("", _image_table(evaluation), "")
-    if 0 < len(evaluation.classes) <= _MOST_CLASSES:
-        console.print(_class_table(evaluation), "")
     if (precision := evaluation.boundary_precision) is not None:
         say(f"Boundary precision {precision:.3f}, recall {evaluation.boundary_recall:.3f}.")
     if evaluation.options.instances:

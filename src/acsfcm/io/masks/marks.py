@@ -66,19 +66,33 @@ def _numbered(labels: set[int]) -> dict[int, int]:
     return {label: label for label in plain} | {label: number for number, label in others}
 
 
+def _is_shapes(source: MaskSource) -> bool:
+    return bool(source.path and source.path.suffix.lower().endswith("json"))
+
+
 def read_marks(
-    marks: Sequence[Any], images: Sequence[Image], unmarked: int | str | None = None
+    marks: Sequence[Any],
+    images: Sequence[Image],
+    unmarked: int | str | None = None,
+    class_field: str | None = None,
 ) -> ExampleMarks:
     """`marks` has one source, path, PIL image or array for each image."""
     is_stack = any(image.is_stack and (image.nifti or len(image.pages) in (3, 4)) for image in images)
-    options = MaskOptions(ignore=unmarked, channel_axis="none" if is_stack else "auto", is_scoring=False)
+    options = MaskOptions(
+        ignore=unmarked,
+        channel_axis="none" if is_stack else "auto",
+        class_field=class_field,
+        is_scoring=False,
+    )
     sources = [
         each if isinstance(each, MaskSource) else source_of(each, f"example {number}", options, image.path)
         for number, (each, image) in enumerate(zip(marks, images, strict=True), start=1)
     ]
     listed = class_list_for(sources, options)
     encoding = survey(sources, Encoding(options), listed, is_truth=True)
-    masks, marked, is_declared = [], set[int](), unmarked is not None
+    # Shapes leave the rest blank whatever a list calls it, but a raster's listed value is meant.
+    is_listed = encoding.background in listed.names and not any(map(_is_shapes, sources))
+    masks, marked, is_declared = [], set[int](), unmarked is not None or is_listed
     for source, image in zip(sources, images, strict=True):
         grid = Grid.of(image)
         mask = encoding.read(source, grid)[0]

@@ -25,6 +25,8 @@ class MaskOptions:
     """Where to cut a soft mask or a matte: a share of white below 1, or a grey level from 1."""
     channel_axis: int | str = "auto"
     """For a TIFF or an array with three or four planes: the axis of the colours, or "none" for a stack."""
+    class_field: str | None = None
+    """The property of GeoJSON features that holds their class. By default, one with a usual name."""
     max_megapixels: float = MAX_MEGAPIXELS
     is_scoring: bool = True
     """False for `--mask` and `--examples`, whose messages must not offer the options of `evaluate`."""
@@ -40,6 +42,8 @@ class MaskOptions:
             raise UsageError(f"threshold is a share such as 0.5, or a grey level, not {self.threshold!r}.")
         if self.channel_axis not in ("auto", "none", 0, 2, -1):
             raise UsageError(f"channel_axis is 0, 2 or none, not {self.channel_axis!r}.")
+        if not (self.class_field is None or (isinstance(self.class_field, str) and self.class_field)):
+            raise UsageError(f"class_field is the name of a property, not {self.class_field!r}.")
 
     @property
     def cut(self) -> float:

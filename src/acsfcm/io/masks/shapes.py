@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from acsfcm.core.errors import AcsfcmError
+from acsfcm.core.text import some_of
 from acsfcm.io.images.read import open_file
 from acsfcm.io.masks.options import MaskOptions
 from acsfcm.io.masks.stored import BACKGROUND, Grid, Labels, Stored, class_name, narrowed
@@ -128,9 +129,10 @@ def read_labelme(document: dict[str, Any], options: MaskOptions) -> Stored:
     return legend.mask(np.asarray(canvas), "labelme JSON")
 
 
-def _category(feature: dict[str, Any]) -> str:
+def _category(feature: dict[str, Any], field: str | None) -> str:
     properties = {key.casefold(): value for key, value in (feature.get("properties") or {}).items()}
-    named = next((properties[key] for key in _CLASS_PROPERTIES if properties.get(key) is not None), None)
+    keys = (field.casefold(),) if field else _CLASS_PROPERTIES
+    named = next((properties[key] for key in keys if properties.get(key) is not None), None)
     return "" if named is None else class_name(named["name"] if isinstance(named, dict) else named)
 
 
@@ -167,9 +169,13 @@ def read_geojson(document: Any, grid: Grid | None, options: MaskOptions) -> Stor
     legend = Legend(options.instances, None if options.instances else "blank")
     with following("GeoJSON"):
         listed = document if isinstance(document, list) else document.get("features", [document])
-        names = list(map(_category, listed))
-        if any(names) and not all(names):
-            raise AcsfcmError(f"feature {names.index('') + 1} has no class; give each a property named class")
+        names = [_category(each, options.class_field) for each in listed]
+        if (options.class_field or any(names)) and not all(names):
+            own = some_of(list(listed[names.index("")].get("properties") or ["none"]), 12)
+            raise AcsfcmError(
+                f"feature {names.index('') + 1} has no {options.class_field or 'class'}; its properties are "
+                f"{own}, and --class-field names the one with the class"
+            )
         values = [legend.value(name or "object", index) for index, name in enumerate(names)]
         shapes = [(each["geometry"], value) for each, value in zip(listed, values, strict=True)]
         shapes = [shape for shape in shapes if shape[0] and features.is_valid_geom(shape[0])]

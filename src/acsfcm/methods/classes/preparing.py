@@ -1,15 +1,19 @@
-"""Prepare an image for its classes: choose its bands, and even its light by a field of its own."""
+"""Prepare an image for its classes: choose its bands, even its light, and match it to the examples."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from acsfcm.core.image import Frame, Image
 from acsfcm.core.settings import Settings
+from acsfcm.core.units import Spacing
 from acsfcm.engine.fcm import assign
 from acsfcm.features.bands import BandChoice, refuse_to_blend_markers
-from acsfcm.features.sampling import MOST_VALUES, scattered
+from acsfcm.features.brightness import amplified, brightness_profile, matching_gain
+from acsfcm.features.filter_bank import FilterBank
+from acsfcm.features.sampling import MOST_VALUES, PixelSample, scattered
 from acsfcm.features.shading import ShadingField
 from acsfcm.features.shading_fit import (
     FEWEST_SAMPLES,
@@ -21,12 +25,14 @@ from acsfcm.features.shading_fit import (
 )
 from acsfcm.features.volume import AxisOrder
 from acsfcm.io.tiles import ArraySource, Source, TileSource
-from acsfcm.methods.classes.fit import check_values
+from acsfcm.measure.scale import scale_of
+from acsfcm.methods.classes.fit import PixelDraw, check_values
 from acsfcm.methods.classes.sampler import Sampler, SampleRequest
 from acsfcm.methods.model import Model
 
 _EXPOSURES = np.geomspace(1 / 1.5, 1.5, 41)
 _MOST_TILES = 4096
+_MEASURED_PIXELS, _MEASURED_TILES = 1 << 15, 64
 
 
 def _exposure(field: ShadingField, sample: LightSample, like: Image, frame: Frame, model: Model) -> float:
@@ -81,11 +87,35 @@ def flat_fielded(source: Source, model: Model | None) -> Source:
     return source.then([find_shading(source, part, model).evened for part in range(source.parts)])
 
 
+def some_pixels(source: TileSource) -> list[PixelSample]:
+    return Sampler.of(source).draw(PixelDraw(), _MEASURED_PIXELS, _MEASURED_TILES).samples
+
+
+def _spaced(spacing: Spacing, image: Image, frame: Frame, threads: int | None) -> Image:
+    return replace(image, spacing=spacing)
+
+
+def with_pixel_size(source: Source) -> Source:
+    """A map's tiles have no place on the earth, so each is told the size of its pixels."""
+    if source.like.spacing or not (scale := scale_of(source.like, source.frame.shape)):
+        return source
+    return source.then([partial(_spaced, Spacing(scale.steps, scale.length_unit))] * source.parts)
+
+
+def matched(source: Source, bank: FilterBank) -> Source:
+    """The source as bright as the bank's example, if it has one. All its pages have the same gain."""
+    if bank.brightness:
+        gain = matching_gain(brightness_profile(some_pixels(source)), bank.brightness)
+        source = source.then([partial(amplified, gain)] * source.parts)
+    return with_pixel_size(source) if bank.pixel_size else source
+
+
 def prepared(source: Source, settings: Settings, model: Model | None) -> Source:
     """The source as classes see it: in the chosen bands, checked against a given model, and in even light."""
     if bands := model.features.selection if model else settings.bands:
         source = source.then([BandChoice.of(source.like, bands)] * source.parts)
     if model:
+        source = matched(source, model.features) if isinstance(model.features, FilterBank) else source
         check_values(model.features, source)
     elif settings.objects and settings.classes == 2 and not bands:
         refuse_to_blend_markers(source.like)

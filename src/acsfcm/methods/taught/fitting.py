@@ -1,4 +1,4 @@
-"""From the pixels drawn from marks to a model, with settings chosen by cross-validation."""
+"""From the pixels drawn from marks to a model, with scores by cross-validation."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,159 +10,67 @@ from numpy.typing import NDArray
 from acsfcm.core.errors import AcsfcmError
 from acsfcm.core.settings import Settings
 from acsfcm.core.threads import one_blas_thread
-from acsfcm.engine.fcm import Floats, Sample, assign
+from acsfcm.engine.fcm import Floats, Sample
 from acsfcm.engine.seeding import spread_starts
 from acsfcm.features.filter_bank import FilterBank
 from acsfcm.features.levels import Planes
-from acsfcm.io.masks.marks import UNMARKED
-from acsfcm.methods.classifier import Appearances, Projection, Recipe, TaughtClassifier
+from acsfcm.methods.classifier import Appearances, Projection, TaughtClassifier, mean_certainty
 from acsfcm.methods.model import Model
 from acsfcm.methods.taught.sampling import MarkSample
 from acsfcm.methods.taught.training import FULL_STEPS, TRIAL_STEPS, M, TrainingSet
 
-Confusion = NDArray[np.float64]
-"""Marked pixels, by the class marked (rows) and the class found (columns)."""
-
-_FOLDS = 3
-_STRONG, _MODERATE, _MILD, _LEAST = 0.2, 0.1, 0.04, 0.005  # jitters
-_FEW_OCTAVES = 2
-_GOOD, _NEARLY_PERFECT = 0.85, 0.92  # mean IoU
-_HIGH_COST = 0.05  # of strong jitter
-_SLIGHT_GAIN, _CLEAR_GAIN, _LARGE_GAIN = 0.005, 0.02, 0.15
-
 MAX_TAUGHT_CLASSES = 255
-_APPEARANCES = 12
-_CLOSE_OCTAVES = 2
-_TEXTURE_WEIGHT = 0.5  # against colour, in judging what is strange
-_LEAST_SPREAD = 0.002  # of the range of values; a drawing's features may not vary at all
-_USUAL_SHARE, _STRANGE_BEYOND = 0.9, 1.2  # strangeness starts at this multiple of that quantile of distances
-_LEAST_USUAL_DISTANCE = 1.0
+_FOLDS = 3
+_OFTEN_CONFUSED, _MOSTLY_CONFUSED = 0.1, 0.5  # swapped pixels, as a share of those and the right ones
+
+# What is strange. These were fitted to tell eight public sets from one another.
+_APPEARANCES = 20
+_CLOSE, _CLOSE_WEIGHT = 4, 0.6  # pixels; the weight of their colour
+_WIDE_WEIGHT, _EXTREME_WEIGHT = 0.7, 1.4  # of colour and roughness, and of extremes, at the widest scale
+_WITHOUT_LIGHT = 1.5  # for the levels of other images than photos, which no change of light excuses
+_LEAST_SPREAD, _LEAST_ROUGHNESS = 0.09, 0.015  # however alike the examples are
 _JUDGED_POINTS = 2048
-_UNFAMILIAR_DOUBT = 0.15  # of the way from the examples' certainty to none
-_JITTER, _STEPS = 0.02, 40
-_FEW_OCTAVES = 2
-_NEIGHBOURS = 16
-_PLACE_WEIGHT = 10  # a tenth of the image's side counts as much as the colours' spread
-
-
-def _neighbours(marks: TrainingSet, chosen: NDArray[np.intp]) -> NDArray[np.intp]:
-    """For each chosen pixel, the positions among them of those nearest in place and colour."""
-    from scipy.spatial import KDTree
-
-    bands = marks.bank.colour_count
-    colours = marks.features[bands + 1 : 2 * bands + 1, chosen]  # after the first blur
-    if marks.bank.color != "rgb":
-        colours /= colours.std(axis=1, keepdims=True) + 1e-12
-    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(colours, bias=True)))
-    colours = axes[:, -3:].T @ colours / (variances.mean() + 1e-20) ** 0.5
-    apart = 1000 * marks.images[chosen]
-    points = np.vstack([colours, _PLACE_WEIGHT * marks.places[:, chosen], apart]).T
-    return KDTree(points).query(points, min(_NEIGHBOURS, len(chosen)))[1].reshape(len(chosen), -1)
-
-
-def spread_strokes(marks: TrainingSet, rng: np.random.Generator) -> TrainingSet:
-    """The unmarked pixels that were drawn get classes, and together as much weight as the marks."""
-    between = np.flatnonzero(marks.classes == UNMARKED)
-    if not len(between):
-        return marks
-    # A fit with little context errs inside things, and one with much errs along their outlines.
-    recipes = [
-        Recipe(min(octaves, marks.bank.octaves), _JITTER) for octaves in (_FEW_OCTAVES, marks.bank.octaves)
-    ]
-    near, far = (
-        marks.memberships(marks.fit(recipe, _STEPS, False, rng), recipe, between) for recipe in recipes
-    )
-    classes, weights = marks.classes.copy(), marks.weights.copy()
-    classes[between] = (near + far)[:, _neighbours(marks, between)].sum(axis=2).argmax(axis=0)
-    weights[between] = marks.weights.sum() / len(between)
-    return replace(marks, classes=classes, weights=weights).with_scores()
-
-
-def first_guess(bank: FilterBank) -> Recipe:
-    return Recipe(min(_FEW_OCTAVES, bank.octaves), _MILD)
+_UNFAMILIAR_DOUBT = 0.2  # of the way from the examples' certainty to none
 
 
 def _folds(marks: TrainingSet) -> tuple[NDArray[np.intp], bool]:
-    """The fold of each pixel, or -1; and whether whole images are left out for every class."""
-    folds, by_image = np.full(len(marks.classes), -1), True
+    """The fold of each pixel, and whether whole images are left out for every class."""
+    folds, by_image = marks.images % _FOLDS, True
     for index in range(len(marks.ids)):
-        members = np.flatnonzero(marks.classes == index)
-        folds[members] = marks.images[members] % _FOLDS
-        if np.ptp(folds[members]) == 0:
-            # Pixels are in the order of the image's rows, so these are three stretches of the marks.
-            folds[members], by_image = np.arange(len(members)) * _FOLDS // len(members), False
+        if np.ptp(folds[marks.classes == index]) == 0:
+            by_image = False
+            for kind in (False, True):  # pixels are in the order of the rows, so folds are stretches of marks
+                members = np.flatnonzero((marks.classes == index) & (marks.is_spliced == kind))
+                folds[members] = np.arange(len(members)) * _FOLDS // max(len(members), 1)
     return folds, by_image
 
 
-def class_ious(confusion: Confusion) -> NDArray[np.float64]:
-    hits = confusion.diagonal()
-    return hits / (confusion.sum(axis=0) + confusion.sum(axis=1) - hits).clip(1e-9)
-
-
-class CrossValidation:
-    def __init__(self, marks: TrainingSet, seed: int) -> None:
-        folds, self.is_by_image = _folds(marks)
-        self._marks, self._seed = marks, seed
-        self._splits = []
-        self._confusions: dict[Recipe, Confusion] = {}
-        for fold in range(_FOLDS):
-            tested, weights = np.flatnonzero(folds == fold), marks.weights * (folds != fold)
-            if len(tested) and weights.any():
-                rest = replace(marks, weights=weights).with_scores()
-                self._splits.append((rest, tested))
-
-    def confusion(self, recipe: Recipe) -> Confusion:
-        if recipe not in self._confusions:
-            count = len(self._marks.ids)
-            cells = np.zeros(count * count)
-            for rest, tested in self._splits:
-                # Every recipe gets the same draws, so that luck does not choose between them.
-                prototypes = rest.fit(recipe, TRIAL_STEPS, False, np.random.default_rng(self._seed))
-                found = rest.memberships(prototypes, recipe, tested).argmax(axis=0)
-                pairs = self._marks.classes[tested] * count + found
-                cells += np.bincount(pairs, self._marks.weights[tested], count * count)
-            self._confusions[recipe] = cells.reshape(count, count)
-        return self._confusions[recipe]
-
-    def score(self, recipe: Recipe) -> float:
-        return float(class_ious(self.confusion(recipe)).mean())
-
-    def best_recipe(self) -> Recipe:
-        """Other images will differ more than the few examples do, so the safer recipe wins a near tie."""
-        plain, octaves = first_guess(self._marks.bank), self._marks.bank.octaves
-        sharp, robust = Recipe(octaves, _MILD), Recipe(octaves, _STRONG)
-        cost = self.score(sharp) - self.score(robust)
-        wide = robust if cost <= 0 else sharp if cost > _HIGH_COST else Recipe(octaves, _MODERATE)
-        # Where colour tells a pixel's class, its surroundings can only mislead, as in a closed canopy.
-        suffices = self.score(plain) > _NEARLY_PERFECT
-        suffices |= bool(self._marks.patches)  # deep scores bring their own surroundings
-        lead = self.score(plain) - self.score(wide)
-        best = plain if lead > (-_SLIGHT_GAIN if suffices else _LARGE_GAIN) else wide
-        # Classes that differ only a little in value, as tissues do in MRI, cannot bear any jitter.
-        # A photo's colours always vary with the light, so there the evidence must be stronger.
-        exact = plain._replace(jitter=_LEAST)
-        margin = _LARGE_GAIN if self._marks.bank.color == "rgb" else _CLEAR_GAIN
-        return exact if self.score(exact) > max(self.score(best) + margin, _GOOD) else best
-
-    def report(self, recipe: Recipe, names: Sequence[str]) -> tuple[str, ...]:
-        """Sentences on how well each class is recognised, and on the pair most often confused."""
-        confusion = self.confusion(recipe)
-        if not confusion.any():
-            return ()
-        scores = ", ".join(
-            f"{name} {iou:.2f}" for name, iou in zip(names, class_ious(confusion), strict=True)
-        )
-        left_out = "images" if self.is_by_image else "marks"
-        notes = [f"IoU on {left_out} left out of the fit, where 1 is perfect: {scores}."]
-        marked = confusion.sum(axis=1)
-        swapped = np.triu(confusion + confusion.T, 1) / (marked + marked[:, None]).clip(1e-9)
-        first, second = np.unravel_index(swapped.argmax(), swapped.shape)
-        if swapped.any():
-            notes.append(
-                f"Most often confused: {names[first]} and {names[second]}, "
-                f"in {swapped.max():.1%} of their marked pixels."
-            )
-        return tuple(notes)
+def _report(marks: TrainingSet, names: Sequence[str]) -> tuple[str, ...]:
+    """Sentences on how well each class is recognised where it was left out of the fit, by class number."""
+    (folds, by_image), count = _folds(marks), len(marks.ids)
+    confusion = np.zeros((count, count))
+    for fold in range(_FOLDS):
+        tested, weights = np.flatnonzero((folds == fold) & ~marks.is_spliced), marks.weights * (folds != fold)
+        if len(tested) and weights.any():
+            rest = replace(marks, weights=weights).with_scores()
+            found = rest.memberships(rest.fit(TRIAL_STEPS), tested).argmax(axis=0)
+            np.add.at(confusion, (marks.classes[tested], found), marks.weights[tested])
+    if not confusion.any():
+        return ()
+    confusion = confusion[np.ix_(np.argsort(marks.ids), np.argsort(marks.ids))]
+    hits, marked = confusion.diagonal(), confusion.sum(axis=1)
+    ious = hits / (confusion.sum(axis=0) + marked - hits).clip(1e-9)
+    scores = ", ".join(f"{name} {iou:.2f}" for name, iou in zip(names, ious, strict=True))
+    notes = [f"IoU on {'images' if by_image else 'marks'} left out of the fit, where 1 is perfect: {scores}."]
+    # Against the smaller class, which a large one would otherwise hide.
+    swaps = confusion + confusion.T
+    swapped = np.triu(swaps / (swaps + np.minimum(hits, hits[:, None])).clip(1e-9), 1)
+    first, second = np.unravel_index(swapped.argmax(), swapped.shape)
+    if swapped.max() >= _OFTEN_CONFUSED:
+        notes.append(f"Most often confused: {names[first]} and {names[second]}.")
+    if swapped.max() >= _MOSTLY_CONFUSED and marks.bank.dimensions == 2 and not marks.patches:
+        notes[-1] += " Colour and texture hardly part them: try --deep, which also sees shapes."
+    return tuple(notes)
 
 
 def check_classes(numbers: Sequence[int], names: Mapping[int, str | None]) -> None:
@@ -183,28 +91,22 @@ def _short(values: Floats) -> Floats:
     return np.reshape([float(f"{value:.6g}") for value in values.flat], values.shape)
 
 
-def _appearances(marked: Planes, drawn: Planes, bank: FilterBank, rng: np.random.Generator) -> Appearances:
-    """Typical colours and textures, both close by and at the widest scale.
-
-    Only what was marked is familiar, since an example may hold things that nobody has named. All the pixels
-    drawn tell how much a feature varies, which strokes alone would understate.
-    """
-    close, per_octave = (
-        len(replace(bank, octaves=min(bank.octaves, _CLOSE_OCTAVES)).names),
-        bank.colour_count + 2,
-    )
-    count = len(bank.names)
-    features = sorted({*range(close - per_octave, close), *range(count - per_octave + 1, count)})
-    points, is_colour = marked[features], bank.bands_of_features[features] >= 0
-    variances = drawn[features].var(axis=1, dtype=np.float64)
-    if bank.color == "rgb":
-        variances[is_colour] = variances[is_colour].mean()
-    scales = np.where(is_colour, 1, _TEXTURE_WEIGHT) / np.sqrt(variances + _LEAST_SPREAD**2)
-    sample = Sample.of(points * scales[:, None])
-    centres = spread_starts(sample, _APPEARANCES, 1, rng)[0]
-    usual = math.sqrt(np.quantile(assign(sample.points, centres, costs=True).costs, _USUAL_SHARE))
-    unit = _STRANGE_BEYOND * max(usual, _LEAST_USUAL_DISTANCE)
-    return Appearances(tuple(features), _short(scales / unit), _short(centres / scales))
+def _appearances(marked: Planes, bank: FilterBank) -> Appearances:
+    """Typical colours close by, and typical colours, roughness and extremes at the widest scale."""
+    scales, variances = {}, marked.var(axis=1, dtype=np.float64)
+    for index, (name, reach, band) in enumerate(bank.layout):
+        if reach == bank.halo and name.startswith("roughness"):
+            scales[index] = _WIDE_WEIGHT / math.hypot(variances[index] ** 0.5, _LEAST_ROUGHNESS)
+        elif band is not None and (reach == bank.halo or (reach == _CLOSE and band >= 0)):
+            weight = _EXTREME_WEIGHT if band < 0 else _WIDE_WEIGHT if reach == bank.halo else _CLOSE_WEIGHT
+            colours = variances[: bank.colour_count]
+            spread = (colours.mean() if band < 0 or bank.color == "rgb" else colours[band]) ** 0.5
+            weight *= 1 if bank.color == "rgb" else _WITHOUT_LIGHT
+            scales[index] = weight / math.hypot(spread, _LEAST_SPREAD)
+    factors = np.array(list(scales.values()))
+    sample = Sample.of(marked[list(scales)] * factors[:, None])
+    centres = spread_starts(sample, _APPEARANCES, 1, np.random.default_rng(0))[0]
+    return Appearances(tuple(scales), _short(factors), _short(centres / factors))
 
 
 @one_blas_thread()
@@ -213,45 +115,34 @@ def fit_examples(
     names: Mapping[int, str | None],
     settings: Settings,
     quick: bool = False,
-    recipe: Recipe | None = None,
+    recipe: None = None,
 ) -> Model:
-    """`names` are by the examples' own numbers.
-
-    A `quick` fit is rougher and has no scores. It takes the `recipe` of an earlier model, or else a guess.
-    """
-    marks, rng = TrainingSet.of(samples), np.random.default_rng(settings.seed)
+    """`names` are by the examples' own numbers. A `quick` fit is rougher, and has no scores."""
+    marks = TrainingSet.of(samples)
     check_classes(marks.ids, names)
-    ids = dict(enumerate(marks.ids, start=1))
-    notes: tuple[str, ...] = ()
-    if not quick:
-        validation = CrossValidation(marks, settings.seed)
-        recipe = validation.best_recipe()
-        titles = [names.get(number) or f"label {label} (marked {number})" for label, number in ids.items()]
-        notes = validation.report(recipe, titles)
-    recipe = recipe or first_guess(marks.bank)
-    marks, bank = marks.with_scores(), replace(marks.bank, octaves=recipe.octaves)
-    marked = marks.points(recipe, marks.draw(_JUDGED_POINTS, rng))
-    if not quick:
-        marks = spread_strokes(marks, rng)
-    found = marks.fit(recipe, TRIAL_STEPS if quick else FULL_STEPS, not quick, rng)
-    projection = Projection(*map(_short, astuple(found.projection)))
-    centres = _short(found.centres)
-
-    points, labels = marks.points(recipe, marks.draw(_JUDGED_POINTS, rng)), tuple((found.owners + 1).tolist())
+    ids = dict(enumerate(sorted(marks.ids), start=1))
+    titles = [names.get(number) or f"label {label} (marked {number})" for label, number in ids.items()]
+    notes = () if quick else _report(marks, titles)
+    if marks.bank.brightness:
+        notes += ("The examples differ in brightness, so each image's is matched to theirs first.",)
+    marks = marks.with_scores()
+    found = marks.fit(TRIAL_STEPS) if quick else marks.fit(FULL_STEPS, settings.seed)
+    labels = np.searchsorted(sorted(marks.ids), marks.ids)[found.owners] + 1
+    order, judged = labels.argsort(kind="stable"), marks.points(marks.draw(_JUDGED_POINTS))
     classifier = TaughtClassifier(
-        centres,
-        labels,
+        _short(found.centres[order]),
+        tuple(labels[order].tolist()),
         {label: name for label, number in ids.items() if (name := names.get(number))},
         M,
-        np.ones(centres.shape[1]),
+        np.ones(found.centres.shape[1]),
         example_ids=ids,
-        projection=projection,
-        appearances=_appearances(marked, points, bank, rng),
-        recipe=recipe,
+        projection=Projection(*map(_short, astuple(found.projection))),
+        appearances=_appearances(judged, marks.bank),
         least_certainty=0.0,
         notes=notes,
     )
-    certainty = float(classifier.assign(points, "largest").memberships.mean())
-    least_certainty = certainty - _UNFAMILIAR_DOUBT * (certainty - 1 / len(marks.ids))
-    features = replace(bank, shading=bool(settings.shading), deep=marks.readout)
+    own, _, (largest,) = classifier.assign(judged, "largest")
+    certainty = mean_certainty(np.bincount(own, largest), np.bincount(own))
+    least_certainty = certainty - _UNFAMILIAR_DOUBT * (certainty - 1 / len(ids))
+    features = replace(marks.bank, shading=bool(settings.shading), deep=marks.readout)
     return Model(features, replace(classifier, least_certainty=round(least_certainty, 4)))

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.core.errors import AcsfcmError, UsageError
-from acsfcm.core.image import Image
+from acsfcm.core.image import Image, voxel_steps
 from acsfcm.core.settings import Settings
+from acsfcm.core.text import counted
 from acsfcm.features.bands import in_bands
-from acsfcm.features.filter_bank import FilterBank
 from acsfcm.features.sampling import scattered
-from acsfcm.io.masks.marks import ExampleMarks, find_marks, read_marks
-from acsfcm.io.tiles import ArraySource
+from acsfcm.features.value_range import display_levels
+from acsfcm.io.masks.marks import UNMARKED, ExampleMarks, find_marks, read_marks
 from acsfcm.methods.analysis import ImageAnalysis
-from acsfcm.methods.classes.fit import Fitted, check_values
-from acsfcm.methods.taught.fitting import check_classes, fit_examples
-from acsfcm.methods.taught.sampling import PIXELS_OF_A_CLASS, sample_marks
+from acsfcm.methods.classes.fit import Fitted
+from acsfcm.methods.taught.fitting import check_classes
+from acsfcm.methods.taught.lesson import Example, Lesson
 
 _LEAST_BLANK = 0.6  # strokes leave more than this share of a sheet blank
 _STEPS = np.array([-1, 2, 5])  # from an outline: just inside it, just outside, and as far again
@@ -30,14 +31,10 @@ _LEAST_CROSSING_SHARE = 0.2  # of the longest outline; a class that barely touch
 _EDGE_RATIO, _EDGE_SHIFT = 1.6, 0.5
 LEAST_OBJECTS, _MOST_PIECES = 12, 1.2  # in one image; pieces for each number
 
-_FULLY_DRAWN_IMAGES = 30  # more images share as many drawn pixels as these would have
 
-
-def _crossings(
-    image: Image, marks: NDArray[Any], filler: int, bank: FilterBank
-) -> tuple[NDArray[Any], NDArray[np.float32]]:
+def _crossings(image: Image, marks: NDArray[Any], filler: int) -> tuple[NDArray[Any], NDArray[np.float32]]:
     """Steps from a mark into the blank: the class marked, and (bands, steps, count) colours on the way."""
-    numbers, colours = [], []
+    numbers, colours, levels = [], [], display_levels([image])
     for axis, flip in ((-1, 1), (-1, -1), (-2, 1), (-2, -1)):
         lines = np.moveaxis(marks, axis, -1)[..., ::flip]
         values = np.moveaxis(image.pixels, axis - 1, -2)[..., ::flip, :]
@@ -47,7 +44,7 @@ def _crossings(
         numbers.append(lines[(*line, last)])
         steps = (last + _STEPS[:, None]).clip(0, lines.shape[-1] - 1)
         steps[0] = np.where(is_blank[(*line, steps[0])], last, steps[0])  # the mark is one pixel wide
-        colours.append(bank.colours(values[(*line, steps)], image).reshape(bank.colour_count, *steps.shape))
+        colours.append(levels.planes(values[(*line, steps)]).reshape(image.bands, *steps.shape))
     return np.concatenate(numbers), np.concatenate(colours, axis=2)
 
 
@@ -59,9 +56,7 @@ def _follows_edges(colours: NDArray[np.float32]) -> bool:
     return bool(np.linalg.norm(across, axis=0).mean() > _EDGE_RATIO * usual or shift > _EDGE_SHIFT * usual)
 
 
-def may_be_strokes(
-    images: Sequence[Image], marks: Sequence[NDArray[Any]], filler: int, bank: FilterBank
-) -> bool:
+def may_be_strokes(images: Sequence[Image], marks: Sequence[NDArray[Any]], filler: int) -> bool:
     """Whether `filler` may mean "not marked" rather than a class.
 
     A mask's outlines lie where the picture changes. A stroke's outline crosses even ground.
@@ -70,22 +65,29 @@ def may_be_strokes(
         part.size for part in marks
     ):
         return False
-    crossings = [_crossings(image, part, filler, bank) for image, part in zip(images, marks, strict=True)]
-    numbers, colours = (np.concatenate(parts, axis=-1) for parts in zip(*crossings, strict=True))
+    crossings = [_crossings(image, part, filler) for image, part in zip(images, marks, strict=True)]
+    numbers = np.concatenate([own for own, _ in crossings])
+    bands = max(image.bands for image in images)  # grey pictures may teach beside colour ones
+    colours = np.dstack([np.broadcast_to(own, (bands, *own.shape[1:])) for _, own in crossings])
     classes, counts = np.unique(numbers[numbers >= 0], return_counts=True)
     judged = classes[counts >= max(_LEAST_CROSSINGS, _LEAST_CROSSING_SHARE * counts.max(initial=0))]
     return not all(_follows_edges(colours[..., numbers == number]) for number in judged)
 
 
-def are_numbered_objects(marks: Sequence[NDArray[Any]]) -> bool:
-    """Whether each number above 0 is one piece of its image, as in a mask of many separate nuclei."""
-    objects = [part.clip(0) for part in marks]
-    counts = [np.count_nonzero(np.unique(part)) for part in objects]
-    if max(counts) < LEAST_OBJECTS:
-        return False
+def _object_diameter(marks: ExampleMarks, images: Sequence[Image]) -> float | None:
+    """The median, in pixels, if each number above 0 is one piece of its image, as in a mask of nuclei."""
+    if marks.filler != 0 or len(marks.names) <= LEAST_OBJECTS or any(marks.names.values()):
+        return None
     from skimage.measure import label
 
-    return sum(label(part, return_num=True)[1] for part in objects) <= _MOST_PIECES * sum(counts)
+    sizes = [np.unique(part[part > 0], return_counts=True)[1] for part in marks.labels]
+    pieces = sum(label(part.clip(0), return_num=True)[1] for part in marks.labels)
+    if max(map(len, sizes)) < LEAST_OBJECTS or pieces > _MOST_PIECES * sum(map(len, sizes)):
+        return None
+    size = np.median(np.concatenate(sizes)) * math.prod(voxel_steps(images[0]))
+    return round(
+        float((6 * size / np.pi) ** (1 / 3) if images[0].depth > 1 else (4 * size / np.pi) ** 0.5), 2
+    )
 
 
 def _within_limit(analyses: Iterable[ImageAnalysis], settings: Settings) -> list[ImageAnalysis]:
@@ -102,66 +104,33 @@ def _within_limit(analyses: Iterable[ImageAnalysis], settings: Settings) -> list
     return kept
 
 
-def _check_one_scale(images: list[Image]) -> None:
-    """Each is compared with one of them, since a range measured on all would span every scale."""
-    lead = next((image for image in images if image.is_color), images[0])
-    bank = replace(FilterBank.for_images([lead]), dimensions=2)
-    for number, image in enumerate(images, start=1):
-        try:
-            check_values(bank, ArraySource(image))
-        except AcsfcmError as error:
-            name = image.path or f"Image {number}"
-            raise AcsfcmError(f"{name} cannot teach along with the other images. {error}") from error
-
-
-def _objects_as_one_class(marks: ExampleMarks) -> ExampleMarks:
-    """Unchanged unless each object has a number of its own."""
-    is_many = marks.filler == 0 and len(marks.names) > LEAST_OBJECTS and not any(marks.names.values())
-    if not (is_many and are_numbered_objects(marks.labels)):
-        return marks
-    note = "Each number is one object, so all are one class; --unmarked none keeps them as classes."
-    labels = [np.minimum(part, 1) for part in marks.labels]
-    return ExampleMarks(labels, {0: "background", 1: "object"}, (*marks.notes, note), marks.filler)
-
-
 def learn_classes(analyses: Iterable[ImageAnalysis], examples: Sequence[Any], settings: Settings) -> Fitted:
     """`examples` holds each image's marks, in any form that `read_marks` takes."""
     analyses = _within_limit(analyses, settings)
     images = [in_bands(analysis.image, settings.bands) for analysis in analyses]
-    if len(bands := {image.bands for image in images}) > 1 and not all(
-        image.is_color or image.bands == 1 for image in images
-    ):
-        raise AcsfcmError(
-            f"The images with marks have {min(bands)} and {max(bands)} bands: teach each kind apart."
-        )
-    if len(images) > 1:
-        _check_one_scale(images)
-    marks, bank = read_marks(examples, images, settings.unmarked), FilterBank.for_images(images)
-    bank = replace(bank, selection=settings.bands or ())
-    if settings.deep:
-        bank = replace(bank, dimensions=2)  # the pretrained model sees one page at a time
-    marks = _objects_as_one_class(marks)
+    marks = read_marks(examples, images, settings.unmarked, settings.class_field)
+    if diameter := _object_diameter(marks, images):
+        note = "Each number is one object, so all are one class; --unmarked none keeps them as classes."
+        labels = [np.minimum(part, 1) for part in marks.labels]
+        marks = ExampleMarks(labels, {0: "background", 1: "object"}, (*marks.notes, note), marks.filler)
     check_classes(list(marks.names), marks.names)
-    if marks.filler is not None and may_be_strokes(images, marks.labels, marks.filler, bank):
+    pairs = zip(analyses, marks.labels, strict=True)
+    lesson = Lesson([Example(partial(lambda pair: pair, pair), settings) for pair in pairs], settings)
+    if marks.filler is not None and may_be_strokes(images, marks.labels, marks.filler):
         raise AcsfcmError(
             f"The marks look like strokes, so the rest ({marks.filler}) could be either unmarked or a class. "
             f"Add --unmarked {marks.filler} if it is unmarked, or --unmarked none if it is a class."
         )
-    most = math.ceil(PIXELS_OF_A_CLASS * min(_FULLY_DRAWN_IMAGES / len(images), 1))
-    samples = [
-        sample_marks(analysis, labels, bank, settings, most=most)
-        for analysis, labels in zip(analyses, marks.labels, strict=True)
-    ]
-    model = fit_examples(samples, marks.names, settings)
+    model = lesson.learn(marks.names)
     assert model.taught
-    share = sum(sample.weights.sum() for sample in samples) / sum(labels.size for labels in marks.labels)
-    sources = "1 image" if len(images) == 1 else f"{len(images)} images"
+    marked = sum(np.count_nonzero(labels != UNMARKED) for labels in marks.labels)
     notes = (
         f"Marks: {' '.join(marks.notes)}",
-        f"Learned {model.count} classes from {sources}, with {share:.1%} of the pixels marked.",
+        f"Learned {model.count} classes from {counted(len(images), 'image')}, "
+        f"with {marked / sum(labels.size for labels in marks.labels):.1%} of the pixels marked.",
         *model.taught.notes,
     )
-    return Fitted(replace(model, classifier=replace(model.taught, notes=notes)), notes)
+    return Fitted(replace(model, classifier=replace(model.taught, notes=notes, diameter=diameter)), notes)
 
 
 def learn_from(

@@ -17,13 +17,7 @@ from acsfcm.io.masks.marks import UNMARKED
 from acsfcm.methods.analysis import ImageAnalysis
 from acsfcm.methods.model import Model
 from acsfcm.methods.taught.deep import DeepLabeller, marked_patches
-from acsfcm.methods.taught.sampling import (
-    PIXELS_OF_A_CLASS,
-    MarkSample,
-    draw_marks,
-    image_to_filter,
-    relative_places,
-)
+from acsfcm.methods.taught.sampling import DRAWN_PIXELS, MarkSample, draw_marks, image_to_filter
 
 _STRIP_PIXELS = 1 << 14
 
@@ -42,8 +36,10 @@ class Preview:
         """For a single page. The features take one pass at full size, and are kept with the analysis."""
         step = math.ceil(max(analysis.image.shape) / side)
         strips = analysis.keep(
-            ("preview", bank, step, bool(settings.shading)),
-            lambda: _thinned_features(image_to_filter(analysis, settings), bank, step, settings.threads),
+            ("preview", bank, step, bool(settings.shading), settings.bands),
+            lambda: _thinned_features(
+                image_to_filter(analysis, bank, settings), bank, step, settings.threads
+            ),
         )
         return cls(analysis, bank, settings, step, strips)
 
@@ -57,40 +53,26 @@ class Preview:
 
     def sample(self, marks: NDArray[Any], unmarked: int = UNMARKED) -> MarkSample:
         """As `sample_marks`, from the preview's pixels. Strokes thinner than `step` may be missed."""
-        valid, (height, width) = self.analysis.image.valid, self.shape
-        draw = draw_marks(
-            self._thinned(marks),
-            unmarked,
-            None if valid is None else self._thinned(valid),
-            [np.s_[0:height, 0:width]],
-            PIXELS_OF_A_CLASS,
-            self.settings.seed,
-        )
-        rows, columns = draw.places
+        marks, valid, width = self._thinned(marks), self.analysis.image.valid, self.shape[1]
+        is_marked = (marks != unmarked) & (valid is None or self._thinned(valid))
+        places, numbers, weights = draw_marks(marks, is_marked, DRAWN_PIXELS)
+        rows, columns = places
         features = []
         for span, planes in self.strips:
             here = slice(*np.searchsorted(rows, [span.start, span.stop]))
             features.append(planes.take((rows[here] - span.start) * width + columns[here], axis=1))
-        patches = (marked_patches(self.analysis, draw.places * self.step),) if self.settings.deep else ()
+        patches = (marked_patches(self.analysis, places * self.step),) if self.settings.deep else ()
         return MarkSample(
-            self.bank,
-            np.hstack(features),
-            relative_places(draw, self.shape),
-            draw.numbers,
-            draw.weights,
-            patches,
+            self.bank, np.hstack(features), numbers, weights, np.zeros(len(rows), bool), patches
         )
 
     def assign(self, model: Model) -> tuple[NDArray[np.uint16], Planes]:
         """Labels and largest memberships: exactly those of every `step`-th pixel of the full result."""
         labels, largest = np.empty(self.shape, np.uint16), np.empty(self.shape, np.float32)
-        deep, count = (
-            DeepLabeller.of_page(self.analysis, model) if model.features.deep else None,
-            len(model.features.names),
-        )
+        deep = DeepLabeller.of_page(self.analysis, model) if model.features.deep else None
 
         def fill(strip: tuple[slice, Planes]) -> None:
-            rows, features = strip[0], strip[1][:count]
+            rows, features = strip
             if deep:
                 window = np.s_[rows.start * self.step : rows.stop * self.step : self.step, :: self.step]
                 features = np.vstack([features, deep.scores_in(window)])

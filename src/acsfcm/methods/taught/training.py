@@ -1,4 +1,4 @@
-"""Fit several centres for each class, in a space that separates the classes, for one choice of settings.
+"""Fit several centres for each class, in a space that separates the classes.
 
 Discriminant analysis gives the first axes, and ACSFCM each class's centres. Axes and centres then move
 together so that a marked pixel's memberships, added up by class, favour its mark. That is learning vector
@@ -8,7 +8,6 @@ memberships of fuzzy c-means.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +17,9 @@ from acsfcm.engine.fcm import Floats, Sample
 from acsfcm.engine.fit import Plan, fit_centres
 from acsfcm.engine.seeding import spread_starts
 from acsfcm.features.extractor import DeepBasis
-from acsfcm.features.filter_bank import FilterBank
+from acsfcm.features.filter_bank import MAX_OCTAVES, FilterBank
 from acsfcm.features.levels import Planes
-from acsfcm.io.masks.marks import UNMARKED
-from acsfcm.methods.classifier import Projection, Recipe, assign_by_class
+from acsfcm.methods.classifier import Projection, assign_by_class
 from acsfcm.methods.taught.deep import MarkedPatches, fit_readout, scores_at
 from acsfcm.methods.taught.sampling import MarkSample
 
@@ -32,16 +30,20 @@ _MOST_CENTRES = 72
 _SEARCH = Plan(m=1.3, nests=4, iterations=2, tolerance=1e-3)
 _SEARCHED_POINTS = 256  # of each class
 _SOFTENING = 3.0  # added to squared distances, so that a point on a centre still has a gradient
-_WHITENING_FLOOR, _RIDGE = 0.1, 0.05  # of a feature's variance
+_WHITENING_FLOOR, _RIDGE = 0.5, 0.05  # of a feature's variance
 _BATCH, _AXIS_RATE, _CENTRE_RATE = 256, 0.03, 0.09
 
-_BALANCE = 0.3  # 0 keeps the classes' own shares, and 1 makes them equal
-_TAIL = 0.01  # of each feature's values lie outside the range that it is held to
-_CONTRAST_JITTER, _MOST_CONTRAST_JITTER = 4, 0.15  # times the recipe's jitter; as a share of the contrast
-_TEXTURE_JITTER = 0.3  # of a feature's spread
+_BALANCE = 0.25  # 0 keeps the classes' own shares, and 1 makes them equal
+_TAIL = 0.004  # of each feature's values lie outside the range that it is held to
 _CENTRES, _DEEP_CENTRES = 4, 2  # of a class; deep scores leave a class less to vary in
-FULL_STEPS, TRIAL_STEPS = 192, 64
-_POINTS_PER_STEP = 48
+FULL_STEPS, TRIAL_STEPS = 384, 64
+_POINTS_PER_STEP = 64
+
+# How the next image may differ, as standard deviations. These were fitted on nine public sets together.
+_PHOTO_EXPOSURE, _EXPOSURE, _CONTRAST, _SHARPNESS = 0.14, 0.02, 0.07, 0.15  # of a gain's logarithm
+_TINT, _GRAIN = 0.05, 0.25  # as shares of the spread
+# The share of points that get another's surroundings, and from which octave on. Strokes show few.
+_ELSEWHERE_IN_MASKS, _ELSEWHERE_IN_STROKES = (0.07, 3), (0.5, 1)
 
 
 class Prototypes(NamedTuple):
@@ -109,16 +111,16 @@ def _refine(points: Planes, own: Planes, axes: Planes, centres: Planes, steps: i
 def fit_prototypes(
     features: Planes,
     classes: NDArray[np.intp],
-    limits: tuple[Floats, Floats],
     centres_per_class: int,
     steps: int,
     search: bool,
     rng: np.random.Generator,
 ) -> Prototypes:
-    """From (features, count) points in random order, each feature held within `limits`.
+    """From (features, count) points in random order.
 
     Without `search`, centres start as a spread of the points themselves, which is quicker.
     """
+    limits = _limits(features, classes)
     low, high = (limit.astype(np.float32)[:, None] for limit in limits)
     points = features.clip(low, high) - low
     mean = points.mean(axis=1, keepdims=True)
@@ -147,11 +149,11 @@ class TrainingSet:
     bank: FilterBank
     features: Planes
     """The bank's."""
-    places: NDArray[np.float64]
     classes: NDArray[np.intp]
-    """Counted from 0, or UNMARKED."""
+    """Counted from 0 in the order that they are met, so that their own numbers change nothing."""
     weights: NDArray[np.float64]
     """0 for a pixel that is not to be learned from."""
+    is_spliced: NDArray[np.bool_]
     images: NDArray[np.intp]
     """Which image each pixel is from."""
     ids: tuple[int, ...]
@@ -163,15 +165,15 @@ class TrainingSet:
     @classmethod
     def of(cls, samples: Sequence[MarkSample]) -> "TrainingSet":
         numbers = np.concatenate([sample.numbers for sample in samples])
-        ids = np.unique(numbers[numbers != UNMARKED])
+        ids, firsts, classes = np.unique(numbers, return_index=True, return_inverse=True)
         return cls(
             samples[0].bank,
             np.hstack([sample.features for sample in samples]),
-            np.hstack([sample.places for sample in samples]),
-            np.where(numbers == UNMARKED, UNMARKED, np.searchsorted(ids, numbers)),
+            firsts.argsort().argsort()[classes],
             np.concatenate([sample.weights for sample in samples]),
+            np.concatenate([sample.is_spliced for sample in samples]),
             np.repeat(np.arange(len(samples)), [len(sample.numbers) for sample in samples]),
-            tuple(ids.tolist()),
+            tuple(ids[firsts.argsort()].tolist()),
             tuple(page for sample in samples for page in sample.patches),
         )
 
@@ -182,44 +184,57 @@ class TrainingSet:
         readout = fit_readout(self.patches, self.classes, self.weights, len(self.ids))
         return replace(self, readout=readout, scores=scores_at(readout, self.patches))
 
-    def points(self, recipe: Recipe, chosen: NDArray[np.intp]) -> Planes:
-        """The chosen pixels' features in this recipe, followed by any deep scores."""
-        count = len(replace(self.bank, octaves=recipe.octaves).names)
-        points = self.features[:count].take(chosen, axis=1)
+    def points(self, chosen: NDArray[np.intp]) -> Planes:
+        """The chosen pixels' features, followed by any deep scores."""
+        points = self.features.take(chosen, axis=1)
         return points if self.scores is None else np.vstack([points, self.scores.take(chosen, axis=1)])
 
-    @cached_property
-    def _cumulative_chances(self) -> NDArray[np.float64]:
-        classes = self.classes.clip(0)
-        chances = np.cumsum(
-            self.weights * np.bincount(classes, self.weights).clip(1e-9)[classes] ** -_BALANCE
-        )
-        return chances / chances[-1]
+    def draw(self, count: int) -> NDArray[np.intp]:
+        """About so many pixels, spread evenly over each class. Small classes get more than their share."""
+        shares, chosen = np.bincount(self.classes, self.weights) ** (1 - _BALANCE), []
+        for index in np.flatnonzero(shares):
+            members = np.flatnonzero(self.classes == index)
+            size = max(round(count * shares[index] / shares.sum()), count // (32 * len(shares)) + 1)
+            totals = np.cumsum(self.weights[members])
+            chosen.append(members[np.searchsorted(totals / totals[-1], (np.arange(size) + 0.5) / size)])
+        return np.concatenate(chosen)
 
-    def draw(self, count: int, rng: np.random.Generator) -> NDArray[np.intp]:
-        """Pixels to learn from, in random order. Small classes get more than their share."""
-        chosen = np.searchsorted(self._cumulative_chances, (np.arange(count) + 0.5) / count)
-        sizes = np.bincount(self.classes[chosen], minlength=len(self.ids))
-        least = count // (16 * len(self.ids)) + 1
-        for index in np.flatnonzero(sizes < least):
-            members = np.flatnonzero((self.classes == index) & (self.weights > 0))
-            if len(members):
-                chosen = np.append(chosen, rng.choice(members, least - sizes[index]))
-        return rng.permutation(chosen)
+    def _jitter(self, points: Planes, rng: np.random.Generator) -> None:
+        """In place: change each point as if its image had another light, stain, focus or layout."""
+        count, colours, is_photo = points.shape[1], points[: self.bank.colour_count], self.bank.color == "rgb"
+        # Most points change little, so classes that lie close stay apart, and those that can bear more do.
+        amounts = rng.standard_exponential(count, np.float32)
+        exposure, contrast, sharpness, *tints = rng.standard_normal((3 + len(colours), count), np.float32)
+        exposure = np.exp((_PHOTO_EXPOSURE if is_photo else _EXPOSURE) * amounts * exposure)
+        contrast = np.exp(_CONTRAST * amounts * contrast)
+        variances = colours.var(axis=1, keepdims=True)
+        spread = np.sqrt(variances.mean() if is_photo else variances)  # other bands need not share a unit
+        shifts = _TINT * spread * amounts * tints + colours.mean(axis=1, keepdims=True) * (1 - contrast)
+        shifts = np.vstack([shifts, shifts.mean(axis=0)])
+        roots = np.sqrt(contrast * exposure) * np.exp(_SHARPNESS * sharpness)
+        share, nearest = _ELSEWHERE_IN_STROKES if self.is_spliced.any() else _ELSEWHERE_IN_MASKS
+        moved, marked = np.flatnonzero(rng.random(count) < share), self.weights[~self.is_spliced].sum()
+        changed_from = 2 ** rng.integers(nearest, MAX_OCTAVES + 1, len(moved))
+        for row, (_, reach, band) in zip(points, self.bank.layout, strict=False):
+            far = moved[reach >= changed_from]
+            row[far] = row[far - 1]
+            # A few marks say nothing of features that reach farther than they do.
+            grain = row.std() * np.float32(2 * reach / max(marked, 1) + _GRAIN * (band is None))
+            row[:] = row * roots if band is None else (row * contrast + shifts[band]) * exposure
+            row += grain * rng.standard_normal(count, np.float32)
 
-    def fit(self, recipe: Recipe, steps: int, search: bool, rng: np.random.Generator) -> Prototypes:
-        chosen = self.draw(_POINTS_PER_STEP * steps, rng)
-        points, classes = self.points(recipe, chosen), self.classes[chosen]
-        limits = _limits(points, classes)
-        bank = replace(self.bank, octaves=recipe.octaves)
-        _jitter(points[: len(bank.names)], bank, recipe.jitter, rng)
-        return fit_prototypes(
-            points, classes, limits, _DEEP_CENTRES if self.patches else _CENTRES, steps, search, rng
-        )
+    def fit(self, steps: int, seed: int | None = None) -> Prototypes:
+        """With a `seed`, ACSFCM searches for the first centres. The jitter is the same for every seed."""
+        rng = np.random.default_rng(0)
+        chosen = rng.permutation(self.draw(_POINTS_PER_STEP * steps))
+        points, count = self.points(chosen), _DEEP_CENTRES if self.patches else _CENTRES
+        self._jitter(points, rng)
+        rng = rng if seed is None else np.random.default_rng(seed)
+        return fit_prototypes(points, self.classes[chosen], count, steps, seed is not None, rng)
 
-    def memberships(self, prototypes: Prototypes, recipe: Recipe, chosen: NDArray[np.intp]) -> Planes:
+    def memberships(self, prototypes: Prototypes, chosen: NDArray[np.intp]) -> Planes:
         """(classes, count), up to the last class that the fit had pixels of."""
-        places = prototypes.projection.places(self.points(recipe, chosen))
+        places = prototypes.projection.places(self.points(chosen))
         return assign_by_class(places, prototypes.centres, (prototypes.owners + 1).tolist(), M)[1]
 
 
@@ -232,19 +247,3 @@ def _limits(points: Planes, classes: NDArray[np.intp]) -> tuple[NDArray[np.float
     low = np.minimum(ordered[:, skipped], means.min(axis=1))
     high = np.maximum(ordered[:, -1 - skipped], means.max(axis=1))
     return low.astype(np.float64), high.astype(np.float64)
-
-
-def _jitter(points: Planes, bank: FilterBank, amount: float, rng: np.random.Generator) -> None:
-    """In place: change each point as if its image had another light, stain or focus."""
-    bands, colours = bank.bands_of_features, points[: bank.colour_count]
-    is_colour, variances = bands >= 0, colours.var(axis=1, keepdims=True)
-    # Red, green and blue are in one unit. Other bands need not be.
-    spread = np.sqrt(variances.mean() if bank.color == "rgb" else variances)
-    middle = colours.mean(axis=1, keepdims=True)
-    contrast = min(_CONTRAST_JITTER * amount, _MOST_CONTRAST_JITTER)
-    gain = np.exp(contrast * rng.standard_normal(points.shape[1], np.float32))
-    shift = amount * spread * rng.standard_normal(colours.shape, np.float32) + middle * (1 - gain)
-    points[is_colour] = points[is_colour] * gain + shift[bands[is_colour]]
-    textures = points[~is_colour]
-    noise = rng.standard_normal(textures.shape, np.float32) * textures.std(axis=1, keepdims=True)
-    points[~is_colour] = textures * np.sqrt(gain) + _TEXTURE_JITTER * noise
