@@ -190,7 +190,7 @@ class _Pass:
         model = labelling.findings.model
         assert model
         self._source, self._spool, self._edits = source, spool, edits
-        self._halo, self._count = model.features.halo, model.count
+        self._halo, self._count = model.features.halo_in(source.classified_like), model.count
         if is_worth_a_table(model, source.like, source.frame.shape):
             labelling = replace(labelling, table=colour_table(model, source.like, source.threads))
         self._labelling = labelling

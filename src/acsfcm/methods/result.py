@@ -12,7 +12,9 @@ from acsfcm.core.errors import UsageError
 from acsfcm.core.image import Image
 from acsfcm.core.option import Kind
 from acsfcm.core.settings import Settings
+from acsfcm.core.units import METRES
 from acsfcm.engine.fcm import Floats
+from acsfcm.features.filter_bank import FilterBank
 from acsfcm.features.levels import Levels
 from acsfcm.features.shading_fit import looks_shaded
 from acsfcm.io.masks import HasMask
@@ -245,7 +247,13 @@ class Segmentation(HasMask):
 
         findings = self.findings
         names = {label: findings.names.get(label, "") for label in findings.object_labels()}
-        return ObjectRequest(names, pixels, findings.settings, findings.has_plain_background, self.scale)
+        settings, model = findings.settings, findings.model
+        if model and model.classifier.diameter and settings.diameter is None:  # numbered masks taught it
+            width, scale = model.classifier.diameter, self.scale
+            if isinstance(bank := model.features, FilterBank) and bank.pixel_size and scale:
+                width *= bank.pixel_size / (min(scale.steps) * METRES[scale.length_unit])
+            settings = replace(settings, diameter=width if 2 <= width <= max(self.shape) else None)
+        return ObjectRequest(names, pixels, settings, findings.has_plain_background, self.scale)
 
     def membership_planes(self, which: Memberships = "all") -> NDArray[np.float32]:
         """(pages, k, height, width); one plane instead of k for "largest"."""
