@@ -23,7 +23,7 @@ from acsfcm.methods.regions.borders import fitted_classifiers
 from acsfcm.methods.regions.hierarchy import LATE_PACE, THRESHOLD, gather_voters
 from acsfcm.methods.regions.merging import merge
 from acsfcm.networks.backbone import PATCH_SIDE
-from acsfcm.networks.downloads import REVISION
+from acsfcm.networks.downloads import DINOV2
 
 
 def scores(pairs):
@@ -74,7 +74,7 @@ def pytorch_forward_pass():
     import torch
     import transformers
 
-    model = transformers.AutoModel.from_pretrained(DEFAULT_MODEL, revision=REVISION).eval()
+    model = transformers.AutoModel.from_pretrained(DEFAULT_MODEL, revision=DINOV2.revision).eval()
     batch = torch.randn(1, 3, 23 * PATCH_SIDE, 35 * PATCH_SIDE)
     return torch.inference_mode()(lambda _: model(batch))
 

@@ -259,6 +259,8 @@ class Settings:
             self._set(
                 "deep_model", os.fspath(Path(self.deep_model).resolve())
             )  # for workers and saved models
+        if self.box and len(self.box) > 1 and self.objects is None:
+            self._set("objects", (1,))
         if self.objects is not None and not self.subject:
             if self.wants_regions:
                 raise UsageError("--objects splits a class or the subject; a region is one piece already.")

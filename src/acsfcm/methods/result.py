@@ -55,8 +55,10 @@ class Findings:
     """The labels as they were before that, or before a person's corrections."""
     prepared: Image | None = None
     """With `bands` or `shading`: the image as it was classified."""
-    instances: Callable[[NDArray[np.bool_]], NDArray[Any]] | None = None
-    """Numbers the things in a mask of the picture, where the method can tell them apart itself."""
+    doubt: float | None = None
+    """For a subject: how likely its mask is to be wrong, from 0 to 1. Its alpha cannot say that."""
+    instances: Callable[[NDArray[np.bool_]], NDArray[Any] | None] | None = None
+    """Numbers the things in a mask of the picture, or gives None and leaves them to the usual splitting."""
     object_edits: "Callable[[Callable[[NDArray[Any] | None], Objects]], Objects] | None" = None
     """Gives the objects as a person has corrected them, from a function that measures given numbers."""
 

@@ -77,6 +77,7 @@ def summary_of(result: Segmentation) -> dict[str, Any]:
         measured["unlike_examples"] = result.is_unlike_examples and not findings.is_edited
     chosen = {"m": findings.m} | ({"color": findings.model.features.color} if findings.model else {})
     settings = findings.settings.described()
+    fuzziness = max(1 - float(tally.certainty[1:].sum() / tally.pixels[1:].sum()), 0.0)
     selection = findings.model.features.selection if findings.model else ()
     names = BandChoice.of(result.source, selection).names if selection else result.source.band_names
     band_names = {f"band {band}": name for band, name in enumerate(names, 1) if name}
@@ -95,7 +96,7 @@ def summary_of(result: Segmentation) -> dict[str, Any]:
         "settings": ({} if "model" in settings else {findings.kind: "auto"}) | settings | chosen,
         "features": [band_names.get(name, name) for name in findings.feature_names],
         "objective": float(f"{findings.objective(tally):.7g}"),
-        "uncertainty": round(max(1 - float(tally.certainty[1:].sum() / tally.pixels[1:].sum()), 0.0), 5),
+        "uncertainty": round(fuzziness if findings.doubt is None else findings.doubt, 5),
         "left_out": int(tally.pixels[0]),
         "count_evidence": findings.evidence,
         "notes": list(result.notes),
