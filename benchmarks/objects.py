@@ -1,7 +1,7 @@
 """Counting and exporting, beside scikit-image: python benchmarks/objects.py DATA [--quality] [--speed].
 
-The splitter's constants were chosen on the 1st, 3rd, 5th... picture of each set and on altered copies of
-those; the figures are from the others.
+The figures are from the 2nd, 4th, 6th... picture of each set, on which nothing was fitted or tuned. No blood
+smear (`cells-1`, `cells-2`) was used for either.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ from timing import print_table, side_by_side
 import acsfcm
 
 SAMPLES = Path(__file__).parent.parent / "sample_images"
-LABELS = {"fluorescent": 2, "stained": 1}
+LABELS = {"nuclei/fluorescent": 2, "nuclei/stained": 1, "tissue": 1, "cells-1": 1, "cells-2": 1}
 BASIC = ("label", "area", "centroid", "bbox", "intensity_mean")
 FULL = (*BASIC, "perimeter", "axis_major_length", "axis_minor_length", "solidity")
 
@@ -49,29 +49,29 @@ def ours(image, label):
 
 
 def peer(image, label):
-    return otsu_watershed(image if label == 2 else 1 - color.rgb2gray(image))
+    """Sections are thresholded in their haematoxylin."""
+    return otsu_watershed(image if label == 2 else color.rgb2hed(image)[..., 0])
+
+
+def pictures(data, name):
+    """With their true objects. In a blood smear those are the white cells' nuclei."""
+    images, truths = (sorted((data / name / part).iterdir())[1::2] for part in ("images", "truth"))
+    for image, truth in zip(images, truths, strict=True):
+        numbers = np.array(Image.open(truth))
+        yield np.array(Image.open(image)), measure.label(numbers == 255) if "cells" in name else numbers
 
 
 def nuclei(data):
     rows = []
     for name, label in LABELS.items():
-        images, truths = (
-            sorted((data / "nuclei" / name / part).iterdir())[1::2] for part in ("images", "truth")
-        )
         for method, find in (("acsfcm", ours), ("Otsu and watershed", peer)):
             scores = [
-                acsfcm.evaluate(find(np.array(Image.open(image)), label), truth, instances=True)
-                for image, truth in zip(images, truths, strict=True)
+                acsfcm.evaluate(find(image, label), truth, instances=True)
+                for image, truth in pictures(data, name)
             ]
-            each = [score.object_f1 for score in scores]
-            pooled = np.average(
-                each, weights=[score.true_objects + score.predicted_objects for score in scores]
-            )
-            error = np.mean([score.count_error for score in scores])
-            rows.append(
-                [f"{name} ({len(each)})", method, f"{np.mean(each):.3f}", f"{pooled:.3f}", f"{error:.1%}"]
-            )
-    print_table(["Nuclei", "Method", "Object F1, mean of pictures", "Pooled", "Count error"], rows)
+            f1, error = np.mean([(score.object_f1, score.count_error) for score in scores], axis=0)
+            rows.append([f"{name} ({len(scores)})", method, f"{f1:.3f}", f"{error:.1%}"])
+    print_table(["Pictures", "Method", "Object F1, mean of pictures", "Count error"], rows)
 
 
 def read_back(folder, shape):
@@ -122,6 +122,26 @@ def crowd():
     return (40 + 150 * discs + rng.normal(0, 8, discs.shape)).clip(0, 255).astype(np.uint8)
 
 
+def tissue_speed(data):
+    images = [image for image, _ in pictures(data, "tissue")]
+
+    def by_peer(split):
+        return [measure.regionprops_table(split(image), image, FULL) for image in images]
+
+    seconds = side_by_side(
+        {
+            "acsfcm": lambda: [acsfcm.segment(image, objects=1).objects.table for image in images],
+            "scikit-image, in haematoxylin": lambda: by_peer(lambda image: peer(image, 1)),
+            "scikit-image, in grey": lambda: by_peer(lambda image: otsu_watershed(-color.rgb2gray(image))),
+        },
+        rounds=3,
+    )
+    rows = [
+        [name, f"{own / len(images):.3f}", f"{own / seconds['acsfcm']:.1f}"] for name, own in seconds.items()
+    ]
+    print_table(["Counting and measuring tissue", "Seconds a picture", "Times ours"], rows)
+
+
 def speed():
     image, counts = crowd(), {}
     acsfcm.segment(image[:200, :200], objects=2).objects.table  # noqa: B018
@@ -156,6 +176,7 @@ def main(data, quality, timed):
         nuclei(data)
         exports()
     if timed or not quality:
+        tissue_speed(data)
         speed()
 
 

@@ -3,6 +3,7 @@
 It learns from `nuclei/*-more`, the 1st, 3rd, 5th... pictures of `tissue`, and drawn scenes.
 """
 
+from itertools import zip_longest
 from pathlib import Path
 
 import click
@@ -23,8 +24,10 @@ STEPS_AN_EXAMPLE = 1.5  # drawing one takes a third as long as a step
 
 
 def convolution(inputs, outputs, stride=1, size=3):
-    layer = nn.Conv2d(inputs, outputs, size, stride, (size - 1) // 2, bias=False)
-    return nn.Sequential(layer, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+    """Without batch normalisation: a few scenes of very different kinds have no common statistics."""
+    layer = nn.Conv2d(inputs, outputs, size, stride, (size - 1) // 2)
+    nn.init.kaiming_normal_(layer.weight)
+    return nn.Sequential(layer, nn.ReLU(inplace=True))
 
 
 class Network(nn.Module):
@@ -42,6 +45,7 @@ class Network(nn.Module):
         coarser, finer = CHANNELS[:0:-1], CHANNELS[-2::-1]
         self.narrow = nn.ModuleList(nn.Conv2d(a, b, 1) for a, b in zip(coarser, finer, strict=True))
         self.up = nn.ModuleList(convolution(count, count) for count in finer)
+        self.refine = nn.ModuleList(nn.Conv2d(count, count, 3, padding=1) for count in finer[:2])
         self.outline = nn.Conv2d(CHANNELS[0], 8, 3, padding=1)
         self.scale = nn.Sequential(convolution(CHANNELS[2], 32, size=1), nn.Conv2d(32, 2, 1))
 
@@ -50,8 +54,9 @@ class Network(nn.Module):
         for layer in self.down:
             levels.append(inputs := layer(inputs))
         rising = [levels.pop()]
-        for narrow, layer in zip(self.narrow, self.up, strict=True):
-            rising.append(layer(F.interpolate(narrow(rising[-1]), scale_factor=2.0) + levels.pop()))
+        for narrow, layer, refine in zip_longest(self.narrow, self.up, self.refine):
+            merged = layer(F.interpolate(narrow(rising[-1]), scale_factor=2.0) + levels.pop())
+            rising.append(F.relu(merged + refine(merged)) if refine else merged)
         return self.outline(rising[-1]), self.scale(rising[1])
 
     def forward(self, inputs):
@@ -78,7 +83,7 @@ class Muon(torch.optim.Optimizer):
                 step = torch.addmm(
                     step, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), step, beta=3.4445
                 )
-            weight.mul_(1 - 0.05 * rate).sub_(
+            weight.mul_(1 - 0.03 * rate).sub_(
                 step.view(weight.shape), alpha=0.2 * rate * step.shape[1] ** 0.5
             )
 
@@ -92,10 +97,10 @@ def loss_of(network, batch):
         scale.float(),
         batch[:, 5:].float(),
     )
-    inside, depth, present, octaves, is_to_scale = truth.unbind(1)
+    inside, depth, present, octaves, weight = truth.unbind(1)
     # Where objects meet, a few pixels decide the count.
-    weights = is_to_scale * (1 + 1.5 * inside * (depth < 0.35))
-    loss = F.binary_cross_entropy_with_logits(outline[:, 0], inside, is_to_scale)
+    weights = weight * (1 + 1.5 * inside * (depth < 0.35))
+    loss = F.binary_cross_entropy_with_logits(outline[:, 0], inside, weight)
     loss += 2 * F.binary_cross_entropy_with_logits(outline[:, 1], depth, weights)
     share, total = F.avg_pool2d(present, 8), F.avg_pool2d(present * octaves, 8)
     is_present = (share > 0).float()
@@ -140,7 +145,7 @@ def export(network, path):
 @click.option("--steps", default=30_000, show_default=True)
 @click.option("--tissue/--no-tissue", default=True, help="`tissue` is not free for commercial use.")
 @click.option("--start", type=click.Path(exists=True), help="Go on from an earlier WORK/objects.pt.")
-@click.option("--rate", default=4e-3, show_default=True, help="The highest learning rate.")
+@click.option("--rate", default=1.5e-3, show_default=True, help="The highest learning rate.")
 @click.option("--output", default=WEIGHTS, type=click.Path(path_type=Path))
 def main(data, work, steps, tissue, start, rate, output):
     torch.set_num_threads(1)
@@ -163,7 +168,7 @@ def main(data, work, steps, tissue, start, rate, output):
         loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 1, foreach=True)
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = rate * min(step / 100, 1, 1.3 * (1 - step / steps) + 0.005)
+            optimiser.param_groups[0]["lr"] = rate * min(step / 100, 1, 1.1 * (1 - step / steps) + 0.005)
             optimiser.step()
         losses.append(loss.item())
         if step % 500 == 0 or step == steps:

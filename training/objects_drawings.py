@@ -17,7 +17,7 @@ class Scene(NamedTuple):
     direction: np.ndarray
     """From the background's colour towards the objects'."""
     is_long: bool = False
-    """Whether the objects' width varies along them, as a crack's does."""
+    """Whether each connected part is one object, however it narrows, as a crack or a sieve does."""
 
 
 def log_uniform(rng, low, high):
@@ -152,12 +152,12 @@ def lattice(rng, width):
 
 def strands(rng, width):
     """Cracks, roots and fibres. Those that meet are one object."""
-    canvas, bend, swell = np.zeros((SIDE, SIDE), np.uint8), rng.uniform(0.02, 0.4), rng.uniform(0, 0.6)
+    canvas, bend, swell = np.zeros((SIDE, SIDE), np.uint8), log_uniform(rng, 0.02, 0.4), rng.uniform(0, 0.7)
     starts = [(rng.uniform(0, SIDE, 2), rng.uniform(0, 7), width / 3) for _ in range(rng.integers(1, 5))]
     for count, (start, heading, radius) in enumerate(starts):
         headings = heading + np.cumsum(rng.normal(0, bend, rng.integers(12, 60)))
         points = start + np.cumsum(4 * np.c_[np.cos(headings), np.sin(headings)], axis=0)
-        radii = radius * (1 + swell * np.sin(np.arange(len(points)) * rng.uniform(0.1, 1)))
+        radii = radius * (1 + swell * np.sin(np.arange(len(points)) * rng.uniform(0.1, 1.5)))
         for a, b, own, way in zip(points, points[1:], radii, headings, strict=False):
             cv2.line(canvas, a.astype(int).tolist(), b.astype(int).tolist(), 1, max(round(2 * own - 1), 1))
             if count < 6 and rng.random() < 0.03:
@@ -165,6 +165,42 @@ def strands(rng, width):
                     (b, way + rng.choice([-1, 1]) * rng.uniform(0.5, 1.4), radius * rng.uniform(0.4, 1))
                 )
     return cv2.connectedComponents(canvas)[1]
+
+
+def parts(rng, width):
+    """A few large things that lie apart: drilled plates, sieves, hoops and crosses."""
+    numbers = np.zeros((SIDE, SIDE), np.int32)
+    for number in range(1, 7):
+        x, y = np.array([COLUMNS, ROWS]) - rng.uniform(25, SIDE - 25, (2, 1, 1)).astype(np.float32)
+        angle = rng.uniform(0, 7) * (rng.random() < 0.6)
+        u, v = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
+        short = width * log_uniform(rng, 0.45, 2.5)
+        long, kind = short * log_uniform(rng, 1, 2.5), rng.integers(5)
+        inside = (abs(u) < long) & (abs(v) < short)
+        if kind == 0:
+            inside = abs(np.hypot(u * short / long if rng.random() < 0.3 else u, v) - short) < max(
+                width * rng.uniform(0.1, 0.4), 1
+            )
+        elif kind == 1:
+            inside &= (abs(u - rng.uniform(-0.7, 0.7) * long) < 0.3 * short) | (
+                abs(v - rng.uniform(-0.7, 0.7) * short) < 0.3 * short
+            )
+        else:
+            across = rng.integers(2, 6) if kind == 2 else 1
+            along = max(round(across * long / short * rng.uniform(0.6, 1.8)), 1)
+            rim = rng.uniform(0.8, 1)
+            pitch_u, pitch_v = 2 * long * rim / along, 2 * short * rim / across
+            holes = np.hypot(
+                (u + long * rim) % pitch_u - pitch_u / 2, (v + short * rim) % pitch_v - pitch_v / 2
+            )
+            inside &= (
+                (holes > min(pitch_u, pitch_v) * rng.uniform(0.15, 0.38))
+                | (abs(u) > long * rim)
+                | (abs(v) > short * rim)
+            )
+        if not numbers[cv2.dilate(inside.astype(np.uint8), np.ones((5, 5))) > 0].any():
+            numbers[inside] = number
+    return numbers
 
 
 def mosaic(rng, width):
@@ -210,7 +246,7 @@ def ground(rng, width):
         field += texture(rng, rng.uniform(80, 250)) * log_uniform(rng, 0.02, 0.4)
     if rng.random() < 0.3:
         field += texture(rng, log_uniform(rng, 1, 12), rng.choice([1, 1, 6])) * log_uniform(rng, 0.02, 0.14)
-    if rng.random() < 0.2:
+    if rng.random() < 0.3:
         for y, x in rng.uniform(0, SIDE, (rng.integers(1, 4), 2)):
             spread = 2 * (width * rng.uniform(0.5, 1.5)) ** 2
             field += rng.uniform(0.1, 0.45) * np.exp(-((ROWS - y) ** 2 + (COLUMNS - x) ** 2) / spread)
@@ -281,18 +317,16 @@ def coloured(rng, field, numbers):
 
 def things(rng, width):
     """Cells, seeds, coins, colonies, parts and cracks, on all sorts of ground."""
-    choice = rng.random()
-    is_long = choice < 0.13
-    if is_long:
-        width *= rng.uniform(0.25, 1)
-    numbers = (
-        strands(rng, width) if is_long else lattice(rng, width) if choice < 0.18 else scattered(rng, width)
-    )
+    layout = rng.choice([scattered, lattice, strands, parts], p=[0.61, 0.07, 0.19, 0.13])
+    is_long = layout in (strands, parts)
+    if layout is strands:
+        width *= rng.uniform(0.25, 1.3)
+    numbers = layout(rng, width)
     if rng.random() < 0.06 and not is_long:
         others = strands(rng, width * rng.uniform(0.2, 0.8))
         numbers *= ~np.isin(numbers, numbers[cv2.dilate(others.astype(np.float32), np.ones((3, 3))) > 0])
         numbers = np.where(others > 0, others + numbers.max(), numbers)
-    is_plain = rng.random() < 0.15
+    is_plain = rng.random() < (0.2 if layout is scattered else 0.4)
     field = np.zeros((SIDE, SIDE), np.float32) if is_plain else ground(rng, width)
     if rng.random() < 0.08 and not is_long:
         is_in_dish, brightness = dish(rng, width)
@@ -367,17 +401,20 @@ def grains(rng, width):
 def empty(rng, width):
     """Noise of any grain, which may stop at zero or have few levels."""
     field = rng.standard_normal((SIDE, SIDE), np.float32)
-    if rng.random() < 0.65:
-        field = blurred(field, log_uniform(rng, 0.5, 7))
-        field = field / field.std() + texture(rng, 0.3) * rng.choice([0, rng.random()])
+    if rng.random() < 0.8:
+        field = blurred(field, log_uniform(rng, 0.7, 7))
+        field = field / field.std() + texture(rng, 0.3) * rng.choice([0, 0, rng.random()])
     elif rng.random() < 0.5:
         field = blurred(rng.poisson(log_uniform(rng, 0.02, 3), field.shape), rng.choice([0.1, 0.6, 1])) * 2
-    if rng.random() < 0.3:
+    if rng.random() < 0.2:
         field += texture(rng, rng.uniform(80, 250)) * log_uniform(rng, 0.3, 20)
-    if rng.random() < 0.15:
+    if rng.random() < 0.15:  # a vignette
+        away = np.hypot(ROWS - rng.normal(SIDE / 2, 8), COLUMNS - rng.normal(SIDE / 2, 8))
+        field += np.exp(-np.square(away / log_uniform(rng, 20, 150))) * log_uniform(rng, 3, 300)
+    if rng.random() < 0.1:
         field += dish(rng, width)[1] * log_uniform(rng, 3, 50)
-    if rng.random() < 0.35:
-        field = np.maximum(field, rng.uniform(-0.5, 1))
+    if rng.random() < 0.45:
+        field = np.maximum(field, rng.uniform(-0.4, 0.8))
     if rng.random() < 0.3:
         field = np.rint(field * log_uniform(rng, 0.6, 5))
     numbers = np.zeros((SIDE, SIDE), np.int32)

@@ -6,6 +6,7 @@ import objects_drawings as drawings
 from objects_drawings import SIDE, Scene, blurred, depths, largest, log_uniform, texture
 from PIL import Image
 from skimage.measure import label
+from skimage.morphology import skeletonize
 
 from acsfcm.networks.objects import WIDTH, Exposure, peak_of, projection
 
@@ -34,7 +35,7 @@ def cropped(rng, pictures, width):
     y, x = places[np.argmax(numbers[tuple(places.T)] > 0)]
     plane = (drawings.COLUMNS - SIDE / 2) * log_uniform(rng, 0.8, 1.25) + 1j * (drawings.ROWS - SIDE / 2)
     if rng.random() < 0.5:
-        plane += (texture(rng, 24) + 1j * texture(rng, 24)) * rng.uniform(0, 2.5)
+        plane += (texture(rng, 24) + 1j * texture(rng, 24)) * rng.uniform(0, 2)
     # The crop keeps within the picture where it can, since a mirrored object has a false shape.
     margins = [min(0.45 * SIDE * step, side / 2) for side in numbers.shape]
     y, x = np.clip([y, x], margins, np.subtract(numbers.shape, margins))
@@ -76,10 +77,10 @@ def stained(rng, pictures, width):
     """With stains of other strengths and hues."""
     pixels, numbers = cropped(rng, pictures, width)
     amounts = -np.log(pixels.clip(0.02, 1)) @ np.linalg.inv(STAINS)
-    amounts *= np.exp(rng.normal(0, 0.25, 3) + rng.normal(0, 0.2)).astype(np.float32)
+    amounts *= np.exp(rng.normal(0, 0.2, 3) + rng.normal(0, 0.2)).astype(np.float32)
     if rng.random() < 0.4:
         amounts[..., rng.integers(2)] *= np.exp(0.2 * texture(rng, 50))
-    pixels = np.exp(-amounts @ (STAINS + rng.normal(0, 0.05, (3, 3)).astype(np.float32)))
+    pixels = np.exp(-amounts @ (STAINS + rng.normal(0, 0.035, (3, 3)).astype(np.float32)))
     if rng.random() < 0.3:
         soft = blurred(pixels, rng.uniform(0.5, 1.2))
         pixels = soft if rng.random() < 0.6 else 1.7 * pixels - 0.7 * soft
@@ -101,7 +102,7 @@ def as_seen(rng, scene):
             some = pixels[::4, ::4].reshape(-1, 3)
             is_dark = some.sum(axis=1) <= some.sum(axis=1).mean()
             direction = some[is_dark].mean(axis=0) - some.mean(axis=0)
-            direction = direction / (np.linalg.norm(direction) + 1e-9) + rng.normal(0, 0.07, 3)
+            direction = direction / (np.linalg.norm(direction) + 1e-9) + rng.normal(0, 0.04, 3)
     return np.tensordot(projection(direction, len(direction) == 3), pixels.astype(np.float32), (1, 2))
 
 
@@ -120,42 +121,42 @@ def targets(scene):
     numbers, depth = scene.numbers, depths(scene.numbers)
     deepest = largest(depth, numbers)
     widths = np.minimum(2 * np.sqrt(np.bincount(numbers.ravel()) / np.pi), 3 * deepest + 1.5).clip(1)
-    local = cv2.dilate(depth, np.ones((5, 5))) if scene.is_long else deepest[numbers]
-    if not scene.is_long:  # a plate or a ring is as level over its narrow parts as a crack is
-        is_sprawling = np.bincount(numbers.ravel()) > 12 * (deepest + 0.5) ** 2
-        local = np.where(is_sprawling[numbers], cv2.dilate(depth, np.ones((7, 7))), local)
-    height = np.minimum(depth / local.clip(0.5, DEEPEST), 1)
+    height = np.minimum(depth / deepest[numbers].clip(0.5, DEEPEST), 1)
+    is_long = (numbers > 0) & (np.bincount(numbers.ravel()) > 14 * deepest**2 + 40)[numbers]
+    if scene.is_long:  # nothing is to be parted, and a level top is easier to learn than an unbroken ridge
+        height = numbers > 0
+    elif is_long.any():  # a rod or a ring is level along its skeleton
+        away = cv2.distanceTransform((~skeletonize(is_long)).astype(np.uint8), cv2.DIST_L2, 5).clip(0, SIDE)
+        height = np.maximum(height, is_long * depth / (depth + away).clip(0.5))
     is_told = (widths < WIDTHS_TOLD[1]) & ((widths > WIDTHS_TOLD[0]) | scene.is_long)
     return numbers > 0, height, is_told[numbers] & (height > 0.5), np.log2(widths / WIDTH)[numbers]
 
 
 class Examples:
-    """An endless supply. One in five is at a wrong scale, and teaches only how wide its objects are."""
+    """An endless supply. One in seven is at a wrong scale, and teaches only how wide its objects are."""
 
     def __init__(self, data, with_tissue):
         glowing, sections = (annotated(data / f"nuclei/{name}-more") for name in ("fluorescent", "stained"))
         tissue = annotated(data / "tissue", 2) if with_tissue else None
         self.sources = {
-            (lambda rng, width: fluorescent(rng, glowing, width)): 24,
-            (lambda rng, width: stained(rng, sections, width)): 11,
-            (lambda rng, width: stained(rng, tissue, width)): 21 if with_tissue else 0,
-            drawings.tissue: 3 if with_tissue else 20,
-            drawings.things: 25,
+            (lambda rng, width: fluorescent(rng, glowing, width)): 21,
+            (lambda rng, width: stained(rng, sections, width)): 9,
+            (lambda rng, width: stained(rng, tissue, width)): 26 if with_tissue else 0,
+            drawings.tissue: 1 if with_tissue else 20,
+            drawings.things: 27,
             drawings.colonies: 3,
-            drawings.unstained: 4,
-            drawings.grains: 3,
-            drawings.empty: 6,
+            drawings.unstained: 3,
+            drawings.grains: 2,
+            drawings.empty: 8,
         }
 
     def draw(self, rng):
-        """(10, SIDE, SIDE): the five inputs, the four targets, and whether the scale is right."""
+        """(10, SIDE, SIDE): the five inputs, the four targets, and the weight of the outlines."""
         shares = np.array(list(self.sources.values()))
         source = list(self.sources)[rng.choice(len(shares), p=shares / shares.sum())]
-        is_to_scale = rng.random() < 0.82
+        is_to_scale = rng.random() < 0.85
         if is_to_scale:
-            width = (
-                WIDTH * np.exp(rng.normal(-0.05, 0.18)) if rng.random() < 0.7 else log_uniform(rng, 6.5, 26)
-            )
+            width = WIDTH * np.exp(rng.normal(0, 0.18)) if rng.random() < 0.7 else log_uniform(rng, 6.5, 26)
         else:
             width = log_uniform(rng, 2.5, 9) if rng.random() < 0.4 else log_uniform(rng, 24, 140)
         scene = source(rng, float(width))
@@ -178,9 +179,11 @@ class Examples:
             medians + rng.normal(0, 0.15 * spread, len(planes)), spread, peak * log_uniform(rng, 0.7, 1.6)
         )
         inputs = exposure.inputs(planes, 0)
-        if rng.random() < 0.17 and scene.numbers.any():
+        if rng.random() < 0.14 and scene.numbers.any():
             inputs[4] = guide(rng, scene.numbers, planes[0], width)
             if rng.random() < 0.2:  # the picture may say nothing of a class's parts
                 inputs[:4] = rng.normal(0, 0.6, (4, 1, 1)) * texture(rng, log_uniform(rng, 1, 12))
                 inputs[[0, 3]] += (inputs[4] + 1) * rng.random()
-        return np.array([*inputs, *targets(scene), np.full((SIDE, SIDE), is_to_scale)], np.float16)
+        return np.array(
+            [*inputs, *targets(scene), np.full((SIDE, SIDE), is_to_scale * (1 + scene.is_long))], np.float16
+        )

@@ -19,7 +19,7 @@ WIDTH = 16
 STRIDE, CELL = 16, 8  # the sides of its input are multiples of the first
 _MEASURED_PIXELS = 1 << 14
 _WIDEST_RANGE = 50  # between the peak and the spread, which is 0 in a sparse picture without noise
-_HUES = np.array([(0.7, -0.7, 0), (-0.4, -0.4, 0.8)], np.float32)
+_HUES = np.array([(2.1, -2.1, 0), (-1.2, -1.2, 2.4)])  # magnified, since hues vary less than brightness
 
 
 def projection(direction: NDArray[np.floating], is_color: bool) -> Field:

@@ -57,7 +57,7 @@ class Splitter:
     steps: tuple[float, ...]
     """Between pixels on each axis; the shortest is 1."""
     keeps_to_class: bool
-    ground: Field
+    ground: NDArray[np.float64]
     """The colour outside the class."""
     projection: Field
     width: float = 0.0
@@ -78,7 +78,9 @@ class Splitter:
             _mean_colour(scenes, [(scene.inside == is_own) & (scene.labels > 0) for scene in scenes])
             for is_own in (True, False)
         )
-        splitter = cls(steps, keeps_to_class, ground, projection(own - ground, scenes[0].picture.is_color))
+        contrast = np.linalg.norm(own - ground) or 1  # as the unit, since a file's may be of any size
+        weights = projection(own - ground, scenes[0].picture.is_color) / np.float32(contrast)
+        splitter = cls(steps, keeps_to_class, ground, weights)
         side = min(steps[-2:])
         levels = pyramid([splitter._slices(scene, side) for scene in scenes])
         width = width or side * typical_width(levels, threads)
@@ -95,11 +97,9 @@ class Splitter:
         """(planes, slices, rows, columns), with square pixels."""
         planes = self._planes(scene).reshape(len(self.projection) + 1, -1, *scene.labels.shape[-2:])
         cells = 1, side / self.steps[-2], side / self.steps[-1]
-        return (
-            planes
-            if min(cells) == 1
-            else Grid((0, 0, 0), planes.shape[1:], cells).taken(planes)[:, : planes.shape[1]]
-        )
+        if min(cells) == 1:
+            return planes
+        return Grid((0, 0, 0), planes.shape[1:], cells).taken(planes)[:, : planes.shape[1]]
 
     def _planes(self, scene: Scene) -> Field:
         """The projected colours, and the guide. Left-out pixels, which may hold anything, are ground."""
@@ -107,11 +107,8 @@ class Splitter:
         pixels = scene.picture.pixels.astype(np.float32)
         if not scene.labels.all():
             pixels[scene.labels == 0] = self.ground
-        np.matmul(
-            self.projection,
-            pixels.reshape(-1, len(self.ground)).T,
-            out=planes[:-1].reshape(len(planes) - 1, -1),
-        )
+        colours = planes[:-1].reshape(len(self.projection), -1)
+        np.matmul(self.projection, pixels.reshape(-1, len(self.ground)).T, out=colours)
         if self.keeps_to_class:
             planes[-1] = 2 * scene.inside - 1
         return planes
@@ -137,11 +134,11 @@ class Splitter:
         return watershed(depth, inside & (scene.labels > 0), _LEAST_DIP, _LEAST_PEAK)
 
 
-def _mean_colour(scenes: Sequence[Scene], masks: Sequence[Mask]) -> Field:
+def _mean_colour(scenes: Sequence[Scene], masks: Sequence[Mask]) -> NDArray[np.float64]:
     flat = [scene.picture.pixels.reshape(-1, scene.picture.bands) for scene in scenes]
     places = [np.flatnonzero(mask) for mask in masks]
     values = np.concatenate([own[at[:: len(at) // 4096 + 1]] for own, at in zip(flat, places, strict=True)])
-    return (values.sum(axis=0, dtype=np.float64) / max(len(values), 1)).astype(np.float32)
+    return values.sum(axis=0, dtype=np.float64) / max(len(values), 1)
 
 
 def _means(numbers: NDArray[Any], values: NDArray[Any]) -> NDArray[np.float64]:
