@@ -4,12 +4,14 @@ import json
 import shutil
 import unicodedata
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pytest
 from batch_tools import LEAF, SOIL, batch, draw, leaf_mask
 from browsers import PHONE, chromium, colour_at, firefox, on_screen, tab, touch
 from PIL import Image
+from scipy.io import savemat
 
 from acsfcm.batch.folder import Ledger
 from acsfcm.batch.outcome import BatchOutcome, BatchRequest
@@ -141,6 +143,26 @@ def test_the_large_view_shows_photo_truth_and_errors(browser, scored):
         page.click("#next")
         assert page.is_hidden("#layers [value=errors]")
         assert page.is_disabled("#next")
+
+
+def test_each_persons_truth_and_errors_are_shown(browser, tmp_path):
+    draw(tmp_path / "photos/a.png", 10)
+    people = [{"Segmentation": 1 + leaf_mask(width).astype("uint16")} for width in (10, 21)]
+    (tmp_path / "truth").mkdir()
+    savemat(tmp_path / "truth/a.mat", {"groundTruth": np.array([people], object)})
+    batch(tmp_path / "photos", tmp_path / "out", "-r", 2, "--truth", tmp_path / "truth")
+    with tab(browser, (tmp_path / "out/report.html").as_uri() + "#image=a.png&layer=errors", **PHONE) as page:
+        assert "2 people" in page.text_content("#details:has(.choices)")
+        assert "Area of" not in page.text_content("#sort")
+        points = on_screen(page, SIZE, (4, 20), (15, 20), (50, 20))
+        for person, expected in enumerate([[False, False, False], [False, True, False]]):
+            page.tap(f"#details .choices [value='{person}']")
+            assert [
+                red > 1.3 * green + 30 for red, green, _ in map(partial(colour_at, page), points)
+            ] == expected
+        page.touchscreen.tap(*points[0])
+        assert "Truth" in page.text_content("#readout")
+        assert page.locator("#layers [value=errors]").bounding_box()["x"] < 330
 
 
 def test_the_place_in_a_long_list_is_kept(browser, long):

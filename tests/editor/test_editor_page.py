@@ -33,7 +33,7 @@ from PIL import Image
 
 import acsfcm
 from acsfcm.cli import cli
-from acsfcm.core.settings import DEFAULT_MODEL
+from acsfcm.networks.downloads import DINOV2
 
 MARKUP = "<img src=x onerror=alert(1)> '$x' #?%&"
 
@@ -130,7 +130,9 @@ def test_the_subject_follows_clicks_a_box_and_brushes(browser, photo, out):
         page.keyboard.press("Control+s")
         page.fill("[name=canvas]", "90x60")
         page.check("[name=crop]")
-        page.wait_for_function("document.querySelector('#preview img')?.naturalWidth === 90")
+        page.wait_for_selector("#command:has-text('--crop --canvas')")
+        preview = page.wait_for_selector("#preview[aria-busy=false] img")
+        assert preview.evaluate("(own) => own.decode().then(() => own.naturalWidth)") == 90
         page.click("#export-run")
         with page.expect_download() as download:
             page.click("#download")
@@ -214,15 +216,15 @@ def test_objects_are_changed_by_hand_and_batch_follows(browser, tmp_path, out):
 
 
 def test_a_download_that_fails_says_why_and_can_be_tried_again(browser, photo, out, tmp_path):
-    weights = try_to_load_from_cache(DEFAULT_MODEL, "model.safetensors", revision="main")
+    weights = try_to_load_from_cache(DINOV2.name, "model.safetensors", revision=DINOV2.revision)
     replies = [403]
 
     class Hub(BaseHTTPRequestHandler):
         def do_HEAD(self):
             self.send_response(replies[-1])
-            size = os.path.getsize(weights) * (replies[-1] == 200) if weights else 0
+            size = Path(weights).stat().st_size * (replies[-1] == 200) if weights else 0
             for header in {
-                "X-Repo-Commit": self.path.split("/")[-2],
+                "X-Repo-Commit": DINOV2.revision,
                 "ETag": "a" * 64,
                 "Content-Length": size,
             }.items():
@@ -264,6 +266,7 @@ def test_a_failed_save_is_shown_and_a_killed_server_loses_nothing(browser, photo
         drag(page, IN_SKY, IN_GRASS)
         assert "Cannot write" in page.text_content("#unsaved:visible")
         (out / "marks/photo-png/history").unlink()
+        page.click("#retry")
         page.wait_for_selector("#unsaved", state="hidden")
         assert len(saved_marks(out, "regions")) == 1
 

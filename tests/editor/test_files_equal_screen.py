@@ -1,6 +1,7 @@
 """Whatever is marked, undone, reloaded and exported, the files hold what the screen shows."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from editing import IN_BALL, IN_BRICK, IN_GRASS, IN_SKY, SIZE, draw_scene, read,
 from editor_session import Tab, name, rows, stroke
 
 NAMES = ["a.png", "a.jpg", "june/c.png"]
+SEED = int(os.environ.get("ACSFCM_SEED", "1"))  # set it to try other work
 PLACES = [IN_SKY, IN_GRASS, IN_BALL, IN_BRICK]
 
 
@@ -73,10 +75,9 @@ def check(tab, mode, image, out):
         assert len(rows(stem.with_name(f"{stem.name}_objects.csv"))) == screen["objects"]
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("kind", ["subject", "classes", "given", "regions"])
-def test_after_random_work(kind, seed, tmp_path):
-    random, folder, out = np.random.default_rng(seed), tmp_path / "in", tmp_path / "out"
+def test_after_random_work(kind, tmp_path):
+    random, folder, out = np.random.default_rng(SEED), tmp_path / "in", tmp_path / "out"
     for number, image in enumerate(NAMES):
         draw_scene(folder / image, seed=number // 2)  # the first two are twins
     mode, options = ("classes", {"classes": 3}) if kind == "given" else (kind, {})

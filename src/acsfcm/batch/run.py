@@ -103,6 +103,7 @@ class _Batch:
         """Finds the truths and the examples too, which may lie among the images."""
         request, settings = self.request, self.request.settings
         not_images = [path for name, path in settings.files().items() if name != "examples"]
+        not_images += [self.honouring.root] if self.honouring.has_marks else []
         if request.truth:
             from acsfcm.batch import scoring
 

@@ -40,8 +40,6 @@ class Question:
     """A part to give exactly. Without one the answer is for the whole picture, and may be rough."""
     exact: bool = False
     unsure: bool = False
-    bank: Any = None
-    """The filters from which taught classes chose theirs."""
     is_rough: bool = False
 
     def part(self, picture: Picture) -> Viewport:
@@ -130,7 +128,8 @@ def _taught_classes(picture: Picture, question: Question) -> Answer:
         labels, largest = _label_view(class_labellers(model, analysis, source)[0], view, "largest")
         scale, taken = 1.0, view.taken
     else:
-        preview = Preview.of(analysis, question.bank, settings)
+        bank = replace(model.features, deep=None)  # as the lesson had it
+        preview = Preview.of(analysis, bank, replace(settings, model=None, bands=bank.selection or None))
         labels, largest = preview.assign(model)
         scale, taken, view = 1 / preview.step, np.s_[:, :], picture.view({"step": preview.step})
     ids = marks.corrections.ids(model.classifier.ids)
@@ -138,13 +137,9 @@ def _taught_classes(picture: Picture, question: Question) -> Answer:
     return _classes(outcome, largest if question.unsure else None, ids, view, taken, notes=model.taught.notes)
 
 
-def _subject(picture: Picture, question: Question) -> Answer:
-    settings, steps, view, (height, width) = (
-        question.settings,
-        question.marks.steps,
-        question.view,
-        picture.image.shape,
-    )
+def subject(picture: Picture, question: Question) -> Answer:
+    settings, steps, view = question.settings, question.marks.steps, question.view
+    (height, width), counts = picture.image.shape, bool(settings.objects)
     if view:
         [labeller], _ = find_subject(picture.analysis, settings)
         labels, memberships = _label_view(labeller, view, "all")
@@ -153,14 +148,11 @@ def _subject(picture: Picture, question: Question) -> Answer:
         taken, alpha = np.s_[:, :], preview_subject(picture.analysis, settings)
         labels = np.where(alpha > 127, np.uint8(SUBJECT), np.uint8(BACKGROUND))
     if steps:
-        outcome = apply_steps(
-            steps, labels, (SUBJECT, BACKGROUND), labels.shape[1] / width, bool(settings.objects)
-        )
+        outcome = apply_steps(steps, labels, (SUBJECT, BACKGROUND), labels.shape[1] / width, counts)
         alpha = np.where(outcome.is_painted[taken], (outcome.labels[taken] == SUBJECT) * np.uint8(255), alpha)
     prompt = None if view or alpha.any() else "No subject was found. Click on it, or drag a box around it."
-    return Answer(
-        {"alpha": (alpha, view.box(alpha.shape) if view else [0, 0, width, height])}, {"prompt": prompt}
-    )
+    box = view.box(alpha.shape) if view else [0, 0, width, height]
+    return Answer({"alpha": (alpha, box)}, {"prompt": prompt})
 
 
 def _of_the_whole(picture: Picture, question: Question) -> Answer:
@@ -172,9 +164,8 @@ def _of_the_whole(picture: Picture, question: Question) -> Answer:
 
     def work_out() -> tuple[bool, NDArray[Any] | None]:
         result = picture.cut(settings, marks)
-        return result.is_unlike_examples, found_objects(
-            result, marks.corrections
-        ) if settings.objects else None
+        found = found_objects(result, marks.corrections) if settings.objects else None
+        return result.is_unlike_examples, found
 
     key = picture.key_of(settings, marks), paints
     if not (whole := picture.last("whole", key, work_out if question.exact else None)):
@@ -189,6 +180,6 @@ def _of_the_whole(picture: Picture, question: Question) -> Answer:
 
 
 def answer(picture: Picture, question: Question) -> Answer:
-    find = {"subject": _subject, "classes": _taught_classes, "given": _given_classes, "regions": _regions}
+    find = {"subject": subject, "classes": _taught_classes, "given": _given_classes, "regions": _regions}
     found, whole = find[question.marks.kind](picture, question), _of_the_whole(picture, question)
     return replace(found, planes=found.planes | whole.planes, facts=found.facts | whole.facts)

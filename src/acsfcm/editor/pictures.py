@@ -77,7 +77,7 @@ class Picture:
 
     @staticmethod
     def key_of(settings: Settings, marks: Marks) -> Any:
-        return replace(settings, corrections=None, trimap=None), marks.dabs
+        return replace(settings, corrections=None, trimap=None, threads=None), marks.dabs
 
     def cut(self, settings: Settings, marks: Marks) -> Segmentation:
         """The full-size result before its corrections, which only ask for it again."""

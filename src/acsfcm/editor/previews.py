@@ -2,6 +2,7 @@
 
 import base64
 import io
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import PIL.Image
 from acsfcm.batch.thumbnail import overlaid
 from acsfcm.core.finish import Finish
 from acsfcm.core.image import Image
-from acsfcm.editor.answers import Question, answer
+from acsfcm.editor.answers import Question, subject
 from acsfcm.editor.pictures import Picture
 from acsfcm.features.levels import BYTES
 from acsfcm.methods.corrections import corrected
@@ -32,7 +33,8 @@ def card(picture: Picture, question: Question | None) -> dict[str, Any]:
     photo = screen_photo(picture.image, picture.levels, step)
     if not question:
         return {"picture": _address(photo)}
-    result = corrected(picture.cut(question.settings, question.marks), question.marks.corrections)
+    settings = replace(question.settings, threads=1)  # the other cores are for the next click
+    result = corrected(picture.cut(settings, question.marks), question.marks.corrections)
     summary = summary_of(result)
     if question.marks.kind == "subject":
         photo.putalpha(
@@ -51,7 +53,7 @@ def card(picture: Picture, question: Question | None) -> dict[str, Any]:
 def cutout(picture: Picture, question: Question, finish: Finish) -> str:
     """Finished as the export is, at a smaller size."""
     photo = screen_photo(picture.image, picture.levels, step_for(picture.image.shape, _CUTOUT_SIDE))
-    alpha = PIL.Image.fromarray(answer(picture, question).planes["alpha"][0]).resize(photo.size)
+    alpha = PIL.Image.fromarray(subject(picture, question).planes["alpha"][0]).resize(photo.size)
     if finish.canvas:
         width, height = (max(side // step_for(finish.canvas, _CUTOUT_SIDE), 1) for side in finish.canvas)
         finish = finish._replace(canvas=(width, height))

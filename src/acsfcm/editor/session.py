@@ -5,7 +5,6 @@ import os
 import shlex
 import subprocess
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +22,7 @@ from acsfcm.editor.project import BACKDROP, MODES, MOST_CLASSES, Project
 from acsfcm.io.atomic import replacing
 from acsfcm.jobs.single import Job, JobRun
 from acsfcm.jobs.store import Sheet
-from acsfcm.jobs.teaching import Teaching, numbers_in
+from acsfcm.jobs.teaching import Teaching
 from acsfcm.web.pictures import jpeg, screen_photo, step_for
 
 _PHOTO_SIDE = 2048
@@ -128,30 +127,24 @@ class Session:
     def _question(self, call: Call, picture: Picture) -> Question | str:
         """About the marks in the request, or else the saved ones. A text says which marks are lacking."""
         project, body, name = self.project, call.body, call.image.name
-        store, kind, is_exact = (
-            project.store,
-            project.kind_of(call.mode),
-            body.get("exact", "marks" not in body),
-        )
+        store, kind = project.store, project.kind_of(call.mode)
+        is_exact, is_rough = bool(body.get("exact", "marks" not in body)), False
         sheet = Sheet(body["marks"]) if "marks" in body else store.sheet(name, kind)
         marked = store.marked(kind, {name: sheet}) if kind == "classes" else {name: sheet.parsed(kind)}
         if (marks := marked[name]).problem:
             raise AcsfcmError(marks.problem)
         settings = Settings(**project.options_for(call.mode, marked, body.get("deep")))
-        bank, is_rough = None, False
         if kind == "classes":
-            by_path, names = {store.path_of(other): own for other, own in marked.items()}, store.class_names
-            samples = self._teaching.samples(by_path, settings, None if is_exact else store.path_of(name))
-            if (count := len(numbers_in(samples))) < len(_PROMPTS):
+            examples = self._teaching.examples({store.path_of(own): marked[own] for own in marked}, settings)
+            if (count := len({own for example in examples.values() for own in example.levels})) < 2:
                 return _PROMPTS[count]
-            if is_exact:
-                self._teaching.exact_model(samples, names, settings)
-            exact, bank = self._teaching.known_model(samples, names), samples[0].bank
-            settings = settings.applying(exact or self._teaching.rough_model(samples, settings))
-            is_rough = not exact
+            model = self._teaching.model(examples, store.class_names, settings, is_exact)
+            if is_rough := not model:
+                model = self._teaching.rough_model(examples, store.path_of(name), marks, settings)
+            settings = settings.applying(model)
         view = picture.view(body["view"]) if body.get("view") else None
         settings = marks.applied(settings, picture.analysis)
-        return Question(marks, settings, view, bool(is_exact), bool(body.get("unsure")), bank, is_rough)
+        return Question(marks, settings, view, is_exact, bool(body.get("unsure")), is_rough)
 
     def answer(self, call: Call) -> dict[str, Any]:
         picture = self._picture(call)
@@ -168,7 +161,7 @@ class Session:
         picture, finish = self._picture(call), Finish.checked(**self.project.finishing(call.mode))
         question = self._question(call._replace(body={}), picture)
         assert isinstance(question, Question)
-        return previews.cutout(picture, replace(question, exact=False), finish)
+        return previews.cutout(picture, question, finish)
 
     def commands(self, call: Call) -> list[str]:
         """As it is typed into this system's shell."""

@@ -26,7 +26,8 @@ _ASKED_FOR_WITH = {
 
 def _project_of(path: Path) -> Path | None:
     """The files that 0.2.0 wrote there for the command line stand for the marks, once these have changed."""
-    folder = next((folder for folder in (path, *path.parents) if (folder / EDITOR_FILE).is_file()), None)
+    folders = (own for own in (path, *path.parents) if own.absolute().parent.name == MARKS)
+    folder = next((own for own in folders if (own / EDITOR_FILE).is_file()), None)
     return folder if folder and (folder == path or read_settings(folder)["version"] > 1) else None
 
 
@@ -53,19 +54,23 @@ class Honouring:
         if settings.examples or (settings.model and not folder.name.endswith("-given")):
             kind = "classes"
         changes = {name: folder if name == "examples" else None for name in named}
-        return cls(folder.parent, kind, replace(settings, **changes))
+        return cls(folder.absolute().parent, kind, replace(settings, **changes))
 
     @property
     def teaches(self) -> bool:
         return self.kind == "classes" and self.settings.examples is not None
 
+    @property
+    def has_marks(self) -> bool:
+        return any(self.root.glob(f"*/{EDITOR_FILE}"))
+
     def marks(self, source: Path, names: Sequence[str]) -> dict[str, Marks]:
-        return Store(self.root, source, names).marked(self.kind) if self.kind and self.root.is_dir() else {}
+        return Store(self.root, source, names).marked(self.kind) if self.kind and self.has_marks else {}
 
     def notes(self, source: Path, names: Sequence[str]) -> list[str]:
         """Which marks are used, and which are not."""
-        if not (self.kind and self.root.is_dir()):
-            return ["The options take the place of the editor's marks."] * self.root.is_dir()
+        if not (self.kind and self.has_marks):
+            return ["The options take the place of the editor's marks."] if self.has_marks else []
         notes, store = [], Store(self.root, source, names)
         for kind, options in _ASKED_FOR_WITH.items():
             if marked := store.marked(kind):
@@ -84,5 +89,6 @@ class Honouring:
 
         marks = {store.path_of(name): own for name, own in store.marked("classes").items()}
         teaching = Teaching(analysis_of)
-        model = teaching.exact_model(teaching.samples(marks, settings), store.class_names, settings)
-        return Fitted(model, model.taught.notes if model.taught else ())
+        model = teaching.model(teaching.examples(marks, settings), store.class_names, settings)
+        assert model and model.taught
+        return Fitted(model, model.taught.notes)

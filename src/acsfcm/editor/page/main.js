@@ -98,12 +98,12 @@ async function open(name) {
 
 /** Take up what other tabs and programs have done while this tab was away. */
 async function catchUp() {
+  Object.assign(project, await request("GET", "project").catch(() => null));
   await saver.flush();
   const { name, sheet } = state;
   const marks = sheet?.marks;
-  const paths = ["project", "settings", aboutImage("image")];
-  const [folder, saved, image] = await Promise.all(paths.map((path) => request("GET", path).catch(() => null)));
-  Object.assign(project, folder);
+  const paths = ["settings", aboutImage("image")];
+  const [saved, image] = await Promise.all(paths.map((path) => request("GET", path).catch(() => null)));
   if (saver.isSaved) Object.assign(settings, saved);
   if (image && sheet?.marks === marks) adoptMarks(name, image);
   if (project.isFolder) refreshStrip();
@@ -160,7 +160,8 @@ function renderSaving() {
 }
 
 function render() {
-  const { name, mode, tool, sheet, image, answer, problem } = state;
+  const { name, mode, tool, sheet, image, answer } = state;
+  const problem = state.problem ?? image?.marks[mode].problem;
   if (!offeredTools().includes(tool)) return update({ tool: offeredTools()[0] });
   document.title = `${name} · acsfcm`;
   byId("name").textContent = name;
@@ -267,7 +268,7 @@ byId("detail").onchange = (event) => setDetail(event.target.value);
 byId("deep").onchange = ({ target }) =>
   state.mode === "classes" ? changeSettings({ deep: { classes: target.checked } }) : setMark("deep", target.checked);
 byId("export").onclick = openExport;
-byId("again").onclick = () => (state.sheet ? askAgain() : open(state.name));
+byId("again").onclick = () => (state.sheet && state.problem ? askAgain() : open(state.name));
 byId("retry").onclick = () => saver.flush();
 byId("discard").onclick = () => {
   if (!confirm("Give up the marks that are not saved?")) return;

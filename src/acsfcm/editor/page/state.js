@@ -96,5 +96,5 @@ export const usesModel = () =>
 
 const SIDE_COLOURS = { 1: "#1fbf62", 2: "#f0434f" };
 export const markColour = (label) =>
-  (state.mode === "subject" ? SIDE_COLOURS[label] : label && project.colours[classOrder().indexOf(label) + 1]) ??
+  (state.mode === "subject" ? SIDE_COLOURS[label] : project.colours[classOrder().indexOf(label) + 1 || -1]) ??
   "#ffffff";

@@ -6,14 +6,14 @@ import { request } from "./server.js";
 import { onUpdate, outlook, project, saver, sheets, state } from "./state.js";
 
 const CARD_WIDTH = 116;
-const MILLISECONDS_AT_REST = 700; // a card's work would slow the next click
+const MILLISECONDS_AT_REST = 1500; // a card's work would slow the next click
 const strip = byId("strip");
 const collator = new Intl.Collator(undefined, { numeric: true });
 const cards = new Map(); // by mode and name: {key, picture, doubt, isUnlike, objects} or {key, problem}
 const seen = new Set();
 let marked = new Set();
 let listed = [];
-let open, restTimer, isFetching, shownFor;
+let open, restTimer, isFetching, shownFor, lastChange;
 
 const idOf = (name) => `${state.mode} ${name}`;
 const isMarked = (name) => (sheets.get(idOf(name))?.marks.length ?? marked.has(name)) > 0;
@@ -68,7 +68,7 @@ function draw() {
   const place = `${(listed.indexOf(state.name) + 1).toLocaleString()} of ${listed.length.toLocaleString()}`;
   byId("place").textContent = rated < listed.length ? `${place}, ${rated.toLocaleString()} rated` : place;
   clearTimeout(restTimer);
-  restTimer = setTimeout(fetchCard, isFetching === false ? 0 : MILLISECONDS_AT_REST);
+  restTimer = setTimeout(fetchCard, lastChange + MILLISECONDS_AT_REST - performance.now());
 }
 
 function list() {
@@ -89,7 +89,6 @@ async function fetchCard() {
   cards.set(id, { key, ...(await request("GET", path).catch((error) => ({ problem: error.message }))) });
   isFetching = false;
   (isByDoubt() ? list : draw)();
-  isFetching = null;
 }
 
 export const neighbour = (way) => listed[listed.indexOf(state.name) + way];
@@ -126,7 +125,8 @@ export function setUpStrip(opener) {
   onUpdate(() => {
     if (shownFor !== idOf(state.name))
       strip.scrollLeft = (listed.indexOf(state.name) + 0.5) * CARD_WIDTH - strip.clientWidth / 2;
-    seen.add((shownFor = idOf(state.name)));
+    [shownFor, lastChange] = [idOf(state.name), performance.now()];
+    seen.add(shownFor);
     draw();
   });
 }
