@@ -41,7 +41,8 @@ def overlaid(photo: Image.Image, result: Segmentation, step: int) -> Image.Image
 def _thumbnail(photo: Image.Image, result: Segmentation, step: int) -> bytes:
     """One JPEG, with the photo above its overlay."""
     small = photo.reduce(further := step_for(photo.size, _THUMBNAIL_SIDE))
-    return jpeg(Image.fromarray(np.vstack([small, overlaid(small, result, step * further)])))
+    both = np.vstack([np.asarray(small), np.asarray(overlaid(small, result, step * further))])
+    return jpeg(Image.fromarray(both))
 
 
 def _truth_view(truth: np.ma.MaskedArray, matches: dict[int, int]) -> dict[str, Any]:

@@ -68,7 +68,7 @@ class Session:
         }
 
     def _outputs(self, mode: str) -> list[dict[str, Any]]:
-        settings = Settings(**self.project.options_for(mode, {}, objects=None) | {"bands": None})
+        settings = Settings(**self.project.options_for(mode, {}, deep=False, objects=None))
         offered = (output for output in OUTPUTS.values() if not output.obstacle(settings))
         return [{"name": own.name, "help": own.help, "isDefault": own.is_default} for own in offered]
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from acsfcm.core.errors import UsageError
 from acsfcm.core.settings import Settings
@@ -53,7 +54,7 @@ class Honouring:
             raise UsageError("The editor's overrides are for its own strokes: give --examples their folder.")
         if settings.examples or (settings.model and not folder.name.endswith("-given")):
             kind = "classes"
-        changes = {name: folder if name == "examples" else None for name in named}
+        changes: dict[str, Any] = {name: folder if name == "examples" else None for name in named}
         return cls(folder.absolute().parent, kind, replace(settings, **changes))
 
     @property

@@ -91,7 +91,7 @@ class Marks:
 
     def applied(self, settings: Settings, analysis: ImageAnalysis) -> Settings:
         """Class strokes are left out: those of all the pictures teach one model."""
-        options = self.options | {"corrections": self.corrections if self.steps else None}
+        options: dict[str, Any] = self.options | {"corrections": self.corrections if self.steps else None}
         if options.get("deep") is False:
             options["deep_model"] = None
         if isinstance(settings.regions, int):
@@ -105,12 +105,12 @@ class Marks:
                 options |= {"objects": SUBJECT, "split": None if len(boxes) > 1 else "none"}
         return replace(settings, **options)
 
-    def _roomy_boxes(self, trimap: NDArray[np.uint8] | None) -> list[Box]:
+    def _roomy_boxes(self, trimap: Any) -> list[Box]:
         """Whatever is marked as the subject must lie in a box, so the nearest grows to hold it."""
         parts = [(x, y, x + 1, y + 1) for x, y in self.options.get("points", [])]
-        for place, value in self.dabs if trimap is not None else ():
+        for place in (place for place, value in self.dabs if value == 255 and trimap is not None):
             window, covered = place.footprint(trimap.shape)
-            if value and (white := bounds((trimap[window] == 255) & covered)):
+            if white := bounds((trimap[window] == 255) & covered):
                 rows, columns = shifted(white, origin_of(window))
                 parts.append((columns.start, rows.start, columns.stop, rows.stop))
         outwards = np.array([-1, -1, 1, 1])

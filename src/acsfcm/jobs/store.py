@@ -98,7 +98,7 @@ def read_settings(folder: Path) -> dict[str, Any]:
 @lru_cache(1 << 14)
 def _sheet_at(path: Path, kind: str, status: tuple[int, ...]) -> Sheet:
     try:
-        stored = _read(path) if status else {"marks": [], "version": _VERSION}
+        stored: dict[str, Any] = _read(path) if status else {"marks": [], "version": _VERSION}
         marks = stored["marks"]
         if stored["version"] == 1:
             marks = [mark | {"replaces": True} if mark["do"] == "name" else mark for mark in marks]
