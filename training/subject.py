@@ -233,9 +233,9 @@ def print_scores(cases: list[Case], models: SubjectNetworks, rng: np.random.Gene
     print("IoU of the prior, no hint, a box, and 1 to 4 clicks:", np.mean(scores, axis=0).round(4))
 
 
-def save(models: SubjectNetworks, path: Path) -> None:
+def save(models: dict[str, MLP], path: Path) -> None:
     arrays = {}
-    for name, model in models._asdict().items():
+    for name, model in models.items():
         arrays |= {f"{name}.mean": model.mean, f"{name}.spread": model.spread}
         arrays |= {f"{name}.{index}": layer.astype(np.float16) for index, layer in enumerate(model.layers)}
     np.savez_compressed(path, **arrays)
@@ -262,7 +262,7 @@ def main() -> None:
     if options.hold_out:
         print_scores([c for c in cases if c.photo % FOLDS == 0 and c.name.startswith("photo")], models, rng)
     else:
-        save(models, WEIGHTS / ("deep.npz" if options.deep else "plain.npz"))
+        save(models._asdict(), WEIGHTS / ("deep.npz" if options.deep else "plain.npz"))
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from scenes import photo
 
 import acsfcm
 from acsfcm.core.settings import DEFAULT_MODEL
-from acsfcm.networks import backbone, downloads, runtime
+from acsfcm.networks import backbone, downloads, runtime, sam
 from acsfcm.networks.downloads import DINOV2, SAM
 
 REVISION, BACKBONE = DINOV2.revision, backbone.BACKBONE
@@ -142,6 +142,24 @@ def test_caches_that_cannot_be_written(tmp_path, hub, weights_file):
         tmp_path, hub.server_port, "--deep-model", weights_file.parent, ACSFCM_CACHE_DIR=blocked
     )
     assert "ACSFCM_CACHE_DIR" in finish(from_folder)
+
+
+def test_the_second_model_is_fetched_for_a_point_and_a_failure_writes_nothing(
+    tmp_path, hub, weights_file, closed_port
+):
+    downloads.from_hub(SAM)
+    published = Path(try_to_load_from_cache(SAM.name, "model.safetensors", revision=SAM.revision))
+    (folder := tmp_path / "models").mkdir()
+    (folder / "model.safetensors").symlink_to(weights_file)
+    home, pointed = tmp_path / "home", ("--point", "30,20", "--deep-model", folder)
+
+    error = finish(start(home, hub.server_port, *pointed), succeeds=False)  # the server sends another model
+    assert f"{SAM.name} arrived damaged" in error and str(Path("FOLDER/sam")) in error
+    assert {path for _, path in hub.requests} == {f"/{SAM.name}/resolve/{SAM.revision}/model.safetensors"}
+    assert not list(home.glob("outputs/cup*"))
+
+    (folder / "sam").symlink_to(published.parent)
+    assert "Downloading" not in finish(start(home, closed_port, *pointed))
 
 
 def test_a_folder_must_hold_the_published_weights(tmp_path, weights_file):
@@ -278,6 +296,19 @@ def test_features_agree_with_pytorch():
         expected /= np.linalg.norm(expected, axis=1, keepdims=True)
         np.testing.assert_allclose(floats[0, 1:], expected, atol=1e-4)
         assert (grid.reshape(expected.shape) * expected).sum(axis=1).mean() > 0.98
+
+
+def test_sam_agrees_with_pytorch():
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    model = transformers.Sam2Model.from_pretrained(SAM.name, revision=SAM.revision).requires_grad_(False)
+    model.backbone_feature_sizes = [[64, 64], [32, 32], [16, 16]]
+    prompting = model.prompt_encoder
+    prompting.input_image_size, prompting.image_embedding_size = 256, (16, 16)
+    rgb = photo("chelsea.png")[:256, 100:356]
+    pixels = torch.tensor((rgb / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)).float()
+    expected = model.eval()(pixels.permute(2, 0, 1)[None], input_points=torch.tensor([[[[63.5, 127.5]]]]))
+    masks, _ = sam.Embedding.of(rgb, DEFAULT_MODEL, 1, area=256**2).masks([(0.25, 0.5, sam.INSIDE)])
+    assert np.corrcoef(masks[1:].ravel(), expected.pred_masks.ravel())[0, 1] > 0.98
 
 
 def test_weights_cannot_saturate_a_processor_without_vnni():

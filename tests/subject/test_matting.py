@@ -8,7 +8,7 @@ from acsfcm.matting.foreground import unmix_foreground
 from acsfcm.matting.labels import SoftLabels
 from acsfcm.matting.matte import as_bytes
 from acsfcm.matting.pyramid import Pyramid, at_level, level_for
-from acsfcm.matting.starts import matte_from_mask, matte_from_trimap, voted
+from acsfcm.matting.starts import matte_from_mask, matte_from_trimap
 
 
 def levins_alpha(rgb, guess, unknown, epsilon):
@@ -106,14 +106,3 @@ def test_soft_labels_share_out_each_pixel_and_keep_its_label():
     np.testing.assert_allclose(shares.sum(axis=0), labels > 0, atol=1e-6)
     assert (present[shares.argmax(axis=0)] == labels)[5:].all()
     assert np.abs(shares[2] - truth).sum() < 0.5 * np.abs((truth > 0.5) - truth).sum()
-
-
-def test_the_vote_wins_back_a_fingertip_and_leaves_closed_pixels():
-    truth = disc((90, 120), 50, 45, 25) > 0.5
-    truth[43:48, 50:100] = True
-    mask, is_open = truth.copy(), np.ones(truth.shape, bool)
-    mask[:, 90:] = False
-    rgb = composite(truth.astype(np.float32))
-    assert (voted(rgb, mask, is_open) == truth).all()
-    is_open[:, 94] = False
-    assert not voted(rgb, mask, is_open)[:, 94:].any()

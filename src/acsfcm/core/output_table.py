@@ -334,9 +334,6 @@ class Selection:
     batch_folder: Path | None = None
     """In a batch, where what can be gathered goes into one file for all the images."""
 
-    background = property(lambda self: self.finish.stamp)  # TEMPORARY: until batch/tasks.py uses finish.stamp
-    crop = property(lambda self: self.finish.crop)
-
     def __contains__(self, name: object) -> bool:
         return name in self.names
 

@@ -43,12 +43,9 @@ class Constraints:
 
     def at(self, level: int, window: Window) -> NDArray[np.uint8]:
         """The marks in a window of a level's cells."""
-        marks = np.zeros(shape_of(window), np.uint8)
-        if self.box:
-            marks[:] = BACKGROUND
-            marks[within(overlap(at_level(self.box, level), window), window)] = UNKNOWN
-        if self.painted:
-            marks |= self.painted[level][window]
+        marks = np.full(shape_of(window), BACKGROUND, np.uint8)
+        inside = overlap(at_level(self.box, level), window) if self.box else window
+        marks[within(inside, window)] = self.painted[level][inside] if self.painted else UNKNOWN
         for x, y, side in self.points:
             row, column = (y >> level) - window[0].start, (x >> level) - window[1].start
             if 0 <= row < len(marks) and 0 <= column < marks.shape[1]:

@@ -5,6 +5,8 @@ with the soft pixels and not with the picture. Tiles lie on a fixed grid, so nei
 requests change a pixel.
 """
 
+from functools import reduce
+
 import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
@@ -107,3 +109,17 @@ class Matte:
         out = np.zeros(shape_of(at_level(self.pyramid.whole, level)), np.uint8)
         out[cells] = as_bytes(alpha)
         return out
+
+
+class Mattes(list[Matte]):
+    """Several things in one picture. Where two meet, each covers part of a pixel, so their opacities add."""
+
+    def alpha(self, window: Window) -> NDArray[np.uint8]:
+        return reduce(_added, (matte.alpha(window) for matte in self))
+
+    def preview(self, level: int) -> NDArray[np.uint8]:
+        return reduce(_added, (matte.preview(level) for matte in self))
+
+
+def _added(one: NDArray[np.uint8], other: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    return one + np.minimum(other, 255 - one)

@@ -26,7 +26,8 @@ class Checkpoint(NamedTuple):
 
     @property
     def command(self) -> str:
-        return f"`hf download {self.name} --revision {self.revision} --local-dir {Path('FOLDER', self.subfolder)}`"
+        folder = Path("FOLDER", self.subfolder)
+        return f"`hf download {self.name} --revision {self.revision} --local-dir {folder}`"
 
 
 DINOV2 = Checkpoint(
@@ -61,15 +62,16 @@ def _checked(model: Checkpoint, path: str | Path) -> Weights | None:
 
 
 def from_folder(model: Checkpoint, folder: str) -> Weights:
+    file = Path(model.subfolder, _FILE)
     try:
-        weights = _checked(model, Path(folder, model.subfolder, _FILE))
+        weights = _checked(model, folder / file)
     except OSError as error:
         raise AcsfcmError(
-            f"{folder} is not a usable model folder: it has no readable {Path(model.subfolder, _FILE)}. Make one with {model.command}."
+            f"{folder} is not a usable model folder: it has no readable {file}. Make one with {model.command}."
         ) from error
     if weights is None:
         raise AcsfcmError(
-            f"The {Path(model.subfolder, _FILE)} in {folder} is damaged, or is not that of {model.name}. Get it with {model.command}."
+            f"The {file} in {folder} is damaged, or is not that of {model.name}. Get it with {model.command}."
         )
     return weights
 

@@ -42,6 +42,10 @@ class Network(NamedTuple):
         made_by = hashlib.sha256(self.graph("int8").read_bytes() + runtime.onnxruntime().__version__.encode())
         return Path(folder) / f"{self.name}-{made_by.hexdigest()[:12]}.onnx"
 
+    @property
+    def _is_kept(self) -> bool:
+        return os.path.isfile(self.cache_path)  # noqa: PTH113
+
     def filled(self, precision: str, weights: Weights, threads: int, **options: Any) -> Any:
         text = self.graph(precision).read_bytes()  # the runtime refuses weights that a graph does not name
         used = {name: array for name, array in weights.items() if name.encode() in text}
@@ -80,9 +84,7 @@ class Network(NamedTuple):
         given = self._given(source)
         if gpus := runtime.gpu_providers():
             # A GPU needs the weights themselves, but a machine with the kept model never needs the network.
-            given = given or (from_hub_cache if os.path.isfile(self.cache_path) else from_hub)(
-                self.checkpoint
-            )  # noqa: PTH113
+            given = given or (from_hub_cache if self._is_kept else from_hub)(self.checkpoint)
             session = given and self.filled("float", given, threads, providers=[*gpus, runtime.CPU])
             if session and runtime.is_on_gpu(session):  # else the build is for a GPU that is not there
                 return session
@@ -90,7 +92,7 @@ class Network(NamedTuple):
 
     def fetch(self, source: str) -> None:
         """Download the weights if they are needed, or check their folder. No session is opened."""
-        if not (self._given(source) or os.path.isfile(self.cache_path)):  # noqa: PTH113
+        if not (self._given(source) or self._is_kept):
             from_hub(self.checkpoint)
 
     def session(self, source: str = DEFAULT_MODEL, threads: int | None = None) -> Any:

@@ -51,15 +51,17 @@ class SubjectNetworks(NamedTuple):
 
 
 @cache
+def load_networks(file_name: str, *names: str) -> list[MLP]:
+    with (
+        (files("acsfcm.methods.subject") / "weights" / f"{file_name}.npz").open("rb") as file,
+        np.load(file) as arrays,
+    ):
+        parts = ([arrays[key].astype(np.float32) for key in arrays if key.startswith(name)] for name in names)
+        return [MLP(mean, spread, layers) for mean, spread, *layers in parts]
+
+
 def subject_networks(deep: bool) -> SubjectNetworks:
-    path = files("acsfcm.methods.subject") / "weights" / ("deep.npz" if deep else "plain.npz")
-    with path.open("rb") as file, np.load(file) as arrays:
-
-        def load(name: str) -> MLP:
-            mean, spread, *layers = (arrays[key].astype(np.float32) for key in arrays if key.startswith(name))
-            return MLP(mean, spread, layers)
-
-        return SubjectNetworks(*map(load, SubjectNetworks._fields))
+    return SubjectNetworks(*load_networks("deep" if deep else "plain", *SubjectNetworks._fields))
 
 
 class Seeds(NamedTuple):
@@ -71,6 +73,13 @@ class Seeds(NamedTuple):
     """Left, top, right and bottom, in the units of the nodes' positions."""
     outside: Values | None = None
     """The share of each node that lies outside the box."""
+
+    def at(self, clicks: list[tuple[int, bool]]) -> "Seeds":
+        """With these nodes labelled too: as subject, or as background."""
+        subject, background = self.subject.copy(), self.background.copy()
+        for node, is_subject in clicks:
+            subject[node : node + 1], background[node : node + 1] = is_subject, not is_subject
+        return self._replace(subject=subject, background=background)
 
     def boxed(self, box: tuple[float, ...], outside: Values) -> "Seeds":
         return Seeds(self.subject, (self.background | (outside > 0.9)) & ~self.subject, box, outside)

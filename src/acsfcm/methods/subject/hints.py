@@ -24,7 +24,8 @@ _WIDEST_BAND = 0.15  # of the root of the picture's area
 
 
 class Hints(NamedTuple):
-    marks: Constraints
+    things: list[Constraints]
+    """The marks for each box, or else just one set."""
     is_full_trimap: bool
     """Only a band along the outline is undecided, so nothing is left to find but its alpha."""
     notes: tuple[str, ...]
@@ -98,16 +99,21 @@ def _box(box: tuple[float, ...], whole: Window) -> tuple[Window, tuple[str, ...]
     return window, () if window == given else (note,)
 
 
-def _pixel(point: Point, side: int, image: Image, earlier: Constraints) -> tuple[int, int, int]:
+def _is_in(box: Window, x: int, y: int) -> bool:
+    return bool(box[0].start <= y < box[0].stop and box[1].start <= x < box[1].stop)
+
+
+def _pixel(
+    point: Point, side: int, image: Image, painted: Pyramid | None, boxes: list[Window]
+) -> tuple[int, int, int]:
     x, y = map(math.floor, point)
     name = f"The {'point' if side == FOREGROUND else 'excluded point'} {_text(point)}"
     if not (0 <= y < image.shape[0] and 0 <= x < image.shape[1]):
         raise AcsfcmError(f"{name} is outside the picture, which is {_size(image.shape)} pixels.")
-    pixel = slice(y, y + 1), slice(x, x + 1)
-    if earlier.painted and earlier.painted[0][y, x] not in (UNKNOWN, side):
+    if painted and painted[0][y, x] not in (UNKNOWN, side):
         shade = "black" if side == FOREGROUND else "white"
         raise AcsfcmError(f"{name} contradicts the trimap, which is {shade} there.")
-    if side == FOREGROUND and earlier.box and overlap(pixel, earlier.box) != pixel:
+    if side == FOREGROUND and boxes and not any(_is_in(box, x, y) for box in boxes):
         raise AcsfcmError(f"{name} contradicts the box: it is outside it.")
     if side == FOREGROUND and image.valid is not None and not image.valid[y, x]:
         raise AcsfcmError(f"{name} is on a pixel that is transparent or left out.")
@@ -116,20 +122,29 @@ def _pixel(point: Point, side: int, image: Image, earlier: Constraints) -> tuple
 
 def checked_hints(image: Image, settings: Settings) -> Hints:
     whole = whole_window(image.shape)
-    box, notes = (None, ()) if settings.box is None else _box(settings.box[0], whole)
+    checked = [_box(box, whole) for box in dict.fromkeys(settings.box or ())]
+    boxes, notes = [box for box, _ in checked], tuple(note for _, notes in checked for note in notes)
     painted, is_full = None, False
     if settings.trimap is not None:
         trimap = _read_trimap(settings, image.shape)
-        if box and np.count_nonzero(trimap & FOREGROUND) > np.count_nonzero(trimap[box] & FOREGROUND):
+        strays = trimap == FOREGROUND
+        for box in boxes:
+            strays[box] = False
+        if boxes and strays.any():
             raise AcsfcmError("The trimap contradicts the box: it has white outside it.")
         painted = mark_pyramid(trimap)
         is_full = _is_band(painted)
     inside, outside = (
-        [_pixel(point, side, image, Constraints(painted, box=box)) for point in points or ()]
+        [_pixel(point, side, image, painted, boxes) for point in points or ()]
         for points, side in ((settings.points, FOREGROUND), (settings.exclude, BACKGROUND))
     )
     if both := {pixel[:2] for pixel in inside} & {pixel[:2] for pixel in outside}:
         raise AcsfcmError(
             f"The hints contradict each other: {_text(min(both))} is both a point and excluded."
         )
-    return Hints(Constraints(painted, tuple(dict.fromkeys(inside + outside)), box), is_full, notes)
+    points = tuple(dict.fromkeys(inside + outside))
+    things = [
+        Constraints(painted, tuple(point for point in points if _is_in(box, *point[:2])), box)
+        for box in boxes
+    ]
+    return Hints(things or [Constraints(painted, points)], is_full, notes)

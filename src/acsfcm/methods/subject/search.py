@@ -2,49 +2,46 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.core.settings import Settings
-from acsfcm.core.windows import Window, bounds, origin_of, overlap, shape_of, shifted
+from acsfcm.core.windows import Window, shape_of
 from acsfcm.engine.fcm import Assignment
-from acsfcm.matting.constraints import FOREGROUND, Constraints
-from acsfcm.matting.matte import Matte
-from acsfcm.matting.pyramid import at_full_size, at_level, level_for
+from acsfcm.matting.constraints import Constraints
+from acsfcm.matting.matte import Matte, Mattes
+from acsfcm.matting.pyramid import level_for
 from acsfcm.matting.starts import matte_from_mask, matte_from_trimap
 from acsfcm.methods.analysis import ImageAnalysis
 from acsfcm.methods.labelling import Labeller, Memberships
 from acsfcm.methods.result import Findings
-from acsfcm.methods.subject.clicks import Look, follow_hints, mask_of
+from acsfcm.methods.subject.detail import detailed
 from acsfcm.methods.subject.hints import Hints, checked_hints
-from acsfcm.methods.subject.view import CLOSER_AREA, View, closer_view, valid_cells, whole_view
+from acsfcm.methods.subject.instances import things_in
+from acsfcm.methods.subject.looks import best_look, doubt_about, framed
+from acsfcm.methods.subject.masks import Mask, joined_to
+from acsfcm.methods.subject.view import Crop, valid_cells
 
 SUBJECT, BACKGROUND = 1, 2
-
-# The share of the picture below which a window is worth a closer look: with finer pixels, and without.
-_SMALL, _TINY = 0.6, 0.2
-_MARGIN = 0.12  # of the subject's size, on each side
-_GRID = 16  # windows snap to so many steps along the picture's shorter side, so most clicks reuse one
-_LEAST_WINDOW = 48  # pixels
-_WIDENINGS = 2  # of a window that the subject runs out of
-_PERHAPS = 0.3  # the membership from which a node is kept in the window
 
 NO_SUBJECT = "No subject was found, so the cut-out is empty. If there is one, show it with --point or --box."
 
 _SCREEN_AREA = 2_200_000
+_DETAIL_AREA, _PREVIEW_DETAIL_AREA = 1_100_000, 200_000  # the most pixels that are decided one by one
 _CENTRES_AREA = 40_000
 
 
 @dataclass(frozen=True)
 class MatteLabeller(Labeller):
-    matte: Matte
+    matte: Mattes
     spreads: NDArray[np.float32]
     """By label, from 0: the mean squared distance of its pixels to its centre."""
 
     def windows(self, memberships: Memberships) -> list[Window]:
-        return self.matte.tiles()
+        return self.matte[0].tiles()
 
     def opacity(self, window: Window, label: int, labels: NDArray[Any]) -> NDArray[np.uint8]:
         return self.matte.alpha(window) if label == SUBJECT else 255 - self.matte.alpha(window)
@@ -60,84 +57,31 @@ class MatteLabeller(Labeller):
         return Assignment(labels, nothing, np.divide([opacity, 255 - opacity], 255, dtype=np.float32))
 
 
-def _likely_window(look: Look, marks: Constraints) -> Window | None:
-    """The full-size window that holds all that may be the subject."""
-    view = look.view
-    likely = view.painted(look.chosen | (look.memberships > _PERHAPS)) | marks.any_foreground(
-        view.level, view.cells
-    )
-    cells = bounds(likely) if look.chosen.any() else None
-    if cells is None:
-        return None
-    return at_full_size(shifted(cells, origin_of(view.cells)), view.level)
+def _matte_of(
+    analysis: ImageAnalysis, marks: Constraints, deep: bool, most_pixels: int
+) -> tuple[Matte, float]:
+    """One thing's matte, and the doubt about it."""
+    (look, rough), whole = best_look(analysis, marks, deep), analysis.pyramid.whole
+    doubt = doubt_about(analysis, look, rough)
+    marks.impose(rough, look.crop.level, look.crop.cells)
+    fine = Crop.of(analysis, framed(marks.box or look.crop.window_of(rough) or whole, whole), most_pixels)
+    coarse = fine.taken_from(look.crop, rough) > 0.5
+    mask = detailed(fine.rgb, coarse, analysis.threads)
+    # A hint on a part that has just been cleared, or won, takes all of that part back.
+    obedient = mask.copy()
+    marks.impose(obedient, fine.level, fine.cells)
+    mask ^= joined_to(mask != coarse, obedient != mask)
+    return matte_from_mask(analysis.pyramid, marks, fine.level, fine.cells, mask), doubt
 
 
-def _framed(subject: Window, whole: Window) -> Window:
-    """With some background around it."""
-    step, size = math.ceil(min(shape_of(whole)) / _GRID), math.sqrt(math.prod(shape_of(subject)))
-    axes = []
-    for axis in subject:
-        margin = max(_MARGIN * size, (_LEAST_WINDOW - axis.stop + axis.start) / 2)
-        first, last = math.floor((axis.start - margin) / step), math.ceil((axis.stop + margin) / step)
-        axes.append(slice(first * step, last * step))
-    return overlap((axes[0], axes[1]), whole)
-
-
-def _is_cut_off(look: Look, whole: Window) -> bool:
-    """Whether the subject runs into a side of the view that is not the picture's."""
-    mask = look.view.painted(look.chosen)
-    limits = at_level(whole, look.view.level)
-    return any(
-        (own.start > limit.start and lines[0].any()) or (own.stop < limit.stop and lines[-1].any())
-        for own, limit, lines in zip(look.view.cells, limits, (mask, mask.T), strict=True)
-    )
-
-
-def _closer_look(analysis: ImageAnalysis, marks: Constraints, deep: bool, subject: Window) -> Look | None:
-    """None if the subject is too large to gain by it, or is not found again."""
-    whole, valid = analysis.pyramid.whole, analysis.image.valid
-    window = _framed(subject, whole)
-    shows_more_pixels = level_for(window, CLOSER_AREA) < level_for(whole)
-    if math.prod(shape_of(window)) >= (_SMALL if shows_more_pixels else _TINY) * math.prod(shape_of(whole)):
-        return None
-    if valid is not None and not valid[window].any():
-        return None
-    look = follow_hints(closer_view(analysis, deep, window), marks, deep)
-    return look if look.chosen.any() else None
-
-
-def _whereabouts(view: View, marks: Constraints, deep: bool, whole: Window) -> Window | None:
-    """Further points move the window only if they lie outside it. A closer look places the others better."""
-    further = [point for point in marks.points if point[2] == FOREGROUND][1:]
-    fewer = replace(marks, points=tuple(point for point in marks.points if point not in further))
-    if likely := _likely_window(follow_hints(view, fewer, deep), fewer):
-        rows, columns = _framed(likely, whole)
-        if all(rows.start <= y < rows.stop and columns.start <= x < columns.stop for x, y, _ in further):
-            return likely
-    return _likely_window(follow_hints(view, marks, deep), marks)
-
-
-def _best_look(analysis: ImageAnalysis, marks: Constraints, deep: bool) -> Look:
-    view, whole = whole_view(analysis, deep), analysis.pyramid.whole
-    subject = marks.box or _whereabouts(view, marks, deep, whole)
-    closer = _closer_look(analysis, marks, deep, subject) if subject else None
-    for _ in range(_WIDENINGS):
-        if closer and not marks.box and _is_cut_off(closer, whole):
-            closer = _closer_look(analysis, marks, deep, at_full_size(closer.view.cells, closer.view.level))
-    return closer or follow_hints(view, marks, deep)
-
-
-def find_matte(analysis: ImageAnalysis, hints: Hints, deep: bool) -> Matte:
+def _mattes(analysis: ImageAnalysis, hints: Hints, deep: bool, most_pixels: int) -> tuple[Mattes, float]:
+    """No full-size work is done until a matte is asked for a window. Left-out pixels are not cleared."""
     if hints.is_full_trimap:
-        return matte_from_trimap(analysis.pyramid, hints.marks)
-    look = _best_look(analysis, hints.marks, deep)
-    view = look.view
-    return matte_from_mask(analysis.pyramid, hints.marks, view.level, view.cells, mask_of(look, hints.marks))
-
-
-def subject_matte(analysis: ImageAnalysis, settings: Settings) -> Matte:
-    """No full-size work is done until the matte is asked for a window. Left-out pixels are not cleared."""
-    return find_matte(analysis, checked_hints(analysis.image, settings), bool(settings.deep))
+        return Mattes(matte_from_trimap(analysis.pyramid, marks) for marks in hints.things), 0
+    mattes, doubts = zip(
+        *(_matte_of(analysis, marks, deep, most_pixels) for marks in hints.things), strict=True
+    )
+    return Mattes(mattes), max(doubts)
 
 
 def preview_subject(
@@ -145,13 +89,25 @@ def preview_subject(
 ) -> NDArray[np.uint8]:
     """Opacity from 0 to 255, quickly, with the picture halved until it has no more than so many pixels."""
     level = level_for(analysis.pyramid.whole, most_pixels)
-    opacity, valid = subject_matte(analysis, settings).preview(level), valid_cells(analysis, level)
+    mattes, _ = _mattes(
+        analysis, checked_hints(analysis.image, settings), bool(settings.deep), _PREVIEW_DETAIL_AREA
+    )
+    opacity, valid = mattes.preview(level), valid_cells(analysis, level)
     return opacity if valid is None else opacity * valid
+
+
+def _numbered_by_box(mattes: Mattes, mask: Mask) -> NDArray[np.int32]:
+    """Where two things overlap, the smaller is taken to be in front."""
+    numbers, largest = np.zeros(mask.shape, np.int32), np.ones(mask.shape, np.uint8)
+    for number, matte in sorted(enumerate(mattes, 1), key=lambda each: -math.prod(shape_of(each[1].extent))):
+        alpha = np.minimum(matte.alpha(), 128)
+        numbers[(alpha >= largest) & mask], largest = number, np.maximum(largest, alpha)
+    return numbers
 
 
 def find_subject(analysis: ImageAnalysis, settings: Settings) -> tuple[list[Labeller], Findings]:
     hints = checked_hints(analysis.image, settings)
-    matte = find_matte(analysis, hints, bool(settings.deep))
+    matte, doubt = _mattes(analysis, hints, bool(settings.deep), _DETAIL_AREA)
 
     level = level_for(analysis.pyramid.whole, _CENTRES_AREA)
     colours, is_subject = analysis.pyramid[level], matte.preview(level) >= 128
@@ -162,6 +118,14 @@ def find_subject(analysis: ImageAnalysis, settings: Settings) -> tuple[list[Labe
             centres[label - 1], spreads[label] = own.mean(axis=0), own.var(axis=0).sum()
 
     labeller = MatteLabeller(analysis.image, 2, 2.0, matte, spreads)
-    notes = (*hints.notes, NO_SUBJECT) if matte.is_empty else hints.notes
+    notes = (*hints.notes, NO_SUBJECT) if all(each.is_empty for each in matte) else hints.notes
     names = {SUBJECT: "subject", BACKGROUND: "background"}
-    return [labeller], Findings("subject", settings, centres, list("RGB"), labeller.m, notes, names=names)
+    findings = Findings(
+        "subject", settings, centres, list("RGB"), labeller.m, notes, names=names, doubt=doubt
+    )
+    if findings.object_labels() == [SUBJECT]:
+        if len(matte) > 1:
+            findings = replace(findings, instances=partial(_numbered_by_box, matte))
+        elif settings.deep and settings.diameter is None:
+            findings = replace(findings, instances=partial(things_in, analysis))
+    return [labeller], findings

@@ -3,16 +3,20 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import PIL.Image
 from numpy.typing import NDArray
 
 from acsfcm.core.image import Image
-from acsfcm.core.windows import Window, overlap, shape_of, within
+from acsfcm.core.windows import Window, bounds, origin_of, overlap, shape_of, shifted, within
 from acsfcm.matting.constraints import BACKGROUND, FOREGROUND, Constraints, mark_pyramid
-from acsfcm.matting.pyramid import at_level, level_for
+from acsfcm.matting.pyramid import WORKING_AREA, at_full_size, at_level, level_for
 from acsfcm.methods.analysis import ImageAnalysis
-from acsfcm.methods.subject.clustering import Seeds, subject_networks
+from acsfcm.methods.subject.clustering import Seeds, State, cluster, subject_networks
+from acsfcm.methods.subject.masks import Mask, Planes
 from acsfcm.methods.subject.nodes import Nodes, Values, describe_nodes
 from acsfcm.methods.subject.saliency import saliency_features
+from acsfcm.networks.backbone import model_name
+from acsfcm.networks.sam import AREA, Embedding
 
 CLOSER_AREA = 210_000  # the most pixels in a closer look
 _CLOSER_PATCHES = 480  # fewer than for a whole photo, since a click waits for them
@@ -20,18 +24,56 @@ _OWN_PRIOR = 0.5  # the rest is that of the whole picture, which knows the conte
 
 
 @dataclass(frozen=True)
-class View:
+class Crop:
     level: int
     cells: Window
     """The part of that level of the pyramid that it shows."""
     rgb: NDArray[np.uint8]
+
+    @staticmethod
+    def of(analysis: ImageAnalysis, window: Window, most_pixels: int = WORKING_AREA) -> "Crop":
+        level = level_for(window, most_pixels)
+        cells = at_level(window, level)
+        return Crop(level, cells, np.ascontiguousarray(analysis.pyramid[level][cells]))
+
+    def window_of(self, mask: Mask) -> Window | None:
+        """The full-size bounding box of some of its cells."""
+        cells = bounds(mask)
+        return cells and at_full_size(shifted(cells, origin_of(self.cells)), self.level)
+
+    def taken_from(self, other: "Crop", values: NDArray[np.generic]) -> Planes:
+        """The values of another crop's cells, at these."""
+        scale, (rows, columns) = 2.0 ** (self.level - other.level), self.cells
+        left, top = columns.start * scale - other.cells[1].start, rows.start * scale - other.cells[0].start
+        image, size = PIL.Image.fromarray(values.astype(np.float32)), self.rgb.shape[1::-1]
+        how = PIL.Image.Transform.AFFINE, (scale, 0, left, 0, scale, top), PIL.Image.Resampling.BILINEAR
+        return np.array(image.transform(size, *how))
+
+    def embedding(self, analysis: ImageAnalysis, area: int = AREA) -> Embedding:
+        return analysis.keep(
+            ("embedding", self.level, repr(self.cells), area),
+            lambda: Embedding.of(self.rgb, model_name(analysis.deep_model), analysis.threads, area),
+        )
+
+
+@dataclass(frozen=True)
+class View(Crop):
+    deep: bool
     node_map: NDArray[np.int16]
     """The node at each cell. Left-out cells have `len(nodes)`."""
     nodes: Nodes
     prior: Values
     """Each node's log odds of being the main subject."""
     answers: dict[bytes, Values] = field(default_factory=dict)
-    """Memberships by the hints that led to them, so that a further click costs one clustering."""
+    """Memberships by the hints that led to them, so that none is worked out twice."""
+
+    def clustered(self, labels: Seeds, earlier: State | None = None) -> Planes:
+        """The subject's membership of each node."""
+        question = [*labels, *((*earlier.labels[:2], earlier.memberships) if earlier else ())]
+        key = b"".join(np.asarray(part).tobytes() for part in question if part is not None)
+        if key not in self.answers:
+            self.answers[key] = cluster(self.nodes, self.prior, labels, earlier, subject_networks(self.deep))
+        return self.answers[key].astype(np.float32)
 
     def painted(self, values: NDArray[np.generic]) -> NDArray:
         """Each cell with its node's value, and 0 where left out."""
@@ -39,6 +81,10 @@ class View:
 
     def _counts(self, cells: Window | NDArray[np.bool_]) -> NDArray[np.intp]:
         return np.bincount(self.node_map[cells].ravel(), minlength=len(self.nodes) + 1)[:-1]
+
+    def shares(self, mask: Window | Mask) -> Values:
+        """How much of each node lies in a mask or a window of cells."""
+        return self._counts(mask) / np.maximum(self._counts(np.s_[:, :]), 1)
 
     def prior_of(self, wider: "View") -> Values:
         """For each node, the prior of the node of a wider view that lies under its centre."""
@@ -54,7 +100,7 @@ class View:
         if not (marks.painted or marks.box):
             return Seeds(subject, background)
         sizes = self._counts(np.s_[:, :])
-        strokes = Constraints(marks.painted).at(self.level, self.cells)
+        strokes = Constraints(marks.painted).at(self.level, self.cells) & marks.at(self.level, self.cells)
         for labelled, side in zip(sides, (FOREGROUND, BACKGROUND), strict=True):
             covered = self._counts(strokes & side > 0)
             # A stroke that only grazes a superpixel says little about the rest of it.
@@ -63,30 +109,28 @@ class View:
         if not marks.box:
             return labels
         rows, columns = within(overlap(at_level(marks.box, self.level), self.cells), self.cells)
-        outside = 1 - self._counts((rows, columns)) / np.maximum(sizes, 1)
+        outside = 1 - self.shares((rows, columns))
         edges = np.array([columns.start, rows.start, columns.stop, rows.stop])
         return labels.boxed(tuple(edges / np.tile(self.node_map.shape[::-1], 2)), outside)
 
 
-def _view_of(
-    analysis: ImageAnalysis, deep: bool, level: int, cells: Window, rgb: NDArray[np.uint8], step: int
-) -> View:
+def _view_of(analysis: ImageAnalysis, deep: bool, crop: Crop, step: int) -> View:
     """A cell is `step` pixels of the analysed image wide."""
     superpixels, working = analysis.superpixels(deep), analysis.working
     nodes = describe_nodes(superpixels.graph, deep)
     features = saliency_features(superpixels.graph, nodes, working.lab.mean(axis=(1, 2)), deep)
     node_map = superpixels.labels().astype(np.int16)
     node_map[node_map < 0] = len(nodes)
-    for axis, size in enumerate(shape_of(cells)):
+    for axis, size in enumerate(shape_of(crop.cells)):
         node_map = node_map.take((np.arange(size) * step + step // 2) // working.factor, axis, mode="clip")
-    return View(level, cells, rgb, node_map, nodes, subject_networks(deep).prior(features)[:, 0])
+    prior = subject_networks(deep).prior(features)[:, 0]
+    return View(crop.level, crop.cells, crop.rgb, deep, node_map, nodes, prior)
 
 
 def whole_view(analysis: ImageAnalysis, deep: bool) -> View:
     def make() -> View:
-        level = level_for(analysis.pyramid.whole)
-        cells = at_level(analysis.pyramid.whole, level)
-        return _view_of(analysis, deep, level, cells, analysis.pyramid[level], 1 << level)
+        crop = Crop.of(analysis, analysis.pyramid.whole)
+        return _view_of(analysis, deep, crop, 1 << crop.level)
 
     return analysis.keep(("subject view", deep), make)
 
@@ -103,15 +147,14 @@ def closer_view(analysis: ImageAnalysis, deep: bool, window: Window) -> View:
     """A window of the full picture, analysed as if it were a photo of its own."""
 
     def make() -> View:
-        level = level_for(window, CLOSER_AREA)
-        cells, valid = at_level(window, level), valid_cells(analysis, level)
-        rgb = np.ascontiguousarray(analysis.pyramid[level][cells])
-        crop = Image(rgb, is_color=True, valid=None if valid is None else valid[cells])
-        closer = ImageAnalysis(crop, analysis.threads, analysis.deep_model)
+        crop = Crop.of(analysis, window, CLOSER_AREA)
+        valid = valid_cells(analysis, crop.level)
+        image = Image(crop.rgb, is_color=True, valid=None if valid is None else valid[crop.cells])
+        closer = ImageAnalysis(image, analysis.threads, analysis.deep_model)
         if deep:
             closer.keep("patches", lambda: closer.patches_of(closer.working.rgb, _CLOSER_PATCHES))
-        view = _view_of(closer, deep, level, cells, rgb, 1)
+        view = _view_of(closer, deep, crop, 1)
         wider = view.prior_of(whole_view(analysis, deep))
         return replace(view, prior=_OWN_PRIOR * view.prior + (1 - _OWN_PRIOR) * wider)
 
-    return analysis.keep(("subject view", deep, *((axis.start, axis.stop) for axis in window)), make)
+    return analysis.keep(("subject view", deep, repr(window)), make)

@@ -1,0 +1,69 @@
+"""Part a class, or a subject, into the things that it is made of, with SAM."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from acsfcm.core.windows import bounds
+from acsfcm.methods.analysis import ImageAnalysis
+from acsfcm.methods.subject.masks import Mask, Planes, depths, resized
+from acsfcm.methods.subject.things import corners
+from acsfcm.methods.subject.view import Crop
+from acsfcm.networks.sam import INSIDE, Embedding
+
+_LARGE_PART, _FEW_PARTS = 0.02, 4  # a share of the picture, and a count
+_MOST_PROMPTS = 40
+_MOSTLY = 0.55
+_LEAST_THING = 0.15  # of the largest; less is a bag or a shoe
+
+
+def _is_of_things(crop: Crop, mask: Mask) -> bool:
+    """Cells and grains come in many small parts, or in grey. SAM would miss them, or take a clump for one."""
+    sizes = np.bincount(ndimage.label(mask)[0].ravel())[1:]
+    is_large = sizes > min(_LARGE_PART * mask.size, sizes.sum() / _FEW_PARTS)
+    return bool(sizes[is_large].sum() > _MOSTLY * sizes.sum() and np.diff(crop.rgb).any())
+
+
+def _candidates(sam: Embedding, inside: Mask) -> list[Planes]:
+    """From the deepest place that is still unclaimed, again and again: SAM's largest mask that lies inside."""
+    found, left, (height, width) = [], inside.copy(), inside.shape
+    rows, columns = np.ogrid[:height, :width]
+    for _ in range(_MOST_PROMPTS):
+        if (depth := depths(left)).max() < 2:  # only rims are left
+            break
+        row, column = divmod(int(depth.argmax()), width)
+        left &= abs(rows - row) + abs(columns - column) > depth.max()
+        point = (column + 0.5) / width, (row + 0.5) / height, INSIDE
+        fitting = [mask for mask in sam.masks([point])[0] > 0 if inside[mask].sum() > _MOSTLY * mask.sum()]
+        if fitting and (box := bounds(largest := max(fitting, key=np.count_nonzero))):
+            found.append(sam.masks([*corners(box, inside.shape), point])[0][0])  # a box makes it cleaner
+            left &= (found[-1] < -1) & ~largest
+    return found
+
+
+def things_in(analysis: ImageAnalysis, mask: Mask) -> NDArray[np.int32] | None:
+    """A number for each thing in a mask of the picture, or None if it is not made of a photo's things.
+
+    Each has SAM's outline, which may close a hole in the mask or leave a speck of it out.
+    """
+    crop = Crop.of(analysis, analysis.pyramid.whole)
+    if not _is_of_things(crop, resized(mask, crop.rgb.shape) > 0.5):
+        return None
+    sam = crop.embedding(analysis)
+    inside, claimed, things = resized(mask, sam.shape) > 0.5, np.zeros(sam.shape, bool), list[Planes]()
+    for logits in sorted(_candidates(sam, inside), key=lambda logits: -np.count_nonzero(logits > 0)):
+        own = logits > 0
+        new = np.count_nonzero(own & inside & ~claimed)
+        if new > max(_MOSTLY * own.sum(), _LEAST_THING * np.count_nonzero(things[0] > 0) if things else 0):
+            things.append(logits)
+            claimed |= own
+    if claimed[inside].sum() < _MOSTLY * inside.sum():
+        return None
+    numbers, surest = np.zeros(mask.shape, np.int32), np.zeros(mask.shape, np.float32)
+    for number, logits in enumerate(things, 1):
+        logits = resized(logits, mask.shape)
+        parts, _ = ndimage.label(logits > surest)
+        sizes = np.bincount(parts.ravel())[1:]
+        is_own = np.append(False, sizes > _LEAST_THING / 3 * sizes.sum())[parts]  # no specks
+        numbers[is_own], surest[is_own] = number, logits[is_own]
+    return numbers if (valid := analysis.image.valid) is None else numbers * valid
