@@ -66,6 +66,18 @@ def test_an_output_folder_is_still_ours_and_its_corrected_mask_is_kept(tmp_path)
     assert len(json.loads((results / "coco.json").read_text())["images"]) == 2
 
 
+def check_marked(mask, mode):
+    study, labels = FIXTURES / "marks-0.2.0", np.array(Image.open(mask))
+    photo, marks = study / "field/a.png", study / "results/marks/field"
+    is_same = labels == np.load(study / "labels.npz")[mode]
+    if mode == "classes":
+        # No stroke is on the green disc or the cream diamond, so each learner makes its own guess of them.
+        is_same = is_same[np.array(Image.open(photo))[..., 1] < 120]
+        saved = {"examples": marks / "examples/a.png", "corrections": marks / "corrections/classes/a.json"}
+        assert np.array_equal(labels, acsfcm.segment(photo, **saved).labels)
+    assert is_same.mean() > 0.98
+
+
 @pytest.mark.parametrize("mode", ["classes", "regions", "subject"])
 def test_the_editors_marks_give_what_they_gave(mode, tmp_path):
     study = shutil.copytree(FIXTURES / "marks-0.2.0", tmp_path / "study")
@@ -76,8 +88,7 @@ def test_the_editors_marks_give_what_they_gave(mode, tmp_path):
     assert session.project.store.class_names == {1: "ground", 2: "bar"}
     [line] = session.commands(call)
     run(shlex.split(line)[1:])
-    labels = np.array(Image.open(study / "results/a_mask.png"))
-    assert (labels == np.load(study / "labels.npz")[mode]).mean() > 0.98
+    check_marked(study / "results/a_mask.png", mode)
 
 
 @pytest.mark.parametrize("is_taken_over", [False, True])
@@ -96,5 +107,4 @@ def test_the_commands_that_the_editor_showed_still_run(is_taken_over, tmp_path, 
             shutil.rmtree(study / marks / name)
     for mode, line in lines.items():
         run([*line.split(), "-o", mode])
-        labels = np.array(Image.open(study / mode / "a_mask.png"))
-        assert (labels == np.load(study / "labels.npz")[mode]).mean() > 0.98
+        check_marked(study / mode / "a_mask.png", mode)

@@ -80,7 +80,7 @@ _SCORES = {
     "mean_iou": _Score(
         "Mean IoU", "A class's overlap with its truth over their union, averaged over classes."
     ),
-    "dice": _Score("Dice", "Twice the overlap over the sum of both areas. It is more lenient than IoU."),
+    "dice": _Score("Mean Dice", "Twice the overlap over the sum of both areas. It is more lenient than IoU."),
     "accuracy": _Score("Accuracy", "The share of pixels in the right class. Large classes dominate it."),
     "boundary_f": _Score("Boundary F", "How well the outlines agree, within a small distance."),
     "covering": _Score("Covering", "Each true region's best overlap with a found one, weighted by its area."),

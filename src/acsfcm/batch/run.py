@@ -30,7 +30,8 @@ from acsfcm.jobs.honouring import Honouring
 from acsfcm.jobs.inputs import InputsAmongOutputs, check_input_files, for_image, input_files, settings_stamp
 from acsfcm.jobs.single import Job
 from acsfcm.methods.corrections import Rename
-from acsfcm.networks.backbone import fetch_backbone, model_name
+from acsfcm.networks.backbone import BACKBONE, model_name
+from acsfcm.networks.sam import ENCODER
 from acsfcm.outputs.wording import dropped_line
 
 if TYPE_CHECKING:
@@ -70,7 +71,9 @@ def _start_workers(request: BatchRequest, images: int, stack: ExitStack) -> tupl
         return stack.enter_context(closing(cluster)), settings.threads or 1
     cores = request.jobs or settings.threads or usable_cores()
     if settings.deep:  # fetched once, here, rather than by every worker
-        fetch_backbone(model_name(settings.deep_model))
+        BACKBONE.fetch(model_name(settings.deep_model))
+    if settings.deep and (settings.points or settings.box):
+        ENCODER.fetch(model_name(settings.deep_model))
     compiling.warm_up()
     processes = stack.enter_context(closing(Processes(min(cores, images))))
     return processes, (request.jobs and settings.threads) or cores // processes.count

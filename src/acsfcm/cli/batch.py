@@ -45,10 +45,10 @@ def _lines(outcome: "BatchOutcome") -> list[str]:
     written = ", ".join([str(outcome.files[0]), *(path.name for path in outcome.files[1:])])
     lines = [printable(f"{', '.join(parts)} -> {written}")]
     if overall := outcome.overall:
-        lines.append(
-            "Scored {count}: mean IoU {mean_iou:.3f}, Dice {dice:.3f}, accuracy {accuracy:.3f}, "
-            "boundary F {boundary_f:.3f}, covering {covering:.3f}, PRI {pri:.3f}".format(**overall)
+        others = (
+            "accuracy {accuracy:.3f}, boundary F {boundary_f:.3f}, covering {covering:.3f}, PRI {pri:.3f}"
         )
+        lines.append(printable(("Scored {count}: {headline}; " + others).format(**overall)))
     return lines
 
 

@@ -22,7 +22,7 @@ from acsfcm.methods.corrections import (
     object_names,
 )
 from acsfcm.methods.labelling import Labeller, Memberships
-from acsfcm.methods.subject.search import find_subject, preview_subject
+from acsfcm.methods.subject.search import preview_subject
 from acsfcm.methods.taught.preview import Preview
 from acsfcm.pipeline import class_labellers
 from acsfcm.web.pictures import encoded_plane, step_for
@@ -138,10 +138,10 @@ def _taught_classes(picture: Picture, question: Question) -> Answer:
 
 
 def subject(picture: Picture, question: Question) -> Answer:
-    settings, steps, view = question.settings, question.marks.steps, question.view
+    settings, steps = question.settings, question.marks.steps
     (height, width), counts = picture.image.shape, bool(settings.objects)
-    if view:
-        [labeller], _ = find_subject(picture.analysis, settings)
+    if view := question.exact and question.part(picture):
+        labeller = picture.cut(settings, question.marks).pages[0].labeller
         labels, memberships = _label_view(labeller, view, "all")
         taken, alpha = view.taken, _as_bytes(memberships[view.taken])
     else:
@@ -150,9 +150,13 @@ def subject(picture: Picture, question: Question) -> Answer:
     if steps:
         outcome = apply_steps(steps, labels, (SUBJECT, BACKGROUND), labels.shape[1] / width, counts)
         alpha = np.where(outcome.is_painted[taken], (outcome.labels[taken] == SUBJECT) * np.uint8(255), alpha)
-    prompt = None if view or alpha.any() else "No subject was found. Click on it, or drag a box around it."
+    prompt = (
+        None
+        if question.view or alpha.any()
+        else "No subject was found. Click on it, or drag a box around it."
+    )
     box = view.box(alpha.shape) if view else [0, 0, width, height]
-    return Answer({"alpha": (alpha, box)}, {"prompt": prompt})
+    return Answer({"alpha": (alpha, box)}, {"prompt": prompt, "isRough": not view})
 
 
 def _of_the_whole(picture: Picture, question: Question) -> Answer:
