@@ -1,7 +1,8 @@
-"""Taught classes beside ilastik's method: python benchmarks/examples.py DATA [--quality|--speed]
+"""Taught classes beside ilastik's method: python benchmarks/examples.py DATA [--quality|--speed|--flag]
 
 The peer is a forest of 100 trees on scikit-image's multiscale features, fitted on 10,000 pixels of each
 example. Settings were tuned on the 1st, 3rd, 5th... file of each set, so only the others are scored.
+IoU is pooled over the images, and its mean leaves out the background, which is class 0.
 """
 
 import argparse
@@ -14,28 +15,32 @@ from scipy import ndimage
 from skimage.draw import line
 from skimage.feature import multiscale_basic_features
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.metrics import jaccard_score, roc_auc_score
+from sklearn.metrics import roc_auc_score
 from timing import print_table, side_by_side
 
 import acsfcm
 
-SETS = ("cells-1", "cells-2", "plants", "streets")
-EXAMPLES = ((0, 8, 16), (3, 11, 19))  # positions in the folder
+SETS = ("vessels", "cracks", "sandstone", "weeds", "tissue", "cells-1", "cells-2", "plants", "streets")
 VOID, STREETS_VOID = -1, 11
 FOREST_PIXELS = 10_000
 STROKE_SHARE = 0.01
 
 
+def read_truth(name, path):
+    mask = Image.open(path)
+    if name in ("sandstone", "weeds", "streets"):
+        return np.where(np.asarray(mask) == STREETS_VOID, VOID, np.asarray(mask, int))
+    if name.startswith("cells"):
+        return (np.asarray(mask.convert("L"), int) + 64) // 128
+    return ((np.asarray(mask) > 0) != (name == "plants")).astype(int)
+
+
 def read_set(folder):
-    images = [np.asarray(Image.open(path).convert("RGB")) for path in sorted((folder / "images").iterdir())]
-    truths = []
-    for path in sorted((folder / "truth").iterdir()):
-        if folder.name == "streets":
-            truth = np.asarray(Image.open(path), int)
-            truths.append(np.where(truth == STREETS_VOID, VOID, truth))
-        else:
-            truths.append((np.asarray(Image.open(path).convert("L"), int) + 64) // 128)
-    return images, truths
+    """The examples and the images to score, each as (images, truths)."""
+    images = [np.asarray(Image.open(path)) for path in sorted((folder / "images").iterdir())]
+    truths = [read_truth(folder.name, path) for path in sorted((folder / "truth").iterdir())]
+    count = 1 if folder.name == "sandstone" else 3
+    return (images[:count], truths[:count]), (images[count::2], truths[count::2])
 
 
 def strokes(truth, rng):
@@ -57,7 +62,7 @@ def strokes(truth, rng):
 
 
 def forest_features(image):
-    features = multiscale_basic_features(image, channel_axis=-1)
+    features = multiscale_basic_features(image, channel_axis=-1 if image.ndim == 3 else None)
     return features.reshape(-1, features.shape[-1])
 
 
@@ -93,32 +98,46 @@ def scores(apply, images, truths):
     known = truth != VOID
     found = np.hstack([labels for labels, _ in answers])[known]
     certainty, truth = np.hstack([certainty() for _, certainty in answers])[known], truth[known]
-    iou = jaccard_score(truth, found, labels=np.unique(truth), average="macro")
+    hits, present = np.bincount(truth, found == truth), np.unique(truth)[1:]
+    sizes = np.bincount(truth) + np.bincount(found, minlength=len(hits))[: len(hits)]
+    iou = (hits[present] / (sizes - hits)[present]).mean()
     return iou, roc_auc_score((found != truth)[::7], -certainty[::7])
 
 
-def quality(data, learners):
+def quality(data, sets, learners):
     rows = []
-    for name in SETS:
-        images, truths = read_set(data / name)
-        for chosen in EXAMPLES:
-            rng, others = np.random.default_rng(0), [i for i in range(1, len(images), 2) if i not in chosen]
-            examples, masks = [images[i] for i in chosen], [truths[i] for i in chosen]
-            test = [images[i] for i in others], [truths[i] for i in others]
-            drawn = [strokes(mask, rng) for mask in masks]
-            for method, learn in learners.items():
-                iou, auroc = scores(learn(examples, masks), *test)
-                from_strokes, _ = scores(learn(examples, drawn), *test)
-                places = ", ".join(str(index + 1) for index in chosen)
-                rows.append([name, places, method, f"{iou:.3f}", f"{from_strokes:.3f}", f"{auroc:.3f}"])
-    print_table(["Set", "Examples", "Method", "Mean IoU", "From strokes", "AUROC"], rows)
+    for name in sets:
+        (images, masks), test = read_set(data / name)
+        rng, is_thin = np.random.default_rng(0), name in ("vessels", "cracks")
+        drawn = None if is_thin else [strokes(mask, rng) for mask in masks]
+        for method, learn in learners.items():
+            iou, auroc = scores(learn(images, masks), *test)
+            from_strokes = "" if is_thin else f"{scores(learn(images, drawn), *test)[0]:.3f}"
+            rows.append([name, method, f"{iou:.3f}", from_strokes, f"{auroc:.3f}"])
+    print_table(["Set", "Method", "Mean IoU", "From strokes", "AUROC"], rows)
 
 
-def speed(data):
+def flag(data, sets):
+    """Each set's model, on its own scored images and on two of every other kind."""
+    read, rows = {name: read_set(data / name) for name in sets}, []
+    for name, ((images, masks), (own, _)) in read.items():
+        model = acsfcm.learn(images, [np.ma.masked_equal(mask, VOID) for mask in masks])
+        kinds = [other for other in sets if other != name and {name, other} != {"weeds", "plants"}]
+        others = [image for other in kinds for image in read[other][1][0][:2]]
+        if images[0].ndim == 2:  # a grey model would refuse them
+            others = [np.asarray(Image.fromarray(image).convert("L")) for image in others]
+        flags = [
+            [acsfcm.segment(image, model=model).is_unlike_examples for image in part]
+            for part in (own, others)
+        ]
+        rows.append([name, *(f"{sum(part)} of {len(part)}" for part in flags)])
+    print_table(["Set", "Own images flagged", "Others flagged"], rows)
+
+
+def speed(data, sets):
     rows = []
-    for name in SETS:
-        images, truths = read_set(data / name)
-        examples = [images[i] for i in EXAMPLES[0]], [truths[i] for i in EXAMPLES[0]]
+    for name in sets:
+        examples, (images, _) = read_set(data / name)
         learned = {}
 
         def learn(learner, examples=examples, learned=learned):
@@ -146,8 +165,13 @@ if __name__ == "__main__":
     parser.add_argument("--quality", action="store_true")
     parser.add_argument("--speed", action="store_true")
     parser.add_argument("--methods", nargs="+", choices=everyone, default=everyone, help="for --quality")
+    parser.add_argument("--flag", action="store_true")
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     arguments = parser.parse_args()
-    if arguments.quality or not arguments.speed:
-        quality(arguments.data, {name: everyone[name] for name in arguments.methods})
-    if arguments.speed or not arguments.quality:
-        speed(arguments.data)
+    everything = not (arguments.quality or arguments.speed or arguments.flag)
+    if arguments.quality or everything:
+        quality(arguments.data, arguments.sets, {name: everyone[name] for name in arguments.methods})
+    if arguments.flag or everything:
+        flag(arguments.data, arguments.sets)
+    if arguments.speed or everything:
+        speed(arguments.data, arguments.sets)

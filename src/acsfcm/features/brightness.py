@@ -6,6 +6,7 @@ ratio of medians it hardly depends on how much of each class there is, so an emp
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,10 @@ from acsfcm.core.image import Frame, Image
 from acsfcm.features.colour import lightness
 from acsfcm.features.sampling import PixelSample
 
-QUANTILES = 128
-# In natural logarithms:
-_BANDWIDTH = 0.06
+_QUANTILES = 128
+_BANDWIDTH = 0.04  # in natural logarithms, as are the shifts
 _SHIFTS = np.linspace(-4, 4, 2001)  # from the gain that matches the medians
+_POWERS = np.geomspace(0.5, 2, 29)
 _LEAST_DENSITY = 1e-3  # so that a few values unlike any in the example do not decide
 
 
@@ -28,20 +29,36 @@ def brightness_profile(samples: Sequence[PixelSample]) -> tuple[float, ...]:
     if not len(light := light[light > 0]):
         return ()
     # Dark noise may fill most of a scan, and says little of its signal.
-    shares = (np.arange(QUANTILES) + 0.5) / QUANTILES
+    shares = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
     quantiles = np.quantile(np.log(light), shares, weights=np.sqrt(light), method="inverted_cdf")
     return tuple(quantiles.round(4).tolist())
 
 
-def matching_gain(profile: Sequence[float], example: Sequence[float]) -> float:
+class Curve(NamedTuple):
+    """From a value to `gain * value ** power`."""
+
+    gain: float = 1.0
+    power: float = 1.0
+
+    def __call__(self, image: Image, frame: Frame, threads: int | None) -> Image:
+        values = image.pixels.astype(np.float32)
+        if self.power != 1:
+            np.power(values, self.power, out=values, where=values > 0)
+        return replace(image, pixels=np.multiply(values, self.gain, out=values), white=None)
+
+
+def matching_curve(profile: Sequence[float], example: Sequence[float], bend: bool = False) -> Curve:
+    """With `bend` the contrast is matched too, which is safe only where an image shows every class."""
     if not (profile and example):
-        return 1.0
+        return Curve()
     grid = np.linspace(min(example) - 1, max(example) + 1, 2048)
     density = np.exp(-0.5 * np.square((grid[:, None] - example) / _BANDWIDTH)).mean(axis=1)
-    shifts = np.median(example) - np.median(profile) + _SHIFTS
-    likelihoods = np.interp(shifts[:, None] + profile, grid, np.log(density + _LEAST_DENSITY)).sum(axis=1)
-    return float(np.exp(shifts[likelihoods.argmax()]))
-
-
-def amplified(gain: float, image: Image, frame: Frame, threads: int | None) -> Image:
-    return replace(image, pixels=np.multiply(image.pixels, gain, dtype=np.float32), white=None)
+    fits = []
+    for power in _POWERS if bend else [1.0]:
+        shifts = np.median(example) - power * np.median(profile) + _SHIFTS
+        logs = np.interp(
+            shifts[:, None] + np.multiply(power, profile), grid, np.log(density + _LEAST_DENSITY)
+        )
+        likelihoods = logs.mean(axis=1) + np.log(power)
+        fits.append((likelihoods.max(), Curve(float(np.exp(shifts[likelihoods.argmax()])), float(power))))
+    return max(fits)[1]

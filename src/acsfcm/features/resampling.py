@@ -21,7 +21,7 @@ def resampled(planes: Planes, source: Window, target: Window, zooms: Sequence[fl
     """Linear interpolation of planes that cover `source`. `blur` averages what a coarser grid would skip."""
     for axis, (old, new, zoom) in enumerate(zip(source, target, zooms, strict=True), start=1):
         width = max(1 / zoom, 1) if blur else 1
-        places = (np.arange(new.start, new.stop) + 0.5) / zoom - 0.5
+        places = (np.arange(new.start, new.stop, new.step) + 0.5) / zoom - 0.5
         taps = (
             np.floor(places).astype(np.intp) + np.arange(1 - math.ceil(width), 1 + math.ceil(width))[:, None]
         )

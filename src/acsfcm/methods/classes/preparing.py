@@ -11,7 +11,7 @@ from acsfcm.core.settings import Settings
 from acsfcm.core.units import Spacing
 from acsfcm.engine.fcm import assign
 from acsfcm.features.bands import BandChoice, refuse_to_blend_markers
-from acsfcm.features.brightness import amplified, brightness_profile, matching_gain
+from acsfcm.features.brightness import brightness_profile, matching_curve
 from acsfcm.features.filter_bank import FilterBank
 from acsfcm.features.sampling import MOST_VALUES, PixelSample, scattered
 from acsfcm.features.shading import ShadingField
@@ -105,8 +105,9 @@ def with_pixel_size(source: Source) -> Source:
 def matched(source: Source, bank: FilterBank) -> Source:
     """The source as bright as the bank's example, if it has one. All its pages have the same gain."""
     if bank.brightness:
-        gain = matching_gain(brightness_profile(some_pixels(source)), bank.brightness)
-        source = source.then([partial(amplified, gain)] * source.parts)
+        profile = brightness_profile(some_pixels(source))
+        # Scanners differ in contrast too, and a volume shows every tissue.
+        source = source.then([matching_curve(profile, bank.brightness, bank.dimensions == 3)] * source.parts)
     return with_pixel_size(source) if bank.pixel_size else source
 
 

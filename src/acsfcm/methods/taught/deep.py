@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.core.image import Image
-from acsfcm.core.windows import Window
+from acsfcm.core.windows import Window, whole_window
 from acsfcm.features.extractor import DeepBasis
 from acsfcm.features.levels import Planes
+from acsfcm.features.resampling import resampled
 from acsfcm.features.sampling import scattered
 from acsfcm.io.tiles import Tile
 from acsfcm.methods.analysis import ImageAnalysis
@@ -60,14 +61,6 @@ def marked_patches(page: ImageAnalysis, places: NDArray[np.intp]) -> MarkedPatch
 
 def _score_grid(readout: DeepBasis, vectors: NDArray[np.float16]) -> Planes:
     return readout.planes(vectors.reshape(-1, vectors.shape[2])).reshape(-1, *vectors.shape[:2])
-
-
-def _neighbours(
-    places: NDArray[np.float64], length: int
-) -> tuple[NDArray[np.intp], NDArray[np.intp], Planes]:
-    """The patches before and after each place, and the weight of the second."""
-    before = places.astype(np.intp)
-    return before, np.minimum(before + 1, length - 1), (places - before).astype(np.float32)
 
 
 def scores_at(readout: DeepBasis, pages: Sequence[MarkedPatches]) -> Planes:
@@ -130,14 +123,11 @@ class DeepLabeller(PixelLabeller):
 
     def scores_in(self, window: Window) -> Planes:
         """(classes, pixels), interpolated between the patches' centres."""
-        scores = self.scores
-        for axis in (2, 1):
-            length, patches = self.picture.shape[axis - 1], scores.shape[axis]
-            places = _on_grid(np.arange(length)[window[axis - 1]], length, patches)
-            before, after, weight = _neighbours(places, patches)
-            first = scores.take(before, axis)
-            scores = first + (scores.take(after, axis) - first) * (weight if axis == 2 else weight[:, None])
-        return scores.reshape(len(scores), -1)
+        grid = self.scores.shape[1:]
+        zooms = np.divide(self.picture.shape, grid).tolist()
+        return resampled(self.scores, whole_window(grid), window, zooms, blur=False).reshape(
+            len(self.scores), -1
+        )
 
     def features(self, window: Window) -> Planes:
         return np.vstack([super().features(window), self.scores_in(window)])

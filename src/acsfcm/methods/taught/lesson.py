@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from acsfcm.core.errors import AcsfcmError
 from acsfcm.core.settings import Settings
-from acsfcm.features.brightness import brightness_profile, matching_gain
+from acsfcm.features.brightness import brightness_profile, matching_curve
 from acsfcm.features.colour import lightness
 from acsfcm.features.filter_bank import FilterBank
 from acsfcm.features.sampling import scattered
@@ -85,7 +85,7 @@ def _common_bank(examples: Sequence[Example]) -> FilterBank:
         )
     if len(examples) > 1 and not all(each.is_photo for each in examples):  # whose black and white are fixed
         profile = brightness_profile(lead.pixels)
-        gains = [matching_gain(brightness_profile(example.pixels), profile) for example in examples]
+        gains = [matching_curve(brightness_profile(example.pixels), profile).gain for example in examples]
         as_stored = _disagreement(examples, [1 / (example.bank.full_scale or 1) for example in examples])
         if as_stored > 2 * _disagreement(examples, gains) + _SAME_BRIGHTNESS:
             return replace(bank, full_scale=None, brightness=profile)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from acsfcm.core.image import Image
 from acsfcm.core.settings import Settings
 from acsfcm.core.threads import map_threads
-from acsfcm.core.windows import Window
+from acsfcm.core.windows import Window, shape_of
 from acsfcm.features.filter_bank import FilterBank
 from acsfcm.features.levels import Planes
 from acsfcm.features.sampling import scattered
@@ -84,13 +84,19 @@ def _spliced(picture: Image) -> tuple[Image, NDArray[np.bool_]]:
     return replace(picture, pixels=pixels.astype(picture.pixels.dtype)), own > 0.5
 
 
+def places_in(window: Window, places: Indices) -> tuple[NDArray[np.bool_], Indices]:
+    """Which places lie in the window, and their flat indices there."""
+    start, stop = np.array([(span.start, span.stop) for span in window]).T[..., None]
+    here = ((start <= places) & (places < stop)).all(axis=0)
+    return here, np.ravel_multi_index(tuple(places[:, here] - start), shape_of(window))
+
+
 def _features_at(picture: Image, bank: FilterBank, places: Indices, threads: int | None) -> Planes:
-    features = np.empty((len(bank.names), places.shape[1]), np.float32)
+    features = np.empty((len(bank.layout), places.shape[1]), np.float32)
 
     def fill(block: Window) -> None:
-        start, stop = np.array([(axis.start, axis.stop) for axis in block]).T[..., None]
-        if (here := ((start <= places) & (places < stop)).all(axis=0)).any():
-            within = np.ravel_multi_index(tuple(places[:, here] - start), tuple((stop - start).ravel()))
+        here, within = places_in(block, places)
+        if len(within):
             features[:, here] = bank.of(picture, block).take(within, axis=1)
 
     map_threads(fill, bank.windows(picture), threads)

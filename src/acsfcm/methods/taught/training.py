@@ -42,6 +42,7 @@ _POINTS_PER_STEP = 64
 # How the next image may differ, as standard deviations. These were fitted on nine public sets together.
 _PHOTO_EXPOSURE, _EXPOSURE, _CONTRAST, _SHARPNESS = 0.14, 0.02, 0.07, 0.15  # of a gain's logarithm
 _TINT, _GRAIN = 0.05, 0.25  # as shares of the spread
+_SCORE_NOISE = 0.15  # deep scores are surer on the examples that they were fitted to than elsewhere
 # The share of points that get another's surroundings, and from which octave on. Strokes show few.
 _ELSEWHERE_IN_MASKS, _ELSEWHERE_IN_STROKES = (0.07, 3), (0.5, 1)
 
@@ -222,6 +223,8 @@ class TrainingSet:
             grain = row.std() * np.float32(2 * reach / max(marked, 1) + _GRAIN * (band is None))
             row[:] = row * roots if band is None else (row * contrast + shifts[band]) * exposure
             row += grain * rng.standard_normal(count, np.float32)
+        scores = points[len(self.features) :]
+        scores += _SCORE_NOISE * rng.standard_normal(scores.shape, np.float32)
 
     def fit(self, steps: int, seed: int | None = None) -> Prototypes:
         """With a `seed`, ACSFCM searches for the first centres. The jitter is the same for every seed."""
