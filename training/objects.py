@@ -46,7 +46,7 @@ class Network(nn.Module):
         self.narrow = nn.ModuleList(nn.Conv2d(a, b, 1) for a, b in zip(coarser, finer, strict=True))
         self.up = nn.ModuleList(convolution(count, count) for count in finer)
         self.refine = nn.ModuleList(nn.Conv2d(count, count, 3, padding=1) for count in finer[:2])
-        self.outline = nn.Conv2d(CHANNELS[0], 8, 3, padding=1)
+        self.outline = nn.Conv2d(CHANNELS[0], 12, 3, padding=1)
         self.scale = nn.Sequential(convolution(CHANNELS[2], 32, size=1), nn.Conv2d(32, 2, 1))
 
     def logits(self, inputs):
@@ -62,7 +62,7 @@ class Network(nn.Module):
     def forward(self, inputs):
         outline, scale = self.logits(inputs)
         outline = F.pixel_shuffle(outline, 2)
-        return outline[:, 0], outline[:, 1].sigmoid(), scale[:, 0].sigmoid(), scale[:, 1]
+        return outline[:, 0], outline[:, 1].sigmoid(), outline[:, 2], scale[:, 0].sigmoid(), scale[:, 1]
 
 
 class Muon(torch.optim.Optimizer):
@@ -97,11 +97,12 @@ def loss_of(network, batch):
         scale.float(),
         batch[:, 5:].float(),
     )
-    inside, depth, present, octaves, weight = truth.unbind(1)
+    inside, depth, is_long, present, octaves, weight = truth.unbind(1)
     # Where objects meet, a few pixels decide the count.
     weights = weight * (1 + 1.5 * inside * (depth < 0.35))
     loss = F.binary_cross_entropy_with_logits(outline[:, 0], inside, weight)
     loss += 2 * F.binary_cross_entropy_with_logits(outline[:, 1], depth, weights)
+    loss += 0.7 * F.binary_cross_entropy_with_logits(outline[:, 2], is_long, weight * inside * (1 + is_long))
     share, total = F.avg_pool2d(present, 8), F.avg_pool2d(present * octaves, 8)
     is_present = (share > 0).float()
     loss += 0.2 * F.binary_cross_entropy_with_logits(scale[:, 0], is_present)

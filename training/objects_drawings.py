@@ -154,16 +154,54 @@ def strands(rng, width):
     """Cracks, roots and fibres. Those that meet are one object."""
     canvas, bend, swell = np.zeros((SIDE, SIDE), np.uint8), log_uniform(rng, 0.02, 0.4), rng.uniform(0, 0.7)
     starts = [(rng.uniform(0, SIDE, 2), rng.uniform(0, 7), width / 3) for _ in range(rng.integers(1, 5))]
-    for count, (start, heading, radius) in enumerate(starts):
+    forking, jitter = log_uniform(rng, 0.015, 0.12), rng.choice([0, 0, 0.9])
+    for start, heading, radius in starts:
         headings = heading + np.cumsum(rng.normal(0, bend, rng.integers(12, 60)))
         points = start + np.cumsum(4 * np.c_[np.cos(headings), np.sin(headings)], axis=0)
+        points += rng.normal(0, jitter, points.shape)
         radii = radius * (1 + swell * np.sin(np.arange(len(points)) * rng.uniform(0.1, 1.5)))
         for a, b, own, way in zip(points, points[1:], radii, headings, strict=False):
             cv2.line(canvas, a.astype(int).tolist(), b.astype(int).tolist(), 1, max(round(2 * own - 1), 1))
-            if count < 6 and rng.random() < 0.03:
+            if len(starts) < 14 and rng.random() < forking:
                 starts.append(
                     (b, way + rng.choice([-1, 1]) * rng.uniform(0.5, 1.4), radius * rng.uniform(0.4, 1))
                 )
+    return cv2.connectedComponents(canvas)[1]
+
+
+def limbs(rng, width):
+    """Plants with their leaves, and figures with a trunk, a head and limbs. Those that meet are one object."""
+    canvas, is_plant = np.zeros((SIDE, SIDE), np.uint8), rng.random() < 0.5
+
+    def limb(start, heading, length, thickness):
+        end = start + length * np.array([np.cos(heading), np.sin(heading)])
+        cv2.line(canvas, start.astype(int).tolist(), end.astype(int).tolist(), 1, max(round(thickness), 2))
+        return end
+
+    def leaf(centre, heading, length, thickness):
+        cv2.ellipse(canvas, (centre.tolist(), (length, thickness), np.degrees(heading)), 1, -1)
+
+    for root in rng.uniform(0, SIDE, (rng.integers(2, 7), 2)):
+        size, up = width * rng.uniform(0.6, 1.2), rng.integers(4) * np.pi / 2 + rng.normal(0, 0.15)
+        if is_plant:
+            for heading in rng.uniform(0, 7, rng.integers(3, 8)):
+                tip = root
+                for _ in range(rng.integers(1, 4)):
+                    tip = limb(
+                        tip, heading := heading + rng.normal(0, 0.3), size * rng.uniform(0.5, 1.3), size / 8
+                    )
+                    leaf(
+                        tip,
+                        heading + rng.normal(0, 0.7),
+                        size * rng.uniform(0.7, 1.5),
+                        size * rng.uniform(0.2, 0.6),
+                    )
+            continue
+        neck = limb(root, up, size * 0.9, size * rng.uniform(0.6, 0.9))
+        leaf(limb(neck, up, size * 0.65, size * 0.3), up, size * 0.55, size * 0.45)
+        for joint, reach, thickness in [(root, 1.0, 0.38), (neck, 0.7, 0.24)] * 2:
+            for taper in 1, 0.75:
+                joint = limb(joint, up + np.pi + rng.normal(0, 0.3), size * reach, size * thickness * taper)
     return cv2.connectedComponents(canvas)[1]
 
 
@@ -317,8 +355,8 @@ def coloured(rng, field, numbers):
 
 def things(rng, width):
     """Cells, seeds, coins, colonies, parts and cracks, on all sorts of ground."""
-    layout = rng.choice([scattered, lattice, strands, parts], p=[0.61, 0.07, 0.19, 0.13])
-    is_long = layout in (strands, parts)
+    layout = rng.choice([scattered, lattice, strands, parts, limbs], p=[0.57, 0.06, 0.19, 0.11, 0.07])
+    is_long = layout in (strands, parts, limbs)
     if layout is strands:
         width *= rng.uniform(0.25, 1.3)
     numbers = layout(rng, width)
@@ -342,6 +380,8 @@ def things(rng, width):
         grit = texture(rng, rng.uniform(1, 3.5))
         field += grit * abs(grit) ** rng.uniform(0, 0.5) * rng.uniform(0.05, 0.25)
         faces *= (1 + 0.25 * texture(rng, 10)).clip(0.4)
+    if layout is limbs and rng.random() < 0.5:
+        faces *= 1 - (texture(rng, width) > 0) * rng.uniform(0.2, 0.8)
     noise = 0 if rng.random() < 0.3 * is_plain else log_uniform(rng, 0.004, 0.4 if width > 9 else 0.2)
     field = photographed(rng, field + faces, noise)
     if rng.random() < 0.12:

@@ -117,7 +117,7 @@ def guide(rng, numbers, signal, width):
 
 
 def targets(scene):
-    """Foreground, depth, presence and octaves, as in `acsfcm.networks.objects.Prediction`."""
+    """Those of the fields of `acsfcm.networks.objects.Prediction`."""
     numbers, depth = scene.numbers, depths(scene.numbers)
     deepest = largest(depth, numbers)
     widths = np.minimum(2 * np.sqrt(np.bincount(numbers.ravel()) / np.pi), 3 * deepest + 1.5).clip(1)
@@ -129,7 +129,13 @@ def targets(scene):
         away = cv2.distanceTransform((~skeletonize(is_long)).astype(np.uint8), cv2.DIST_L2, 5).clip(0, SIDE)
         height = np.maximum(height, is_long * depth / (depth + away).clip(0.5))
     is_told = (widths < WIDTHS_TOLD[1]) & ((widths > WIDTHS_TOLD[0]) | scene.is_long)
-    return numbers > 0, height, is_told[numbers] & (height > 0.5), np.log2(widths / WIDTH)[numbers]
+    return (
+        numbers > 0,
+        height,
+        np.full(numbers.shape, scene.is_long),
+        is_told[numbers] & (height > 0.5),
+        np.log2(widths / WIDTH)[numbers],
+    )
 
 
 class Examples:
@@ -151,7 +157,7 @@ class Examples:
         }
 
     def draw(self, rng):
-        """(10, SIDE, SIDE): the five inputs, the four targets, and the weight of the outlines."""
+        """(11, SIDE, SIDE): the five inputs, the five targets, and the weight of the outlines."""
         shares = np.array(list(self.sources.values()))
         source = list(self.sources)[rng.choice(len(shares), p=shares / shares.sum())]
         is_to_scale = rng.random() < 0.85
@@ -179,10 +185,13 @@ class Examples:
             medians + rng.normal(0, 0.15 * spread, len(planes)), spread, peak * log_uniform(rng, 0.7, 1.6)
         )
         inputs = exposure.inputs(planes, 0)
-        if rng.random() < 0.14 and scene.numbers.any():
+        if rng.random() < (0.4 if scene.is_long else 0.13) and scene.numbers.any():
             inputs[4] = guide(rng, scene.numbers, planes[0], width)
-            if rng.random() < 0.2:  # the picture may say nothing of a class's parts
-                inputs[:4] = rng.normal(0, 0.6, (4, 1, 1)) * texture(rng, log_uniform(rng, 1, 12))
+            if rng.random() < (
+                0.4 if scene.is_long else 0.2
+            ):  # the picture may say nothing of a class's parts
+                patches = np.tanh(texture(rng, log_uniform(rng, 1, 20)) * log_uniform(rng, 1, 8))
+                inputs[:4] = rng.normal(0, 0.6, (4, 1, 1)) * patches
                 inputs[[0, 3]] += (inputs[4] + 1) * rng.random()
         return np.array(
             [*inputs, *targets(scene), np.full((SIDE, SIDE), is_to_scale * (1 + scene.is_long))], np.float16

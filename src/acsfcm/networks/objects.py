@@ -34,7 +34,7 @@ def some_of(values: Field) -> Field:
 
 
 def peak_of(signal: Field) -> float:
-    """How far the strongest objects stand out. A burnt-in scale bar has the extreme value, and is left out."""
+    """How far the strongest objects stand out. Extreme values, as of a scale bar, are left out."""
     some = some_of(signal)
     deviations, is_extreme = np.abs(some - np.median(some)), (some == some.min()) | (some == some.max())
     return float(np.quantile(deviations * ~is_extreme, 0.999) or np.ptp(signal) or 1)
@@ -72,8 +72,10 @@ class Prediction(NamedTuple):
     """The log-odds that a pixel is in an object."""
     depth: Field
     """From 0 on an object's outline to 1 along its middle."""
+    is_long: Field
+    """The log-odds that its object is one that stays whole however it narrows, such as a crack."""
     presence: Field
-    """For each square of `CELL` pixels, the probability that it holds an object of a width that can be told."""
+    """For each square of `CELL` pixels, the probability that it holds an object whose width can be told."""
     octaves: Field
     """For each square, the binary logarithm of that width over `WIDTH`."""
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from acsfcm.core.image import Image
-from acsfcm.methods.objects.view import Grid, foreground_and_depth, pyramid, typical_width, zoom_for
+from acsfcm.methods.objects.view import Grid, pixel_predictions, pyramid, typical_width, zoom_for
 from acsfcm.methods.objects.watershed import watershed
 from acsfcm.networks.objects import Exposure, Field, projection
 
@@ -118,9 +118,8 @@ class Splitter:
         assert self.exposure
         zoom = zoom_for(self.width)
         grid = Grid(scene.origin, scene.labels.shape, tuple(zoom / step for step in self.steps))
-        log_odds, depth = grid.returned(
-            foreground_and_depth(grid.taken(self._planes(scene)), self.exposure, threads)
-        )
+        predicted = pixel_predictions(grid.taken(self._planes(scene)), self.exposure, threads)
+        log_odds, depth = grid.returned(predicted[:2])
         if self.keeps_to_class:
             inside = _filled(scene, log_odds > 0)
         else:
@@ -131,7 +130,12 @@ class Splitter:
             reach = 2 * math.ceil(2 * zoom) + 1
             inside &= scene.inside | ~ndimage.maximum_filter(is_changed & ~scene.inside, reach)
             inside |= is_changed & scene.inside
-        return watershed(depth, inside & (scene.labels > 0), _LEAST_DIP, _LEAST_PEAK)
+        inside = inside & (scene.labels > 0)
+        if (predicted[::2] > 0).all(axis=0).any():
+            # A whole connected part votes on whether it is long, so that no single neck can cut a crack.
+            parts = ndimage.label(inside)[0]
+            depth[(_means(parts, grid.returned(predicted[2:])[0]) > 0)[parts]] = 1
+        return watershed(depth, inside, _LEAST_DIP, _LEAST_PEAK)
 
 
 def _mean_colour(scenes: Sequence[Scene], masks: Sequence[Mask]) -> NDArray[np.float64]:

@@ -15,6 +15,7 @@ from acsfcm.networks.objects import CELL, STRIDE, WIDTH, Exposure, Field, peak_o
 _NARROWEST, _MOST_ENLARGED = 12, 2  # narrower objects are enlarged, at a cost in time
 _BATCH_PIXELS = 1 << 20
 _CROP, _CROPS = 96, 5  # at each level
+_SIZE_POWER, _FILLER = 1, 0.05
 _CONFIDENCE = 4  # the power of a sighting's probability, so that many doubtful ones count for little
 
 
@@ -67,16 +68,16 @@ def zoom_for(width: float) -> float:
     return max(width / WIDTH, min(width / _NARROWEST, 1), 1 / _MOST_ENLARGED)
 
 
-def foreground_and_depth(planes: Field, exposure: Exposure, threads: int | None) -> Field:
-    """A volume is seen in slices along each of its axes, and the three answers are averaged."""
+def pixel_predictions(planes: Field, exposure: Exposure, threads: int | None) -> Field:
+    """The first three fields of a `Prediction`. A volume's are the mean of its slices' along each axis."""
     if planes.ndim == 3:
-        return np.concatenate(predict(exposure.inputs(planes[:-1], planes[-1])[None], threads)[:2])
-    total = np.zeros((2, *planes.shape[1:]), np.float32)
+        return np.concatenate(predict(exposure.inputs(planes[:-1], planes[-1])[None], threads)[:3])
+    total = np.zeros((3, *planes.shape[1:]), np.float32)
     for axis in (1, 2, 3):
         slices, sums = np.moveaxis(planes, axis, 1), np.moveaxis(total, axis, 1)
         for some in spans(slices.shape[1], _BATCH_PIXELS // slices[0, 0].size + 1):
             inputs = exposure.inputs(slices[:-1, some], slices[-1, some])
-            sums[:, some] += predict(inputs.swapaxes(0, 1), threads)[:2]
+            sums[:, some] += predict(inputs.swapaxes(0, 1), threads)[:3]
     return total / 3
 
 
@@ -121,15 +122,17 @@ def _sightings(level: Level, threads: int | None) -> tuple[Field, Field]:
 def typical_width(levels: Sequence[Level], threads: int | None) -> float:
     """The width with the most votes, or `WIDTH` where nothing is seen.
 
-    An object's vote grows as its width, so that neither specks nor a few giants decide.
+    An object's vote grows with its width, so that neither specks nor a few giants decide. One that fills the
+    picture, such as a dish, wins only if it holds nothing.
     """
-    seen, votes = [np.zeros(1)], [np.full(1, 1e-3)]
+    seen, votes, side = [np.zeros(1)], [np.full(1, 0.01)], min(levels[0].parts[0].shape[2:])
     for index, level in enumerate(levels):
         octaves, areas = _sightings(level, threads)
         # Each level answers for the widths near `WIDTH`, and the first for all below it too.
         share = (1 - np.abs(octaves if index else octaves.clip(0))).clip(0)
         seen.append(index + octaves)
-        votes.append(areas * share * 2 ** (index - octaves.clip(-1)))
+        counts, widths = areas * share / 4 ** octaves.clip(-1), WIDTH * 2 ** seen[-1]
+        votes.append(counts * widths**_SIZE_POWER * np.where(widths > 0.7 * side, _FILLER, 1))
     every, candidates = np.concatenate(seen), np.arange(-2, len(levels), 0.25)
     support = np.exp(-2 * np.square(every - candidates[:, None])) * np.concatenate(votes)
     return WIDTH * 2 ** float(np.average(every, weights=support[support.sum(axis=1).argmax()]))
