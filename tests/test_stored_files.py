@@ -91,6 +91,16 @@ def test_the_editors_marks_give_what_they_gave(mode, tmp_path):
     check_marked(study / "results/a_mask.png", mode)
 
 
+def test_the_editors_overrides_of_given_classes_are_followed(tmp_path):
+    study = shutil.copytree(FIXTURES / "marks-0.2.0", tmp_path / "study")
+    marks = (study / "results/marks/field").rename(study / "results/marks/field-given")
+    sheet = json.loads((marks / "history/classes/a.png.json").read_text())
+    (marks / "history/classes/a.png.json").write_text(json.dumps(sheet | {"marks": sheet["marks"][2:]}))
+    run(["batch", study / "field", "-k", 4, "-o", study / "results"])
+    labels = np.array(Image.open(study / "results/a_mask.png"))
+    assert (labels[44, 4], labels[44, 10]) == (2, 1)
+
+
 @pytest.mark.parametrize("is_taken_over", [False, True])
 def test_the_commands_that_the_editor_showed_still_run(is_taken_over, tmp_path, monkeypatch):
     monkeypatch.chdir(study := shutil.copytree(FIXTURES / "marks-0.2.0", tmp_path / "study"))

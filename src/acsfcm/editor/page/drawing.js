@@ -97,7 +97,7 @@ function drawObjects(context, viewer, raised) {
     Array.from({ length: answer.objects + 1 }, (_, own) => own && pixel(colourOf(own), opacityOf(own)));
   const planes = [answer.planes.objects, answer.sharp?.planes.objects].filter(Boolean);
   const fills = table((number) => (raised.includes(number) ? 0.65 : state.mode === "subject" ? 0 : 0.4));
-  new LabelLayer(planes, fills, [0, pixel("#ffffff", 1)]).draw(context, viewer);
+  new LabelLayer(planes, fills, Array(fills.length).fill(pixel("#ffffff", 1))).draw(context, viewer);
 }
 
 function drawUnsure(context, viewer) {

@@ -80,7 +80,7 @@ function tracing(viewer, draft, end) {
 function stroke(viewer, start, kind, label) {
   const radius = Math.max(Math.round((5 * state.brush) / viewer.scale) / 10, 0.5);
   const draft = { do: kind, label, radius, points: [rounded(start)] };
-  if (kind === "paint" && state.mode === "classes" && project.hasGivenClasses) draft.among = state.order.length;
+  if (kind === "paint" && state.mode === "classes" && project.hasGivenClasses) draft.among = state.answer?.order.length;
   const end = () => {
     const { marks } = state.sheet;
     if (kind === "erase") {
