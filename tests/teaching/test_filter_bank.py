@@ -26,7 +26,7 @@ def random_image(shape, holes, seed=0):
 @pytest.mark.parametrize("shape", [(70, 45), (1, 9), (3, 1), (9, 14, 11)])
 def test_means_are_normalised_convolutions(shape, holes):
     image = random_image(shape, holes)
-    bank = FilterBank.for_images([image])
+    bank = FilterBank.for_image(image)
     features = dict(zip(bank.names, bank.of(image, whole(image)), strict=True))
     valid = image.valid if holes else np.ones(shape, bool)
     sums = np.array([image.pixels[..., 1] / 255 * valid, valid])
@@ -41,7 +41,7 @@ def test_means_are_normalised_convolutions(shape, holes):
 
 def test_edges_are_the_root_of_the_gradient():
     image = random_image((20, 30), holes=False)
-    bank = FilterBank.for_images([image])
+    bank = FilterBank.for_image(image)
     edges = bank.of(image, whole(image))[bank.names.index("edges within 2")].reshape(20, 30)
     slopes = 2 * np.array(np.gradient(image.pixels / 255, axis=(0, 1)))
     assert np.allclose(edges[1:-1, 1:-1], np.square(slopes).sum(axis=(0, 3))[1:-1, 1:-1] ** 0.25, atol=1e-5)
@@ -51,7 +51,7 @@ def test_edges_are_the_root_of_the_gradient():
 @pytest.mark.parametrize("holes", [False, True])
 def test_any_window_has_exactly_the_same_features(octaves, holes):
     image, rng = random_image((170, 190), holes), np.random.default_rng(octaves)
-    bank = replace(FilterBank.for_images([image]), octaves=octaves)
+    bank = replace(FilterBank.for_image(image), octaves=octaves)
     expected = bank.of(image, whole(image)).reshape(-1, *image.shape)
     for _ in range(5):
         window = tuple(slice(*sorted(rng.choice(length + 1, 2, replace=False))) for length in image.shape)
@@ -62,7 +62,7 @@ def test_any_window_has_exactly_the_same_features(octaves, holes):
 @pytest.mark.parametrize("holes", [False, True])
 def test_a_tile_with_its_halo_is_exact_at_another_pixel_size(ratio, holes):
     image = replace(random_image((170, 190), holes), spacing=Spacing((ratio, ratio), "m"))
-    bank = replace(FilterBank.for_images([image]), octaves=3, pixel_size=1.0)
+    bank = replace(FilterBank.for_image(image), octaves=3, pixel_size=1.0)
     window = np.s_[61:90, 73:120]
     read = widened(window, bank.halo_in(image), whole(image))
     found = bank.of(image.crop(*read), within(window, read), Frame(origin_of(read), image.shape))
@@ -72,7 +72,7 @@ def test_a_tile_with_its_halo_is_exact_at_another_pixel_size(ratio, holes):
 
 def test_ridges_and_extremes_are_those_of_the_lightness():
     image = random_image((30, 40), holes=False)
-    bank = FilterBank.for_images([image])
+    bank = FilterBank.for_image(image)
     features = dict(zip(bank.names, bank.of(image, whole(image)).reshape(-1, 30, 40), strict=True))
     light = (features["band 1 within 2"] + features["band 2 within 2"]) / 2
     assert np.allclose(features["darkest within 8"], minimum_filter(light, 15, mode="nearest"))
@@ -87,7 +87,7 @@ def test_ridges_and_extremes_are_those_of_the_lightness():
 def test_values_under_left_out_pixels_have_no_effect():
     image = random_image((40, 50), holes=True)
     changed = replace(image, pixels=image.pixels * image.valid[..., None])
-    bank = FilterBank.for_images([image])
+    bank = FilterBank.for_image(image)
     assert np.array_equal(*(bank.of(each, whole(image))[:, image.valid.ravel()] for each in (image, changed)))
 
 
@@ -95,6 +95,6 @@ def test_thick_slices_are_blurred_over_fewer_pages():
     pixels = np.zeros((21, 21, 21, 1), np.uint8)
     pixels[10, 10, 10] = 255
     image = Image(pixels, False, depth=21, spacing=Spacing((4.0, 1.0, 1.0), "mm"))
-    bank = FilterBank.for_images([image])
+    bank = FilterBank.for_image(image)
     reached = bank.of(image, whole(image))[bank.names.index("band 1 within 8")].reshape(21, 21, 21) > 0
     assert [np.ptp(indices) + 1 for indices in reached.nonzero()] == [3, 15, 15]

@@ -206,7 +206,7 @@ def test_shading_is_removed_for_learning_and_again_for_each_image():
 def test_a_preview_is_every_few_pixels_of_the_result():
     pixels, truth = scene(height=400, width=450)
     analysis, settings = ImageAnalysis(Image(pixels, True, white=255.0)), Settings()
-    preview = Preview.of(analysis, FilterBank.for_images([analysis.image]), settings, side=160)
+    preview = Preview.of(analysis, FilterBank.for_image(analysis.image), settings, side=160)
     marks = (strokes(truth, 10) + 1).filled(0).astype(np.uint8)
     model = fit_examples([preview.sample(marks, unmarked=0)], {}, settings, quick=True)
     (labels, largest), result = preview.assign(model), acsfcm.segment(pixels, model=model)

@@ -6,6 +6,7 @@ ratio of medians it hardly depends on how much of each class there is, so an emp
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +21,11 @@ _SHIFTS = np.linspace(-4, 4, 2001)  # from the gain that matches the medians
 _POWERS = np.geomspace(0.5, 2, 29)
 _LEAST_DENSITY = 1e-3  # so that a few values unlike any in the example do not decide
 
+Profile = tuple[float, ...]
+"""Quantiles of the logarithm of an image's positive values. Empty if it has none."""
 
-def brightness_profile(samples: Sequence[PixelSample]) -> tuple[float, ...]:
-    """Quantiles of the logarithm of an image's positive values. Empty if it has none."""
+
+def brightness_profile(samples: Sequence[PixelSample]) -> Profile:
     light = np.concatenate(
         [lightness(part.values().T.astype(float), part.image.is_color) for part in samples]
     )
@@ -47,7 +50,8 @@ class Curve(NamedTuple):
         return replace(image, pixels=np.multiply(values, self.gain, out=values), white=None)
 
 
-def matching_curve(profile: Sequence[float], example: Sequence[float], bend: bool = False) -> Curve:
+@lru_cache(maxsize=256)  # the editor asks again after each stroke
+def matching_curve(profile: Profile, example: Profile, bend: bool = False) -> Curve:
     """With `bend` the contrast is matched too, which is safe only where an image shows every class."""
     if not (profile and example):
         return Curve()

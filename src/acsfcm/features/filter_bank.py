@@ -145,23 +145,22 @@ class FilterBank(FeatureExtractor):
         )
 
     @classmethod
-    def for_images(cls, images: Sequence[Image]) -> "FilterBank":
-        """The fullest bank that suits the first of these images."""
-        image, part = images[0], images[0].volumes[0]
+    def for_image(cls, image: Image) -> "FilterBank":
+        """The fullest bank that suits it."""
         # Grey pictures that were saved as RGB give what grey files would.
         color = "bands" if not image.is_color else "rgb" if _has_colour(image) else "gray"
         ordered = (AxisOrder.of(part).standard(part) if part.is_stack else part for part in image.volumes)
         values = np.concatenate([valid_values(part).ravel() for part in ordered])
-        octaves = _VOLUME_OCTAVES if part.is_stack else MAX_OCTAVES
+        octaves = _VOLUME_OCTAVES if image.depth > 1 else MAX_OCTAVES
         return cls(
             color,
             image.bands,
             full_scale(image),
             measure_levels(image, values, as_colour=image.is_color),
-            dimensions=len(part.shape),
+            dimensions=3 if image.depth > 1 else 2,
             octaves=max(min(octaves, (_MOST_FEATURES - image.bands) // (image.bands + 2)), 1),
             shapes=True,
-            pixel_size=_pixel_size(part),
+            pixel_size=_pixel_size(image.volumes[0]),
         )
 
     @property

@@ -234,7 +234,6 @@ class TaughtClassifier(Classifier):
     """A picture whose `mean_certainty` is below this is unlike any example."""
     notes: tuple[str, ...] = ()
     """How the marks were read, and how well marks left out of the fit are recognised."""
-    recipe: None = None
 
     @property
     def ids(self) -> dict[int, int]:

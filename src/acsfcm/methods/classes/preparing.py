@@ -115,9 +115,13 @@ def prepared(source: Source, settings: Settings, model: Model | None) -> Source:
     """The source as classes see it: in the chosen bands, checked against a given model, and in even light."""
     if bands := model.features.selection if model else settings.bands:
         source = source.then([BandChoice.of(source.like, bands)] * source.parts)
-    if model:
-        source = matched(source, model.features) if isinstance(model.features, FilterBank) else source
+    bank = model.features if model and isinstance(model.features, FilterBank) else None
+    if model and not bank:
         check_values(model.features, source)
-    elif settings.objects and settings.classes == 2 and not bands:
+    elif not (model or bands) and settings.objects and settings.classes == 2:
         refuse_to_blend_markers(source.like)
-    return flat_fielded(source, model) if settings.shading or (model and model.features.shading) else source
+    if settings.shading or (model and model.features.shading):
+        source = flat_fielded(source, model)
+    if bank:
+        check_values(bank, source := matched(source, bank))
+    return source

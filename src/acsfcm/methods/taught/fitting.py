@@ -111,11 +111,7 @@ def _appearances(marked: Planes, bank: FilterBank) -> Appearances:
 
 @one_blas_thread()
 def fit_examples(
-    samples: Sequence[MarkSample],
-    names: Mapping[int, str | None],
-    settings: Settings,
-    quick: bool = False,
-    recipe: None = None,
+    samples: Sequence[MarkSample], names: Mapping[int, str | None], settings: Settings, quick: bool = False
 ) -> Model:
     """`names` are by the examples' own numbers. A `quick` fit is rougher, and has no scores."""
     marks = TrainingSet.of(samples)

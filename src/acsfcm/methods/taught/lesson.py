@@ -45,8 +45,9 @@ class Example:
         source = with_pixel_size(prepared(ArraySource(analysis.image, settings.threads), settings, None))
         image, key = source.classified_like, (settings.bands, settings.shading)
         self.path = image.path
-        self.bank = analysis.keep(("own bank", key), lambda: FilterBank.for_images([image]))
+        self.bank = analysis.keep(("own bank", key), lambda: FilterBank.for_image(image))
         self.pixels = analysis.keep(("some pixels", key), lambda: some_pixels(source))
+        self.profile = analysis.keep(("brightness", key), lambda: brightness_profile(self.pixels))
         self.is_photo = bool(self.bank.color == "rgb" and image.white)
         marked = np.flatnonzero((marks != unmarked) & (image.valid is None or image.valid))
         marked = marked[scattered(len(marked), _MEASURED_MARKS)]
@@ -84,11 +85,10 @@ def _common_bank(examples: Sequence[Example]) -> FilterBank:
             f"The images with marks have {min(bands)} and {max(bands)} bands: teach each kind apart."
         )
     if len(examples) > 1 and not all(each.is_photo for each in examples):  # whose black and white are fixed
-        profile = brightness_profile(lead.pixels)
-        gains = [matching_curve(brightness_profile(example.pixels), profile).gain for example in examples]
+        gains = [matching_curve(example.profile, lead.profile).gain for example in examples]
         as_stored = _disagreement(examples, [1 / (example.bank.full_scale or 1) for example in examples])
         if as_stored > 2 * _disagreement(examples, gains) + _SAME_BRIGHTNESS:
-            return replace(bank, full_scale=None, brightness=profile)
+            return replace(bank, full_scale=None, brightness=lead.profile)
     for number, example in enumerate(examples, start=1):
         try:
             bank.check_range(example.pixels)
@@ -102,8 +102,8 @@ class Lesson:
     """The one way from examples to a model, for the command, Python and the editor."""
 
     def __init__(self, examples: Sequence[Example], settings: Settings) -> None:
-        self._examples, self._settings = examples, settings
-        bank = replace(_common_bank(examples), selection=settings.bands or ())
+        self._examples, self._settings = [each for each in examples if each.levels] or examples, settings
+        bank = replace(_common_bank(self._examples), selection=settings.bands or ())
         # The pretrained model sees one page at a time.
         self.bank = replace(bank, dimensions=2) if settings.deep else bank
 
@@ -116,5 +116,4 @@ class Lesson:
             (rough or {}).get(example) or example.sample(self.bank, bool(self._settings.deep), most)
             for example in self._examples
         ]
-        marked = [sample for sample in samples if len(sample.numbers)]
-        return fit_examples(marked or samples, names, self._settings, quick=rough is not None)
+        return fit_examples(samples, names, self._settings, quick=rough is not None)

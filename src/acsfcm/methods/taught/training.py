@@ -27,7 +27,7 @@ M = 1.125
 _POWER = 8  # 1 / (M - 1)
 _AXES, _MOST_AXES = 8, 24
 _MOST_CENTRES = 72
-_SEARCH = Plan(m=1.3, nests=4, iterations=2, tolerance=1e-3)
+_SEARCH = Plan(m=1.3, nests=16, iterations=20, tolerance=1e-9)  # enough for all seeds to agree
 _SEARCHED_POINTS = 256  # of each class
 _SOFTENING = 3.0  # added to squared distances, so that a point on a centre still has a gradient
 _WHITENING_FLOOR, _RIDGE = 0.5, 0.05  # of a feature's variance
