@@ -1,7 +1,7 @@
 """The subject, beside SAM 2.1 tiny and GrabCut: python benchmarks/subject.py DATA [--quality|--speed].
 
-The peers need OpenCV, pycocotools, PyTorch and transformers. SAM takes seconds for each photo, so its clicks are counted
-on every third photo of subjects/val, and --sam-cache keeps them for the next run.
+The peers need OpenCV, pycocotools, PyTorch and transformers. SAM takes seconds for each photo, so its
+clicks are counted on every third photo of subjects/val. --sam-cache keeps them for the next run.
 """
 
 import argparse
@@ -97,7 +97,7 @@ def quality(data, sam_cache):
 
 
 def things(data):
-    """Up to three objects of each COCO photo that was not fitted on, if they fill 1% of it."""
+    """Up to two objects of each COCO photo that was not fitted on, if they fill 1% of it."""
     coco, scores = COCO(data / "things/instances.json"), []
     for entry in sorted(coco.imgs.values(), key=lambda entry: entry["file_name"])[1::2]:
         analysis, marked = (
@@ -108,7 +108,7 @@ def things(data):
         objects = [
             (coco.annToMask(each) > 0, each["category_id"]) for each in marked if not each.get("iscrowd")
         ]
-        for truth, kind in [each for each in objects if each[0].mean() >= 0.01][:3]:
+        for truth, kind in [each for each in objects if each[0].mean() >= 0.01][:2]:
             hints = (
                 {"points": [middle_of_largest_error(np.zeros_like(truth), truth)]},
                 {"box": tight_box(truth)},

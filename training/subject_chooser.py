@@ -1,7 +1,7 @@
 """Fit the MLP that weighs SAM's masks and ours: python training/subject_chooser.py DATA CACHE.
 
-It needs PyTorch and pycocotools, and takes about eight minutes on one core. It learns from the 1st, 3rd, 5th...
-photos of `things` and `frames`, some of subjects/train, and the large regions of some of bsds500/train.
+It needs PyTorch and pycocotools, and takes about eight minutes on one core. It learns from the 1st, 3rd,
+5th... photos of `things` and `frames`, some of subjects/train, and large regions of bsds500/train.
 """
 
 import argparse
@@ -27,6 +27,7 @@ from acsfcm.methods.subject.things import KINDS, corners, offers
 from acsfcm.methods.subject.view import whole_view
 
 PIXELS, STEPS, BATCH = 400, 1200, 64
+CLICKS = ((1, 3), (0.4, 1), (0.15, 1), (0.15, 1))  # how near the middle each series is, and its length
 SUBJECT_WEIGHT = 2  # one main subject is what most people cut out
 
 
@@ -64,13 +65,13 @@ def sampled(found, truth, earlier, rng):
 
 
 def cases_of(analysis, truth, rng):
-    """A box, a careful click and a careless one, and further clicks on what a wrong choice would miss."""
+    """A box, a careful click and careless ones, and further clicks on what a wrong choice would miss."""
     view = whole_view(analysis, deep=True)
     sam, truth = view.embedding(analysis), resized(truth, view.node_map.shape) > 0.5
     nothing, unmarked, box = np.zeros_like(truth), view.labels_of(Constraints()), bounds(truth)
     boxed = view.painted(view.clustered(view.labels_of(Constraints(box=view.window_of(truth)))))
     yield sampled(offers(view, sam, corners(box, truth.shape), boxed), truth, nothing, rng)
-    for care, count in ((1, 3), (0.4, 1)):
+    for care, count in CLICKS:
         clicks, mask = [], nothing
         for _ in range(count):
             depth = depths(truth & ~mask)

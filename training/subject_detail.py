@@ -1,11 +1,12 @@
 """Fit the network that decides a subject's pixels: python training/subject_detail.py DATA CACHE.
 
-It needs PyTorch, and takes about ten minutes on one core. It learns from the photos of subjects/train, with the
-masks that the clustering gives them, from their subjects on other grounds, and from drawn things.
+It needs PyTorch, and takes about ten minutes on one core. It learns from the photos of subjects/train, with
+coarse masks, from their subjects on other grounds, and from drawn things.
 """
 
 import argparse
 import pickle
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +40,7 @@ class Network(nn.Module):
         def layer(inputs, outputs, size=3, stride=1):
             return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2), nn.ReLU())
 
-        pairs = list(zip(WIDTHS, WIDTHS[1:], strict=False))
+        pairs = list(pairwise(WIDTHS))
         self.first = layer(planes, WIDTHS[0], 1)
         self.down = nn.ModuleList(nn.Sequential(layer(a, b, stride=2), layer(b, b)) for a, b in pairs)
         self.across = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in pairs)
@@ -62,7 +63,7 @@ def grown(mask, radius):
 
 
 def roughened(truth, closing, rng):
-    """A mask as coarse as superpixels or SAM give: gaps are bridged, thin parts lost, and the outline strays."""
+    """A mask as coarse as those of SAM: gaps are bridged, thin parts lost, and the outline strays."""
     mask = ~grown(~grown(np.pad(truth, closing + 1), closing), closing)[
         (slice(closing + 1, -closing - 1),) * 2
     ]

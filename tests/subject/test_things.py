@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 from skimage import data as samples
-from subject_scenes import ORANGE, composite, disc, iou
+from subject_scenes import ORANGE, TEAL, composite, disc, iou
 
 import acsfcm
 from acsfcm.methods.subject.instances import things_in
@@ -19,7 +19,8 @@ either_way = pytest.mark.parametrize("deep", [False, True])
 
 @pytest.fixture(scope="module")
 def balls():
-    return acsfcm.analyze(composite(sum(BALLS).astype(np.float32), noise=4))
+    stripes = 12 * np.sin(Y / 7)[..., None]
+    return acsfcm.analyze(composite(sum(BALLS).astype(np.float32), ORANGE + stripes, TEAL + stripes, noise=4))
 
 
 def taken(result):
@@ -81,6 +82,20 @@ def test_the_ground_inside_a_wheel_is_cleared(hints, spokes):
     wheel = (radius < 110) & ((radius > 85) | is_spoke)
     found = acsfcm.segment(composite(wheel.astype(np.float32), back=(245, 245, 245), noise=2), **hints)
     assert iou(found.labels == 1, wheel) > 0.93
+
+
+def test_a_large_fine_lattice_is_cleared_but_not_a_picture_in_its_frame():
+    y, x = np.mgrid[-500:500, -700:700]
+    square = np.maximum(abs(x), abs(y)) < 403
+    lattice = square & (np.minimum((x + 3) % 100, (y + 3) % 100) < 6)
+    ground = np.asarray(Image.fromarray(samples.grass()).resize((1400, 1000)))[..., None] * (0.4, 0.7, 0.3)
+    options = {"box": (285, 85, 1115, 915), "deep": False}
+    found = acsfcm.segment(composite(lattice.astype(np.float32), back=ground), **options)
+    assert iou(found.labels == 1, lattice) > 0.9
+
+    framed = np.where((np.maximum(abs(x), abs(y)) < 380)[..., None], (238, 236, 225), ORANGE)
+    found = acsfcm.segment(composite(square.astype(np.float32), framed, (250, 250, 250)), **options)
+    assert found.alpha[130:870, 330:1070].min() == 1
 
 
 def test_stripes_as_dark_as_the_ground_stay():

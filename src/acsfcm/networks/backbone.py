@@ -17,7 +17,7 @@ PATCHES = 800  # what the model sees, whatever the photo's size
 PATCH_SIDE = 14
 LAYERS = (6, 9, 12)
 BACKBONE = Network("dinov2-small", DINOV2)
-fetch_backbone, load_backbone = BACKBONE.fetch, BACKBONE.session
+load_backbone = BACKBONE.session
 
 
 class Patches(NamedTuple):

@@ -71,7 +71,7 @@ def from_folder(model: Checkpoint, folder: str) -> Weights:
         ) from error
     if weights is None:
         raise AcsfcmError(
-            f"The {file} in {folder} is damaged, or is not that of {model.name}. Get it with {model.command}."
+            f"The {file} in {folder} is damaged, or is not that of {model.name}. Run {model.command}."
         )
     return weights
 
@@ -114,6 +114,3 @@ def from_hub(model: Checkpoint) -> Weights:
     if weights := _checked(model, path):
         return weights
     raise AcsfcmError(f"The download of {model.name} arrived damaged. Run this again, or {remedy}")
-
-
-REVISION = DINOV2.revision  # TEMPORARY

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from acsfcm.core.windows import bounds
 from acsfcm.methods.analysis import ImageAnalysis
-from acsfcm.methods.subject.masks import Mask, Planes, depths, resized
+from acsfcm.methods.subject.masks import Mask, Planes, depths, resized, without_specks
 from acsfcm.methods.subject.things import corners
 from acsfcm.methods.subject.view import Crop
 from acsfcm.networks.sam import INSIDE, Embedding
@@ -25,7 +25,7 @@ def _is_of_things(crop: Crop, mask: Mask) -> bool:
 
 
 def _candidates(sam: Embedding, inside: Mask) -> list[Planes]:
-    """From the deepest place that is still unclaimed, again and again: SAM's largest mask that lies inside."""
+    """Again and again, SAM's largest mask that lies inside, at the deepest place still unclaimed."""
     found, left, (height, width) = [], inside.copy(), inside.shape
     rows, columns = np.ogrid[:height, :width]
     for _ in range(_MOST_PROMPTS):
@@ -62,8 +62,6 @@ def things_in(analysis: ImageAnalysis, mask: Mask) -> NDArray[np.int32] | None:
     numbers, surest = np.zeros(mask.shape, np.int32), np.zeros(mask.shape, np.float32)
     for number, logits in enumerate(things, 1):
         logits = resized(logits, mask.shape)
-        parts, _ = ndimage.label(logits > surest)
-        sizes = np.bincount(parts.ravel())[1:]
-        is_own = np.append(False, sizes > _LEAST_THING / 3 * sizes.sum())[parts]  # no specks
+        is_own = without_specks(logits > surest, mask)
         numbers[is_own], surest[is_own] = number, logits[is_own]
     return numbers if (valid := analysis.image.valid) is None else numbers * valid

@@ -10,10 +10,11 @@ from scipy import ndimage
 from acsfcm.core.windows import Window, bounds, overlap, shape_of, within
 from acsfcm.matting.constraints import FOREGROUND, Constraints
 from acsfcm.matting.pyramid import at_level, level_for
+from acsfcm.matting.upsampling import dilated
 from acsfcm.methods.analysis import ImageAnalysis
 from acsfcm.methods.subject.clicks import Click, Proposer, clicks_on, corrected
 from acsfcm.methods.subject.clustering import Seeds, State, sigmoid
-from acsfcm.methods.subject.masks import Mask, Planes, joined_to, resized
+from acsfcm.methods.subject.masks import Mask, Planes, depths, joined_to, resized
 from acsfcm.methods.subject.things import SUREST, corners, log_odds, mask_prompt, meant_thing
 from acsfcm.methods.subject.view import CLOSER_AREA, Crop, View, closer_view, whole_view
 from acsfcm.networks.sam import AREA, INSIDE, OUTSIDE, Embedding, Prompt
@@ -29,6 +30,8 @@ _LEAST_OUTLINE = 0.1  # the mean probability of a boundary along the outline of 
 # How near the automatic outline a hint must be to add to it, for each unit of the root of the picture's area.
 _NEAR_INSIDE, _NEAR_OUTSIDE, _NEAR_SCRAP = 0.012, 0.025, 0.05
 _SCRAP = 0.01  # of the picture: so small a thing beside the subject is more likely a part of it
+_SLIVER = 0.6  # a click lies on one if it is this much nearer to the outline than its superpixel's pixels are
+_GAP, _MUCH_OF_FRAME = 0.02, 0.2  # one thing reaches across such a gap, as behind a post
 _SECOND_THOUGHTS = 2  # corrections
 
 
@@ -72,9 +75,11 @@ def _closer_window(analysis: ImageAnalysis, subject: Window | None) -> Window | 
 
 
 def _by_clustering(view: View, labels: Seeds, mask: Mask, taken: tuple[Click, ...]) -> Mask:
-    shares, nodes = view.shares(mask), view.node_map
-    if abs(np.append(shares, 0)[nodes[taken[-1][:2]]] - taken[-1].is_subject) < 0.5:
-        return mask  # the click is on a sliver of a superpixel that is otherwise right
+    shares, nodes, last = view.shares(mask), view.node_map, taken[-1]
+    depth = depths(mask != last.is_subject)
+    own = depth[nodes == nodes[last[:2]]]
+    if own.astype(bool).mean() < 0.5 or depth[last[:2]] < _SLIVER * own.mean():
+        return mask  # the click is on a sliver of its superpixel
     before, after = (
         labels.at([(nodes[click[:2]], click[2]) for click in clicks]) for clicks in (taken[:-1], taken)
     )
@@ -123,6 +128,15 @@ def _clustered_look(view: View, marks: Constraints) -> Look:
     return Look(view, cells, partial(_by_clustering, view, labels), marks == Constraints())
 
 
+def _one_thing(cells: Planes, click: Click) -> Planes:
+    """Without look-alikes elsewhere. What fills much of the frame, as the sky does, may be in pieces."""
+    near = dilated(cells > 0.5, math.ceil(_GAP / 2 * cells.size**0.5))
+    own = joined_to(near, click[:2])
+    if not own.any() or np.concatenate([own[0], own[-1], own[:, 0], own[:, -1]]).mean() > _MUCH_OF_FRAME:
+        return cells
+    return cells * (own | ~near)
+
+
 def _sam_look(analysis: ImageAnalysis, view: View, marks: Constraints) -> Look:
     sam, first = view.embedding(analysis), clicks_on(view, Constraints(points=marks.points))
     if marks.box:
@@ -139,7 +153,8 @@ def _sam_look(analysis: ImageAnalysis, view: View, marks: Constraints) -> Look:
             meant_thing(view, sam, [prompt_for(view, click) for click in (*first, *taken)], ours, mask) > 0.5
         )
 
-    return Look(view, meant_thing(view, sam, prompts, _clustered_look(view, marks).memberships), propose)
+    cells = meant_thing(view, sam, prompts, _clustered_look(view, marks).memberships)
+    return Look(view, cells if marks.box else _one_thing(cells, first[0]), propose)
 
 
 def _sam_again(analysis: ImageAnalysis, look: Look, marks: Constraints, window: Window) -> Look:
@@ -178,7 +193,10 @@ def _looks(analysis: ImageAnalysis, marks: Constraints, deep: bool) -> list[Look
         return [look_at(closer_view(analysis, deep, window) if window else view, marks)]
     look = look_at(view, marks)
     if _is_near_outline(view, marks, look.memberships > 0.5):
-        return _looks(analysis, Constraints(), deep)
+        places = clicks_on(view, Constraints(points=marks.points))
+        if not (places and _clustered_look(view, Constraints()).memberships[places[0][:2]] > 0.5):
+            return _looks(analysis, Constraints(), deep)
+        look, asks_sam = _clustered_look(view, marks), False  # it keeps the part that it is on
     if not (window := _closer_window(analysis, view.window_of(look.memberships > _PERHAPS))):
         return [look]
     if asks_sam:

@@ -28,3 +28,10 @@ def joined_to(mask: Mask, seeds: Mask | tuple[Any, ...]) -> Mask:
     is_kept[parts[seeds]] = True
     is_kept[0] = False
     return is_kept[parts]
+
+
+def without_specks(mask: Mask, within: Mask) -> Mask:
+    """The connected parts of `mask` that make up a twentieth or more of what it has `within`."""
+    parts, count = ndimage.label(mask, np.ones((3, 3)))
+    sizes = np.bincount(parts[mask & within], minlength=count + 1)
+    return (sizes > sizes.sum() / 20)[parts]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from acsfcm.core.settings import Settings
 from acsfcm.core.windows import Window, shape_of
 from acsfcm.engine.fcm import Assignment
-from acsfcm.matting.constraints import Constraints
+from acsfcm.matting.constraints import UNKNOWN, Constraints
 from acsfcm.matting.matte import Matte, Mattes
 from acsfcm.matting.pyramid import level_for
 from acsfcm.matting.starts import matte_from_mask, matte_from_trimap
@@ -64,9 +64,11 @@ def _matte_of(
     (look, rough), whole = best_look(analysis, marks, deep), analysis.pyramid.whole
     doubt = doubt_about(analysis, look, rough)
     marks.impose(rough, look.crop.level, look.crop.cells)
-    fine = Crop.of(analysis, framed(marks.box or look.crop.window_of(rough) or whole, whole), most_pixels)
+    subject = look.crop.window_of(rough | marks.any_foreground(look.crop.level, look.crop.cells))
+    fine = Crop.of(analysis, framed(marks.box or subject or whole, whole), most_pixels)
     coarse = fine.taken_from(look.crop, rough) > 0.5
-    mask = detailed(fine.rgb, coarse, analysis.threads)
+    box = (Constraints(box=marks.box).at(fine.level, fine.cells) == UNKNOWN) & bool(marks.box)
+    mask = detailed(fine.rgb, coarse, box, analysis.threads)
     # A hint on a part that has just been cleared, or won, takes all of that part back.
     obedient = mask.copy()
     marks.impose(obedient, fine.level, fine.cells)

@@ -4,7 +4,7 @@ SAM knows where a thing ends, but not whether a part, the whole or a group is me
 reverse. Each offers masks, and a small MLP weighs them by how they stand to each other and to the picture.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -102,7 +102,11 @@ def offers(
     chosen, flat = logits > 0, (logits > 0).reshape(len(logits), -1).astype(np.float32)
     areas, shared = flat.sum(axis=1) + 1, flat @ flat.T
     ious = shared / (areas + areas[:, None] - shared)
-    columns = [np.eye(len(found), KINDS), [rating for _, rating in found], np.log(areas / flat.shape[1])]
+    columns: list[Any] = [
+        np.eye(len(found), KINDS),
+        [rating for _, rating in found],
+        np.log(areas / flat.shape[1]),
+    ]
     columns += [
         (logits > 1).sum(axis=(1, 2)) / ((logits > -1).sum(axis=(1, 2)) + 1),
         np.log(areas / areas.max()),
