@@ -1,5 +1,7 @@
 """The one record of marks: whose they are, who may change them, and who follows them."""
 
+import base64
+import io
 import json
 import shutil
 
@@ -144,6 +146,18 @@ def test_things_are_boxed_and_named(folder, out):
     assert np.unique(read(out / "a_mask.png")).tolist() == [1, 2]
 
 
+def test_a_picture_behind_the_cutout_is_previewed_and_exported(folder, out):
+    tab, backdrop = Tab(folder / "a.png", out), io.BytesIO()
+    Image.new("RGB", (40, 30), (200, 0, 200)).save(backdrop, "JPEG")
+    tab.ask("save_backdrop", data=base64.b64encode(backdrop.getvalue()).decode())
+    tab.mark("subject", BOXES[:1])
+    tab.choose("subject", background="file", canvas="100x80", margin="10%")
+    tab.export("subject")
+    preview = read(io.BytesIO(base64.b64decode(tab.ask("cutout").partition(",")[2])))
+    assert np.abs(preview[0, 0] - np.array([200, 0, 200])).max() < 9
+    assert np.abs(preview - read(out / "a_cutout.png").astype(int)).mean() < 5
+
+
 def test_a_box_of_background_takes_away_what_is_in_it(folder, out):
     tab = Tab(folder, out)
     tab.mark("subject", [stroke(1, IN_BALL), stroke(1, IN_BRICK), BOXES[1] | {"label": 2}])
@@ -155,7 +169,7 @@ def test_a_picture_unlike_the_examples_is_flagged_whatever_is_painted_over_it(fo
     tab = Tab(folder, out)
     tab.mark("classes", [*STROKES, stroke(1, IN_BRICK)], "a.png")
     tab.mark("classes", [stroke(1, IN_SKY, do="paint")], "c.png")
-    assert [tab.screen("classes", own)["isUnlike"] for own in ("b.png", "c.png")] == [False, True]
+    assert [bool(tab.screen("classes", own)["warning"]) for own in ("b.png", "c.png")] == [False, True]
     assert tab.ask("card", "classes", "c.png")["doubt"] > 1 > tab.ask("card", "classes", "b.png")["doubt"]
     tab.export("classes")
     assert json.loads((out / "c_summary.json").read_text())["unlike_examples"]

@@ -117,7 +117,7 @@ class _Batch:
             not_images += mark_files(settings.examples, request.folder)
         contents = find_images(shown_folder, request.output, request.outputs.names, not_images)
         self.all_names = [image.name for image in contents.images]
-        self.marks = self.honouring.marks(request.folder, self.all_names)
+        self.marks, self.notes_on_marks = self.honouring.marks(request.folder, self.all_names)
         self.example_names = {
             name for name, marks in self.marks.items() if marks.kind == "classes" and marks.dabs
         }
@@ -230,7 +230,7 @@ class _Batch:
         model = FolderModel(request.folder, request.output, request.overwrite)
         if request.makes_model:
             model.check("--shared" if request.shared else "--examples")
-        self._tell(outcome, self.honouring.notes(request.folder, self.all_names))
+        self._tell(outcome, self.notes_on_marks)
         self._segment_all(model, outcome)
         if self.truths:
             _settle_scores(self.truths, outcome)

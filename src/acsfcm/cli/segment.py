@@ -52,17 +52,18 @@ def _honoured(
     from acsfcm.jobs.honouring import Honouring
 
     honouring, paths = Honouring.of(settings, output), {real_path(image): image for image in images}
+    if not honouring.has_marks:
+        return settings, {}
     source = Path(os.path.commonpath(list(paths)))
-    by_name = {
-        path.relative_to(source).as_posix() if path != source else path.name: own
-        for path, own in paths.items()
-    }
+    top = source.parent if source in paths else source
+    by_name = {path.relative_to(top).as_posix(): image for path, image in paths.items()}
     settings, names = honouring.settings, list(by_name)
-    for note in honouring.notes(source, names):
+    marked, notes = honouring.marks(source, names)
+    for note in notes:
         warn(printable(note))
     if honouring.teaches:
         settings = settings.applying(honouring.learn(source, names).model)
-    return settings, {by_name[name]: marks for name, marks in honouring.marks(source, names).items()}
+    return settings, {by_name[name]: marks for name, marks in marked.items()}
 
 
 def _lines(job: "Job", summary: dict[str, Any]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from acsfcm.core.errors import AcsfcmError
 from acsfcm.core.settings import Settings
-from acsfcm.core.windows import Window, overlap, shape_of
+from acsfcm.core.windows import Window
 from acsfcm.features.value_range import display_levels
 from acsfcm.jobs.marks import Marks
 from acsfcm.jobs.single import naming_errors, read_image
@@ -35,9 +35,6 @@ class Viewport(NamedTuple):
     @property
     def taken(self) -> Window:
         return slice(self.top, self.bottom, self.step), slice(self.left, self.right, self.step)
-
-    def overlaps(self, window: Window) -> bool:
-        return all(shape_of(overlap(window, self.window)))
 
     def box(self, shape: tuple[int, ...]) -> list[int]:
         """What the pixels taken cover, as x, y, width and height."""

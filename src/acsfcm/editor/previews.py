@@ -53,7 +53,7 @@ def card(picture: Picture, question: Question | None) -> dict[str, Any]:
 def cutout(picture: Picture, question: Question, finish: Finish) -> str:
     """Finished as the export is, at a smaller size."""
     photo = screen_photo(picture.image, picture.levels, step_for(picture.image.shape, _CUTOUT_SIDE))
-    alpha = PIL.Image.fromarray(subject(picture, question).planes["alpha"][0]).resize(photo.size)
+    alpha = PIL.Image.fromarray(subject(picture, question).planes["alpha"]).resize(photo.size)
     if finish.canvas:
         width, height = (max(side // step_for(finish.canvas, _CUTOUT_SIDE), 1) for side in finish.canvas)
         finish = finish._replace(canvas=(width, height))

@@ -42,16 +42,14 @@ class Project:
             raise AcsfcmError(f"{source}: there is no such file or folder.")
         check_folder(output)
         self.find_images()
-        self.id = hashlib.sha256(
-            os.fsencode(f"{real_path(source)} {real_path(self.store.folder)}")
-        ).hexdigest()
-        self._asked: dict[str, Any] = (
-            {"bands": Settings(bands=options["bands"]).bands} if options.get("bands") else {}
-        )
+        places = f"{real_path(source)} {real_path(self.store.folder)}"
+        self.id = hashlib.sha256(os.fsencode(places)).hexdigest()
+        bands = Settings(bands=options.get("bands")).bands
+        self._asked: dict[str, Any] = {"bands": bands} if bands else {}
         """Choices of the command line. They are saved with the first change on the page."""
         if options.get("deep") is not None:
             self._asked["deep"] = dict.fromkeys(MODES, options["deep"])
-        if self.has_given_classes or "bands" in self._asked:
+        if self.has_given_classes or bands:
             self._asked["mode"] = "classes"
 
     def find_images(self) -> None:
@@ -120,17 +118,12 @@ class Project:
         options = self.options_for(mode, self.store.marked("classes") if mode == "classes" else {}, **choices)
         words = ["batch" if self.is_folder else "segment", _text(self.source)]
         save = (self.settings["exports"].get(mode, {}) | choices).get("save")
-        if save and not Settings(**options).objects:
-            save = [name for name in save if name != "objects"]
         finishing = self.finishing(mode, **choices) if not save or "cutout" in save else {}
         for name, value in (options | {"save": save or None} | finishing).items():
             spelling = flag(name) if name in OPTIONS else f"--{name}"
             if isinstance(value, bool):
                 words.append(spelling if value else f"--no-{name}")
             elif value is not None:
-                words += [
-                    word
-                    for part in (value if name == "objects" else [value])
-                    for word in (spelling, _text(part))
-                ]
+                for part in value if name == "objects" else [value]:
+                    words += [spelling, _text(part)]
         return [*words, "-o", _text(self.output)]

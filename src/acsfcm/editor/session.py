@@ -25,7 +25,7 @@ from acsfcm.jobs.store import Sheet
 from acsfcm.jobs.teaching import Teaching
 from acsfcm.web.pictures import jpeg, screen_photo, step_for
 
-_PHOTO_SIDE = 2048
+_PHOTO_SIDE, _ANSWER_SIDE = 2048, 1400
 _STAINED = ("red", "green", "blue", "hematoxylin", "eosin", "dab")
 _PROMPTS = (
     "Paint a stroke for each of two classes or more. The whole picture then follows.",
@@ -128,7 +128,7 @@ class Session:
         """About the marks in the request, or else the saved ones. A text says which marks are lacking."""
         project, body, name = self.project, call.body, call.image.name
         store, kind = project.store, project.kind_of(call.mode)
-        is_exact, is_rough = bool(body.get("exact", "marks" not in body)), False
+        is_exact = bool(body.get("exact", "marks" not in body))
         sheet = Sheet(body["marks"]) if "marks" in body else store.sheet(name, kind)
         marked = store.marked(kind, {name: sheet}) if kind == "classes" else {name: sheet.parsed(kind)}
         if (marks := marked[name]).problem:
@@ -139,18 +139,21 @@ class Session:
             if (count := len({own for example in examples.values() for own in example.levels})) < 2:
                 return _PROMPTS[count]
             model = self._teaching.model(examples, store.class_names, settings, is_exact)
-            if is_rough := not model:
-                model = self._teaching.rough_model(examples, store.path_of(name), marks, settings)
-            settings = settings.applying(model)
-        view = picture.view(body["view"]) if body.get("view") else None
-        settings = marks.applied(settings, picture.analysis)
-        return Question(marks, settings, view, is_exact, bool(body.get("unsure")), is_rough)
+            path = store.path_of(name)
+            settings = settings.applying(model or self._teaching.rough_model(examples, path, marks, settings))
+        view = picture.view(body.get("view") or {"step": step_for(picture.image.shape, _ANSWER_SIDE)})
+        return Question(
+            marks, marks.applied(settings, picture.analysis), view, is_exact, bool(body.get("unsure"))
+        )
 
     def answer(self, call: Call) -> dict[str, Any]:
         picture = self._picture(call)
-        if isinstance(question := self._question(call, picture), str):
-            return {"prompt": question, "planes": {}}
-        return {"isRough": question.is_rough} | answers.answer(picture, question).to_json()
+        question = self._question(call, picture)
+        return (
+            {"prompt": question, "planes": {}}
+            if isinstance(question, str)
+            else answers.answer(picture, question)
+        )
 
     def card(self, call: Call) -> dict[str, Any]:
         picture = self._picture(call, keep=False)

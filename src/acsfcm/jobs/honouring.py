@@ -21,7 +21,7 @@ _ASKED_FOR_WITH = {
     "subject": "--subject",
     "regions": "-r auto",
     "given": "the -k or --model that they correct",
-    "classes": "--examples {marks}",
+    "classes": "--examples OUTPUT/marks/{name}",
 }
 
 
@@ -65,21 +65,17 @@ class Honouring:
     def has_marks(self) -> bool:
         return any(self.root.glob(f"*/{EDITOR_FILE}"))
 
-    def marks(self, source: Path, names: Sequence[str]) -> dict[str, Marks]:
-        return Store(self.root, source, names).marked(self.kind) if self.kind and self.has_marks else {}
-
-    def notes(self, source: Path, names: Sequence[str]) -> list[str]:
-        """Which marks are used, and which are not."""
+    def marks(self, source: Path, names: Sequence[str]) -> tuple[dict[str, Marks], list[str]]:
+        """Those to follow, and notes on which are used and which are not."""
         if not (self.kind and self.has_marks):
-            return ["The options take the place of the editor's marks."] if self.has_marks else []
+            return {}, ["The options take the place of the editor's marks."] if self.has_marks else []
         notes, store = [], Store(self.root, source, names)
         for kind, options in _ASKED_FOR_WITH.items():
-            if marked := store.marked(kind):
-                whose = f"The editor's marks on {counted(len(marked), 'image')}"
-                options = options.format(marks=f"OUTPUT/{MARKS}/{store.folder.name}")
-                unused = f"{whose} are for a run with {options}, and are not used."
-                notes.append(f"{whose} are used." if kind == self.kind else unused)
-        return notes
+            if count := len(store.marked(kind)):
+                unused = f"are for a run with {options.format(name=store.folder.name)}, and are not used"
+                verdict = "are used" if kind == self.kind else unused
+                notes.append(f"The editor's marks on {counted(count, 'image')} {verdict}.")
+        return store.marked(self.kind), notes
 
     def learn(self, source: Path, names: Sequence[str]) -> Fitted:
         store, settings = Store(self.root, source, names), self.settings

@@ -5,7 +5,7 @@ import { request } from "./server.js";
 import { aboutImage, markColour, onUpdate, outlook, saver, state, update, usesModel } from "./state.js";
 
 const MILLISECONDS_AT_REST = 250;
-const MILLISECONDS_TO_EXACT_SUBJECT = 900; // it takes every pixel, which would slow a click that came soon after
+const MILLISECONDS_TO_EXACT = 700; // it takes every pixel, which would slow a click that came soon after
 const BEARABLE_ENLARGEMENT = { photo: 1.25, answer: 1.6 };
 
 let asking = null; // {sheet, stop}
@@ -125,7 +125,7 @@ let sharpening = new AbortController();
 export function sharpenSoon(viewer) {
   sharpening.abort();
   const { signal } = (sharpening = new AbortController());
-  const rest = state.mode === "subject" && state.answer?.isRough ? MILLISECONDS_TO_EXACT_SUBJECT : MILLISECONDS_AT_REST;
+  const rest = state.answer?.isRough ? MILLISECONDS_TO_EXACT : MILLISECONDS_AT_REST;
   setTimeout(() => {
     // If either fails, the coarser picture stays.
     if (!signal.aborted) Promise.allSettled([sharpenPhoto(viewer, signal), sharpenAnswer(viewer, signal)]);
