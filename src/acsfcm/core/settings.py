@@ -185,7 +185,7 @@ class Settings:
         instead="For white behind a cut-out, use --background white.",
     )
     corrections: Any = _reading(
-        "Strokes, merges and names that override the result, as `acsfcm edit` saves them.",
+        "Follow the marks in this folder of `acsfcm edit`, or a file of its corrections.",
         str,
         metavar="PATH",
     )
