@@ -160,9 +160,12 @@ class Segmentation(HasMask):
             notes += (_SHADING_ADVICE,)
         return notes + (self.objects.notes if self.objects else ())
 
-    @property
+    @cached_property
     def is_unlike_examples(self) -> bool:
-        return bool(self.model and self.findings.ids and self.model.classifier.is_unfamiliar(self.tally))
+        model = self.model
+        if not (model and isinstance(model.features, FilterBank)):
+            return False
+        return model.classifier.is_unfamiliar(self.tally) or model.features.looks_rescaled(self.source)
 
     @property
     def shape(self) -> tuple[int, ...]:
