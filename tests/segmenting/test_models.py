@@ -69,7 +69,7 @@ def test_classes_can_be_named_and_merged(edited, encoding):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda model: model.update(format_version=3), "upgrade"),
+        (lambda model: model.update(format_version=4), "upgrade"),
         (lambda model: model.pop("format"), "not an acsfcm model"),
         (lambda model: model.pop("m"), '"m" is missing'),
         (lambda model: model.update(classes=[]), '"classes"'),

@@ -51,11 +51,14 @@ def test_dask_matches_brightness_as_memory_does(free_scale_model):
 def test_examples_that_agree_keep_their_values():
     truths = shapes(), np.where(shapes() == 0, 2, shapes())
     model = acsfcm.learn([scan(truth) for truth in truths], truths)
-    assert not model.features.brightness
-    assert (acsfcm.segment(scan(0 * shapes() + 2), model=model).labels == 3).all()
+    assert not model.features.is_scale_free
+    for number in (0, 2, 3):
+        result = acsfcm.segment(scan(0 * shapes() + number), model=model)
+        assert (result.labels == number + 1).mean() > 0.999
+        assert not model.features.looks_rescaled(result.source)
 
 
-@pytest.mark.parametrize("gain", [0.25, 2, 5])
+@pytest.mark.parametrize("gain", [0.25, 0.5, 0.7, 1.4, 5])
 def test_one_example_cannot_free_the_scale_so_another_is_flagged(gain):
     truth = np.pad(shapes(), 100)  # mostly empty, as a scan of a head is
     levels = np.array([0, 250, 600, 850])

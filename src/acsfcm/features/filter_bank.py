@@ -21,6 +21,8 @@ from acsfcm.core.jit import F32x2, F32x3, exact_kernel
 from acsfcm.core.json_fields import field, number, numbers
 from acsfcm.core.units import METRES
 from acsfcm.core.windows import Window, shape_of, shifted, spans, whole_window, widened, within
+from acsfcm.features.bands import in_bands
+from acsfcm.features.brightness import QUANTILES, Profile, brightness_profile, is_shifted
 from acsfcm.features.colour import colour_names, lightness
 from acsfcm.features.extractor import FeatureExtractor
 from acsfcm.features.levels import FARTHEST, Planes, full_scale, measure_levels
@@ -128,8 +130,10 @@ class FilterBank(FeatureExtractor):
     """Whether the extremes of lightness are features too and, in two dimensions, its ridges."""
     pixel_size: float | None = None
     """In metres. A picture that states another is filtered at this one."""
-    brightness: tuple[float, ...] = ()
-    """The `brightness_profile` that each image is matched to, if its values have no fixed scale."""
+    brightness: Profile = ()
+    """An example's. Photos have none, and nor do examples that differ in it for other reasons than scale."""
+    is_scale_free: bool = False
+    """Whether each image is matched to that brightness. If not, one that differs from it is flagged."""
 
     scale_gap: ClassVar[float] = WIDE_GAP  # a nearer scale is flagged as unlike the examples
 
@@ -141,7 +145,10 @@ class FilterBank(FeatureExtractor):
             octaves=number(stored, "octaves", 1, MAX_OCTAVES, whole=True),
             shapes=stored.get("shapes") is True,
             pixel_size=number(stored, "pixel_size", 1e-300) if stored.get("pixel_size") else None,
-            brightness=tuple(numbers(stored, "brightness").tolist()) if stored.get("brightness") else (),
+            brightness=tuple(numbers(stored, "brightness", QUANTILES).tolist())
+            if stored.get("brightness")
+            else (),
+            is_scale_free=stored.get("is_scale_free") is True,
         )
 
     @classmethod
@@ -188,7 +195,16 @@ class FilterBank(FeatureExtractor):
         return math.ceil((self.halo + 3) / min(zooms)) + 2 if zooms else self.halo
 
     def is_range_in_doubt(self, picture: Image) -> bool:
-        return not self.brightness and super().is_range_in_doubt(picture)
+        return not self.is_scale_free and super().is_range_in_doubt(picture)
+
+    def looks_rescaled(self, image: Image) -> bool:
+        """Whether an image that was not matched to the examples is brighter or darker throughout."""
+        if self.is_scale_free or not self.brightness:
+            return False
+        image = in_bands(image, self.selection)
+        gain = self.levels.high / self.levels_for(image).high if self.levels.high > 0 else 1.0
+        profile = brightness_profile(valid_values(image, 1 << 15), image.is_color)
+        return is_shifted(profile, self.brightness, gain)
 
     def _shapes_at(self, octave: int) -> list[tuple[str, int]]:
         """Each with its reach, which must lie within the halo."""

@@ -11,7 +11,7 @@ from acsfcm.core.settings import Settings
 from acsfcm.core.units import Spacing
 from acsfcm.engine.fcm import assign
 from acsfcm.features.bands import BandChoice, refuse_to_blend_markers
-from acsfcm.features.brightness import brightness_profile, matching_curve
+from acsfcm.features.brightness import Profile, brightness_profile, matching_curve
 from acsfcm.features.filter_bank import FilterBank
 from acsfcm.features.sampling import MOST_VALUES, PixelSample, scattered
 from acsfcm.features.shading import ShadingField
@@ -91,6 +91,10 @@ def some_pixels(source: TileSource) -> list[PixelSample]:
     return Sampler.of(source).draw(PixelDraw(), _MEASURED_PIXELS, _MEASURED_TILES).samples
 
 
+def profile_of(samples: list[PixelSample]) -> Profile:
+    return brightness_profile(np.concatenate([part.values() for part in samples]), samples[0].image.is_color)
+
+
 def _spaced(spacing: Spacing, image: Image, frame: Frame, threads: int | None) -> Image:
     return replace(image, spacing=spacing)
 
@@ -103,9 +107,9 @@ def with_pixel_size(source: Source) -> Source:
 
 
 def matched(source: Source, bank: FilterBank) -> Source:
-    """The source as bright as the bank's example, if it has one. All its pages have the same gain."""
-    if bank.brightness:
-        profile = brightness_profile(some_pixels(source))
+    """The source as bright as the bank's example, if its scale is free. All its pages have the same gain."""
+    if bank.is_scale_free:
+        profile = profile_of(some_pixels(source))
         # Scanners differ in contrast too, and a volume shows every tissue.
         source = source.then([matching_curve(profile, bank.brightness, bank.dimensions == 3)] * source.parts)
     return with_pixel_size(source) if bank.pixel_size else source

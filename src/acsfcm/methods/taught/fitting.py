@@ -119,7 +119,7 @@ def fit_examples(
     ids = dict(enumerate(sorted(marks.ids), start=1))
     titles = [names.get(number) or f"label {label} (marked {number})" for label, number in ids.items()]
     notes = () if quick else _report(marks, titles)
-    if marks.bank.brightness:
+    if marks.bank.is_scale_free:
         notes += ("The examples differ in brightness, so each image's is matched to theirs first.",)
     marks = marks.with_scores()
     found = marks.fit(TRIAL_STEPS) if quick else marks.fit(FULL_STEPS, settings.seed)

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from acsfcm.core.errors import AcsfcmError
 from acsfcm.core.settings import Settings
-from acsfcm.features.brightness import brightness_profile, matching_curve
+from acsfcm.features.brightness import is_shifted, matching_curve
 from acsfcm.features.colour import lightness
 from acsfcm.features.filter_bank import FilterBank
 from acsfcm.features.sampling import scattered
 from acsfcm.io.masks.marks import UNMARKED
 from acsfcm.io.tiles import ArraySource
 from acsfcm.methods.analysis import ImageAnalysis
-from acsfcm.methods.classes.preparing import prepared, some_pixels, with_pixel_size
+from acsfcm.methods.classes.preparing import prepared, profile_of, some_pixels, with_pixel_size
 from acsfcm.methods.model import Model
 from acsfcm.methods.taught.fitting import fit_examples
 from acsfcm.methods.taught.sampling import DRAWN_PIXELS, MarkSample, sample_marks
@@ -47,7 +47,7 @@ class Example:
         self.path = image.path
         self.bank = analysis.keep(("own bank", key), lambda: FilterBank.for_image(image))
         self.pixels = analysis.keep(("some pixels", key), lambda: some_pixels(source))
-        self.profile = analysis.keep(("brightness", key), lambda: brightness_profile(self.pixels))
+        self.profile = analysis.keep(("brightness", key), lambda: profile_of(self.pixels))
         self.is_photo = bool(self.bank.color == "rgb" and image.white)
         marked = np.flatnonzero((marks != unmarked) & (image.valid is None or image.valid))
         marked = marked[scattered(len(marked), _MEASURED_MARKS)]
@@ -84,11 +84,15 @@ def _common_bank(examples: Sequence[Example]) -> FilterBank:
         raise AcsfcmError(
             f"The images with marks have {min(bands)} and {max(bands)} bands: teach each kind apart."
         )
-    if len(examples) > 1 and not all(each.is_photo for each in examples):  # whose black and white are fixed
-        gains = [matching_curve(example.profile, lead.profile).gain for example in examples]
-        as_stored = _disagreement(examples, [1 / (example.bank.full_scale or 1) for example in examples])
-        if as_stored > 2 * _disagreement(examples, gains) + _SAME_BRIGHTNESS:
-            return replace(bank, full_scale=None, brightness=lead.profile)
+    if not all(each.is_photo for each in examples):  # whose black and white are fixed
+        matching = [matching_curve(example.profile, lead.profile).gain for example in examples]
+        stored = [(bank.full_scale or 1) / (example.bank.full_scale or 1) for example in examples]
+        if _disagreement(examples, stored) > 2 * _disagreement(examples, matching) + _SAME_BRIGHTNESS:
+            return replace(bank, full_scale=None, brightness=lead.profile, is_scale_free=True)
+        if not any(
+            is_shifted(each.profile, lead.profile, gain) for each, gain in zip(examples, stored, strict=True)
+        ):
+            bank = replace(bank, brightness=lead.profile)
     for number, example in enumerate(examples, start=1):
         try:
             bank.check_range(example.pixels)
