@@ -1,6 +1,7 @@
 """The result of some marks, as planes at the screen's size. An exact answer is the pipeline's own."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,7 +95,8 @@ def subject(picture: Picture, question: Question) -> Answer:
         result, taken = picture.cut(settings, marks), view.taken
         labels, alpha = result.labels, _as_bytes(result.alpha[taken])
     else:
-        taken, alpha = np.s_[:, :], preview_subject(picture.analysis, settings)
+        find = partial(preview_subject, picture.analysis, settings)  # overrides do not change it
+        taken, alpha = np.s_[:, :], picture.last("preview", picture.key_of(settings, marks), find)
         labels = np.where(alpha > 127, np.uint8(SUBJECT), np.uint8(BACKGROUND))
     if marks.steps:
         scale, counts = labels.shape[1] / width, bool(settings.objects)

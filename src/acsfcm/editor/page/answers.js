@@ -5,7 +5,7 @@ import { request } from "./server.js";
 import { aboutImage, markColour, onUpdate, outlook, saver, state, update, usesModel } from "./state.js";
 
 const MILLISECONDS_AT_REST = 250;
-const MILLISECONDS_TO_EXACT = 700; // it takes every pixel, which would slow a click that came soon after
+const MILLISECONDS_TO_EXACT = 1000; // it takes every pixel, which would slow a click that came soon after
 const BEARABLE_ENLARGEMENT = { photo: 1.25, answer: 1.6 };
 
 let asking = null; // {sheet, stop}
