@@ -170,7 +170,7 @@ def strands(rng, width):
 
 
 def limbs(rng, width):
-    """Plants with their leaves, and figures with a trunk, a head and limbs. Those that meet are one object."""
+    """Plants with leaves, and figures with a trunk, a head and limbs. Those that meet are one object."""
     canvas, is_plant = np.zeros((SIDE, SIDE), np.uint8), rng.random() < 0.5
 
     def limb(start, heading, length, thickness):

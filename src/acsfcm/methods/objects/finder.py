@@ -8,7 +8,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, MutableMapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -33,6 +33,7 @@ _HALO_WIDTHS, _WIDEST_HALO = 4, 512
 _SIDE_STEP, _SIDE_HALOS = 1024, 8
 _PLAIN_HALO, _SPECK = 64, 10  # in pixels, where no typical object is measured
 _WORKING_BYTES = 100  # for each pixel of a block and its halo
+_CRISP = 0.99  # a mean membership; noise that is cut in two has about 0.87
 _BLANK = "No objects stand out from the background. If there are some, give their --diameter."
 
 Labels = Callable[[Tile], tuple[NDArray[Any], NDArray[np.float32], NDArray[Any] | None]]
@@ -328,20 +329,16 @@ def find_objects(
     ]
     threads = source.threads if len(tasks) == 1 else 1
     joined = JoinedBlocks(source, side, source.run(tasks, label_halo, _WORKING_BYTES), kept, allowed)
-    found = (
-        joined.dropped,
-        joined.sizes,
-        request.scale,
-        () if len(joined.sizes) or not splitter else (_BLANK,),
-    )
-    return Objects(
-        request.names,
-        np.array(list(request.names))[joined.winners],
-        min_size,
-        *found,
-        joined.painted(step),
-        joined,
-    )
+    is_blank = bool(splitter and not len(joined.sizes))
+    if is_blank and request.by_contrast:
+        # A crisp class with nothing in it is no ground, but a thing too large for the network to see.
+        certainties = np.concatenate([scene.certainty[scene.inside] for scene in scenes])
+        if certainties.sum() > _CRISP * len(certainties):
+            request = replace(request, by_contrast=False)
+            return find_objects(source, labels_of, request, label_halo, kept, step)
+    labels = np.array(list(request.names))[joined.winners]
+    found = joined.dropped, joined.sizes, request.scale, (_BLANK,) if is_blank else ()
+    return Objects(request.names, labels, min_size, *found, joined.painted(step), joined)
 
 
 def _sampled_scenes(

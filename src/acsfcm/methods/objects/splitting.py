@@ -17,7 +17,7 @@ from acsfcm.networks.objects import Exposure, Field, projection
 
 Mask = NDArray[np.bool_]
 
-_LEAST_DIP, _LEAST_PEAK = 0.15, 0.5  # in the network's depth
+_LEAST_DIP, _LEAST_PEAK = 0.15, 0.45  # in the network's depth
 _AGREEMENT = 0.8  # the overlap at which the class and the network outline the same thing
 _BARE = 0.03  # the mean membership of a hole through which the background shows
 _SPECK, _NOISE_PIXELS = 0.08, 10  # of the typical object; and in pixels
@@ -135,7 +135,12 @@ class Splitter:
             # A whole connected part votes on whether it is long, so that no single neck can cut a crack.
             parts = ndimage.label(inside)[0]
             depth[(_means(parts, grid.returned(predicted[2:])[0]) > 0)[parts]] = 1
-        return watershed(depth, inside, _LEAST_DIP, _LEAST_PEAK)
+        basins = watershed(depth, inside, _LEAST_DIP, _LEAST_PEAK)
+        if self.keeps_to_class:
+            return basins
+        # A shallow basin is a doubtful one, unless the class or a person added to it.
+        vouched = basins[inside & ((depth > _LEAST_PEAK) | (log_odds <= 0))]
+        return basins * (np.bincount(vouched, minlength=basins.max() + 1) > 0)[basins]
 
 
 def _mean_colour(scenes: Sequence[Scene], masks: Sequence[Mask]) -> NDArray[np.float64]:

@@ -15,7 +15,7 @@ from acsfcm.networks.objects import CELL, STRIDE, WIDTH, Exposure, Field, peak_o
 _NARROWEST, _MOST_ENLARGED = 12, 2  # narrower objects are enlarged, at a cost in time
 _BATCH_PIXELS = 1 << 20
 _CROP, _CROPS = 96, 5  # at each level
-_SIZE_POWER, _FILLER = 1, 0.05
+_FILLER = 0.05  # of the vote of an object that fills the picture
 _CONFIDENCE = 4  # the power of a sighting's probability, so that many doubtful ones count for little
 
 
@@ -78,7 +78,7 @@ def pixel_predictions(planes: Field, exposure: Exposure, threads: int | None) ->
         for some in spans(slices.shape[1], _BATCH_PIXELS // slices[0, 0].size + 1):
             inputs = exposure.inputs(slices[:-1, some], slices[-1, some])
             sums[:, some] += predict(inputs.swapaxes(0, 1), threads)[:3]
-    return total / 3
+    return total / np.float32(3)
 
 
 class Level(NamedTuple):
@@ -96,7 +96,7 @@ def pyramid(parts: list[Field]) -> list[Level]:
         values = np.hstack([some_of(planes[:-1].reshape(len(planes) - 1, -1)) for planes in parts])
         levels.append(Level(parts, Exposure.measured(values, peak)))
         rows = [own[..., :-1:2, :] + own[..., 1::2, :] for own in parts if min(own.shape[2:]) >= WIDTH]
-        parts = [(own[..., :-1:2] + own[..., 1::2]) / 4 for own in rows]
+        parts = [(own[..., :-1:2] + own[..., 1::2]) / np.float32(4) for own in rows]
     return levels
 
 
@@ -122,17 +122,18 @@ def _sightings(level: Level, threads: int | None) -> tuple[Field, Field]:
 def typical_width(levels: Sequence[Level], threads: int | None) -> float:
     """The width with the most votes, or `WIDTH` where nothing is seen.
 
-    An object's vote grows with its width, so that neither specks nor a few giants decide. One that fills the
+    An object's vote grows as its width, so that neither specks nor a few giants decide. One that fills the
     picture, such as a dish, wins only if it holds nothing.
     """
-    seen, votes, side = [np.zeros(1)], [np.full(1, 0.01)], min(levels[0].parts[0].shape[2:])
+    seen: list[NDArray[Any]] = [np.zeros(1)]
+    votes, side = [np.full(1, 0.01)], max(min(part.shape[2:]) for part in levels[0].parts)
     for index, level in enumerate(levels):
         octaves, areas = _sightings(level, threads)
         # Each level answers for the widths near `WIDTH`, and the first for all below it too.
         share = (1 - np.abs(octaves if index else octaves.clip(0))).clip(0)
         seen.append(index + octaves)
         counts, widths = areas * share / 4 ** octaves.clip(-1), WIDTH * 2 ** seen[-1]
-        votes.append(counts * widths**_SIZE_POWER * np.where(widths > 0.7 * side, _FILLER, 1))
+        votes.append(counts * widths * np.where(widths > 0.7 * side, _FILLER, 1))
     every, candidates = np.concatenate(seen), np.arange(-2, len(levels), 0.25)
     support = np.exp(-2 * np.square(every - candidates[:, None])) * np.concatenate(votes)
     return WIDTH * 2 ** float(np.average(every, weights=support[support.sum(axis=1).argmax()]))
