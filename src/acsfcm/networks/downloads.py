@@ -67,7 +67,7 @@ def from_folder(model: Checkpoint, folder: str) -> Weights:
         weights = _checked(model, folder / file)
     except OSError as error:
         raise AcsfcmError(
-            f"{folder} is not a usable model folder: it has no readable {file}. Make one with {model.command}."
+            f"{folder} is not a usable model folder: it has no readable {file}. Run {model.command}."
         ) from error
     if weights is None:
         raise AcsfcmError(

@@ -1,66 +1,89 @@
-"""Decide a coarse mask again pixel by pixel: clear its openings, drop cast shadows and win back thin parts.
+"""Decide a coarse mask again pixel by pixel, from the colours that ACSFCM finds on each side of it."""
 
-ACSFCM clusters the colours of the subject and those of the background. Colour alone would hole a tiger whose
-stripes are as dark as the night behind it, so a small convolutional network reads the memberships together
-with the shapes that they make. `training/subject_detail.py` defines it.
-"""
-
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
-from acsfcm.matting.foreground import spread
+from acsfcm.engine.fcm import Assignment, Sample, assign
+from acsfcm.engine.fit import Plan, search_centres
 from acsfcm.matting.upsampling import dilated
-from acsfcm.methods.subject.colours import NOISE, Colours, openwork
-from acsfcm.methods.subject.masks import Mask, Planes, joined_to, resized
-from acsfcm.networks import runtime
+from acsfcm.methods.subject.masks import Mask, Planes, depths, joined_to, without_specks
 
-NETWORK = Path(__file__).with_name("weights") / "detail.onnx"
-_GROUND_STEP = 4  # the ground behind the subject is guessed at every so many pixels
-_OUTLINE, _SURE = 3, 3  # farther in than so many pixels, an opening must reach these log odds somewhere
-_QUANTILES = (0.1, 0.3, 0.6)
+_CLUSTERS = 10  # for each side
+_SAMPLE = 1500
+_PLAN = Plan(nests=2, iterations=1)
+_NOISE = 4  # a squared distance in 8-bit levels
+_FOREIGN = 12  # times as common inside the mask as outside
+_CLEAR = 0.9  # the membership from which a thin part is won back
 
-
-def _planes(rgb: NDArray[np.uint8]) -> Planes:
-    return np.ascontiguousarray(np.moveaxis(rgb, 2, 0), np.float32)
-
-
-def evidence(rgb: NDArray[np.uint8], mask: Mask) -> Planes:
-    """The network's input. Both sides must have some pixels."""
-    colours = _planes(rgb)
-    membership, to_ground, kinds = clusters = Colours.of(colours, mask, ~mask)
-    # An opening puts the ground's colours among the subject's, so it matters how common each is on each side.
-    own, other = clusters.shares(mask), clusters.shares(~mask)
-    inside, ratios = np.log(own + 1e-4), np.log((own + 1e-4) / (other + 1e-4))
-    planes = [membership, np.log(to_ground) / 4, (ratios / 4)[kinds], (inside / 4)[kinds]]
-    # It also brings all of them, in their proportions, while a marking matches only one or two.
-    order = np.argsort(ratios)
-    overall = ratios[order[np.searchsorted(np.cumsum(other[order]), _QUANTILES)]]
-    planes += [np.broadcast_to(ratio / 2, mask.shape) for ratio in overall]
-
-    some = np.s_[..., ::_GROUND_STEP, ::_GROUND_STEP]
-    is_ground = ~dilated(mask[some])
-    ground = spread(colours[some], is_ground.astype(np.float32))
-    change = colours - [resized(plane, mask.shape) for plane in ground]
-    surprise = np.log(np.square(change).sum(axis=0) + NOISE) / 4
-    usual = surprise[some][is_ground].mean() if is_ground.any() else np.float32(2)
-    depth = resized(resized(mask, (8, 8)), mask.shape)
-    maps = [mask, depth, surprise, surprise - usual, *change / 64, *colours / 128]
-    return np.array([*maps, *planes], np.float32)
+_RIM = 0.04  # lengths are shares of the root of the mask's area
+_LEAST_OPEN, _LEAST_ENCLOSED = 0.25, 0.6
+_MOST_FOREIGN = 0.35  # of what is seen through the openings; more is a picture in its frame
+_MOST_UNSURE, _MOST_UNSURE_BY_DEPTH = 0.2, 0.003  # the thicker the bars, the clearer their colours must be
 
 
-def detailed(rgb: NDArray[np.uint8], mask: Mask, box: Mask, threads: int | None) -> Mask:
-    """The subject only grows from where it is, which leaves no specks. `box` is empty if there is none."""
-    # The coarse mask may have taken what is seen through a lattice for the thing in the box.
-    for cover in filter(np.any, (mask, box)):
-        if (bars := openwork(_planes(rgb), cover)) is not None:
-            mask = bars
-            break
-    if mask.all() or not mask.any():
-        return mask.copy()
-    session = runtime.shared_session(NETWORK, threads, lambda count: runtime.open_session(NETWORK, count))
-    logits = runtime.run(session, {"evidence": evidence(rgb, mask)[None]})[0][0, 0]
-    body = ~dilated(~mask, _OUTLINE)
-    cleared = joined_to(body & (logits < 0), logits < -_SURE)
-    return joined_to((logits > 0) | (body & ~cleared), mask)
+class Colours(NamedTuple):
+    membership: Planes
+    """The subject's, between each side's nearest centre."""
+    is_foreign: Mask
+    """Whether a pixel's colour is common in the subject, and hardly occurs in the ground."""
+
+
+def _clustered(points: Planes, side: Mask) -> Assignment:
+    """Every pixel's nearest centre among those of one side, and its squared distance from it."""
+    rng = np.random.default_rng(0)
+    sample = Sample.of(points[:, rng.choice(np.flatnonzero(side), _SAMPLE)])
+    return assign(points, search_centres(sample, _CLUSTERS, 2.0, _PLAN, rng).nests[0], costs=True)
+
+
+def _colours(points: Planes, subject: Mask, ground: Mask) -> Colours:
+    own, other = _clustered(points, subject), _clustered(points, ground)
+    membership = ((other.costs + _NOISE) / (own.costs + other.costs + 2 * _NOISE)).reshape(subject.shape)
+    # Pixels are of one kind if they have the same two centres, and are clearly nearer to the subject's.
+    kinds = (own.labels * (_CLUSTERS + 1) + other.labels).reshape(subject.shape) * (membership > 2 / 3)
+    inside, outside = (
+        np.bincount(kinds[side], minlength=kinds.max() + 1) / side.sum() for side in (subject, ground)
+    )
+    return Colours(membership.astype(np.float32), (inside > _FOREIGN * outside)[kinds] & (kinds > 0))
+
+
+def _openwork(points: Planes, mask: Mask, is_foreign: Mask) -> Mask | None:
+    """The bars of the wheel, lattice or chair that a mask covers, or None if it covers something solid.
+
+    Bars are clearly not of the ground's colours, and they enclose the rest, as a tiger's white does not.
+    """
+    if is_foreign[mask].mean() > 1 - _LEAST_OPEN:
+        return None
+    size = mask.sum() ** 0.5
+    # Only the rim is surely the subject's: anything else may be seen through it.
+    bars, rim = is_foreign, mask & (depths(mask) < _RIM * size + 1)
+    for _ in range(2):
+        core, ground = bars & rim & ~dilated(~bars), ~dilated(bars)  # without the pixels that mix the two
+        if not (core.any() and ground.any()):
+            return None
+        membership = _colours(points, core, ground).membership
+        bars = without_specks(membership > 0.5, mask)
+    cleared, unsure = mask & ~bars, (abs(membership[mask] - 0.5) < 0.3).mean()
+    is_openwork = (
+        _LEAST_OPEN * mask.sum() < cleared.sum() < mask.sum()
+        and is_foreign[cleared].mean() < _MOST_FOREIGN
+        and unsure < min(_MOST_UNSURE, _MOST_UNSURE_BY_DEPTH * size / depths(bars)[bars].mean())
+        and ndimage.binary_fill_holes(bars)[cleared].mean() > _LEAST_ENCLOSED
+    )
+    return bars if is_openwork else None
+
+
+def detailed(rgb: NDArray[np.uint8], mask: Mask, box: Mask) -> Mask:
+    """With its openings cleared, or else its thin parts won back. `box` is empty if there is none."""
+    points, found = np.ascontiguousarray(rgb.reshape(-1, 3).T, np.float32), mask.copy()
+    # The box is tried too, since the mask may be of what is seen through a lattice.
+    for cover in (mask, box):
+        if cover.any() and (around := ~dilated(cover, 3)).any():
+            membership, is_foreign = _colours(points, cover, around)
+            if (bars := _openwork(points, cover, is_foreign)) is not None:
+                return bars
+            if cover is mask:
+                found = joined_to(mask | (is_foreign & (membership > _CLEAR)), mask)
+    return found

@@ -68,7 +68,7 @@ def _matte_of(
     fine = Crop.of(analysis, framed(marks.box or subject or whole, whole), most_pixels)
     coarse = fine.taken_from(look.crop, rough) > 0.5
     box = (Constraints(box=marks.box).at(fine.level, fine.cells) == UNKNOWN) & bool(marks.box)
-    mask = detailed(fine.rgb, coarse, box, analysis.threads)
+    mask = detailed(fine.rgb, coarse, box)
     # A hint on a part that has just been cleared, or won, takes all of that part back.
     obedient = mask.copy()
     marks.impose(obedient, fine.level, fine.cells)
