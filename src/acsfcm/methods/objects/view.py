@@ -89,14 +89,14 @@ class Level(NamedTuple):
     exposure: Exposure
 
 
-def pyramid(parts: list[Field]) -> list[Level]:
+def pyramid(parts: list[NDArray[Any]]) -> list[Level]:
     """Halved until an object would fill them."""
     levels, peak = [], peak_of(np.hstack([planes[0].ravel() for planes in parts]))
     while parts:
         values = np.hstack([some_of(planes[:-1].reshape(len(planes) - 1, -1)) for planes in parts])
         levels.append(Level(parts, Exposure.measured(values, peak)))
         rows = [own[..., :-1:2, :] + own[..., 1::2, :] for own in parts if min(own.shape[2:]) >= WIDTH]
-        parts = [(own[..., :-1:2] + own[..., 1::2]) / np.float32(4) for own in rows]
+        parts = [(own[..., :-1:2] + own[..., 1::2]) / 4 for own in rows]
     return levels
 
 
