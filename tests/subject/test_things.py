@@ -110,11 +110,11 @@ def test_stripes_as_dark_as_the_ground_stay():
 
 
 def test_a_point_in_a_cleared_opening_takes_all_of_it_back():
-    ring = disc(SHAPE, 200, 150, 110) - disc(SHAPE, 200, 150, 30)
+    ring = disc(SHAPE, 200, 150, 110) - disc(SHAPE, 200, 150, 70)
     analysis = acsfcm.analyze(composite(ring))
     assert analysis.segment(subject=True, deep=False).alpha[140:160, 190:210].max() == 0
-    result = analysis.segment(points=[(200, 70), (200, 150)], deep=False)
-    assert result.alpha[135:165, 185:215].min() > 0.9
+    result = analysis.segment(points=[(200, 60), (200, 150)], deep=False)
+    assert result.alpha[110:190, 160:240].min() > 0.9
 
 
 def test_a_doubtful_cutout_is_more_uncertain_than_a_plain_one_of_any_size():

@@ -18,6 +18,7 @@ from acsfcm.methods.subject.view import Crop
 _MOST_PROPOSALS = 24  # which bounds the time
 _ALONG_STROKE = np.array([0.5, 0.1, 0.9, 0.3, 0.7])
 _REACH, _LEAST_REACH, _MOST_REACH = 3, 5, 40  # of a local change: for each cell of its depth, and in cells
+_BITE = 5  # the side of what an excluded point may take, for each cell of its depth
 _COLOUR_REACH = 40  # in 8-bit levels
 
 
@@ -79,7 +80,10 @@ def corrected(crop: Crop, mask: Mask, marks: Constraints, propose: Proposer) -> 
         click = max(firsts, key=lambda click: _depth(mask, click)) if firsts[1:] else firsts[0]
         taken += (click,)
         if len(taken) <= _MOST_PROPOSALS:
-            mask ^= joined_to((mask != click.is_subject) & (propose(mask, taken) != mask), click[:2])
+            change = joined_to((mask != click.is_subject) & (propose(mask, taken) != mask), click[:2])
+            # An excluded point near the outline cannot mean most of the subject.
+            if click.is_subject or change.sum() < max((_BITE * _depth(mask, click)) ** 2, mask.sum() / 4):
+                mask ^= change
         if mask[click[:2]] != click.is_subject:
             _mend_locally(crop, mask, click, taken)
     return mask
