@@ -52,7 +52,7 @@ class Finish(NamedTuple):
 
 def _background(given: Any) -> Background:
     if given is None or (isinstance(given, str) and given == "blur"):
-        return given
+        return None if given is None else "blur"
     from PIL import ImageColor
 
     parts: tuple[int, ...]

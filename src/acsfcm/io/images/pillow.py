@@ -224,8 +224,9 @@ def _exif_orientation(image: Image.Image) -> int:
 
 def dpi_of(image: Image.Image) -> tuple[float, float] | None:
     across, down, unit = (_exif_tag(image, tag) for tag in RESOLUTION_TAGS)
-    stated = (*image.info["dpi"], 2) if "dpi" in image.info else (across, down, unit or 2)
-    return stated_dpi(*stated, Orientation.from_exif(_exif_orientation(image)).swap_axes)
+    if "dpi" in image.info:
+        (across, down), unit = image.info["dpi"], 2
+    return stated_dpi(across, down, unit or 2, Orientation.from_exif(_exif_orientation(image)).swap_axes)
 
 
 def _palette(image: Image.Image) -> NDArray[np.uint8]:
