@@ -52,7 +52,7 @@ def test_examples_that_agree_keep_their_values():
     truths = shapes(), np.where(shapes() == 0, 2, shapes())
     model = acsfcm.learn([scan(truth) for truth in truths], truths)
     assert not model.features.is_scale_free
-    for number in (0, 2, 3):
+    for number in range(4):
         result = acsfcm.segment(scan(0 * shapes() + number), model=model)
         assert (result.labels == number + 1).mean() > 0.999
         assert not model.features.looks_rescaled(result.source)

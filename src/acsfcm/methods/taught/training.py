@@ -45,6 +45,7 @@ _TINT, _GRAIN = 0.05, 0.25  # as shares of the spread
 _SCORE_NOISE = 0.15  # deep scores are surer on the examples that they were fitted to than elsewhere
 # The share of points that get another's surroundings, and from which octave on. Strokes show few.
 _ELSEWHERE_IN_MASKS, _ELSEWHERE_IN_STROKES = (0.07, 3), (0.5, 1)
+_ALONE, _WIDE = 0.008, 8  # the share that get surroundings like themselves, and from which reach on
 
 
 class Prototypes(NamedTuple):
@@ -216,9 +217,14 @@ class TrainingSet:
         share, nearest = _ELSEWHERE_IN_STROKES if self.is_spliced.any() else _ELSEWHERE_IN_MASKS
         moved, marked = np.flatnonzero(rng.random(count) < share), self.weights[~self.is_spliced].sum()
         changed_from = 2 ** rng.integers(nearest, MAX_OCTAVES + 1, len(moved))
-        for row, (_, reach, band) in zip(points, self.bank.layout, strict=False):
+        # A class may fill a whole image, as plants do in a closed canopy, although it fills no example.
+        alone = np.flatnonzero(rng.random(count) < _ALONE)
+        own = points[len(colours) + 1 : 2 * len(colours) + 1, alone]  # after the first blur
+        for row, (name, reach, band) in zip(points, self.bank.layout, strict=False):
             far = moved[reach >= changed_from]
             row[far] = row[far - 1]
+            if reach >= _WIDE and not name.startswith("roughness"):
+                row[alone] = 0 if band is None else own[band] if band >= 0 else own.mean(axis=0)
             # A few marks say nothing of features that reach farther than they do.
             grain = row.std() * np.float32(2 * reach / max(marked, 1) + _GRAIN * (band is None))
             row[:] = row * roots if band is None else (row * contrast + shifts[band]) * exposure
