@@ -6,15 +6,15 @@ from scipy import ndimage
 
 from acsfcm.core.windows import bounds
 from acsfcm.methods.analysis import ImageAnalysis
-from acsfcm.methods.subject.masks import Mask, Planes, depths, resized, without_specks
+from acsfcm.methods.subject.masks import Mask, Planes, depths, joined_to, resized, without_specks
 from acsfcm.methods.subject.things import corners
 from acsfcm.methods.subject.view import Crop
 from acsfcm.networks.sam import INSIDE, Embedding
 
-_LARGE_PART, _FEW_PARTS = 0.02, 4  # a share of the picture, and a count
+_LARGE_PART, _FEW_PARTS = 0.03, 3  # a share of the picture, and a count
 _MOST_PROMPTS = 40
 _MOSTLY = 0.55
-_LEAST_THING = 0.15  # of the largest; less is a bag or a shoe
+_LEAST_JOINED, _LEAST_APART = 0.15, 0.05  # of the largest thing; less is a bag or a shoe, or a speck
 
 
 def _is_of_things(crop: Crop, mask: Mask) -> bool:
@@ -54,7 +54,8 @@ def things_in(analysis: ImageAnalysis, mask: Mask) -> NDArray[np.int32] | None:
     for logits in sorted(_candidates(sam, inside), key=lambda logits: -np.count_nonzero(logits > 0)):
         own = logits > 0
         new = np.count_nonzero(own & inside & ~claimed)
-        if new > max(_MOSTLY * own.sum(), _LEAST_THING * np.count_nonzero(things[0] > 0) if things else 0):
+        least = _LEAST_JOINED if claimed[joined_to(inside, own)].any() else _LEAST_APART
+        if new > max(_MOSTLY * own.sum(), least * np.count_nonzero(things[0] > 0) if things else 0):
             things.append(logits)
             claimed |= own
     if claimed[inside].sum() < _MOSTLY * inside.sum():
