@@ -66,3 +66,26 @@ def test_numba_turned_off_is_refused_in_one_sentence(line):
     )
     [sentence] = done.stderr.splitlines()
     assert done.returncode == 1 and "unset NUMBA_DISABLE_JIT" in sentence
+
+
+def test_short_help_has_a_dozen_options_and_long_help_all():
+    short, long = (CliRunner().invoke(cli, ["segment", word]).stdout for word in ("-h", "--help"))
+    assert len([line for line in short.splitlines() if line.startswith("  -")]) <= 12
+    assert "Examples" in short and "--sample-size" not in short and "--sample-size" in long
+
+
+@pytest.mark.parametrize(
+    ("words", "meant"),
+    [
+        ("--subject --white", "--background white"),
+        ("--white --subject", "--background white"),
+        ("--subject --background 4095", "--white"),
+        ("--subject --alpha", "--save alpha"),
+        ("-k 2 --save alpha", "--alpha"),
+        ("-k 2 --save cutout", "--save cutouts"),
+        ("--subject --save cutouts --crop", "--save cutout"),
+    ],
+)
+def test_the_error_for_a_like_name_gives_the_right_one(words, meant):
+    done = CliRunner().invoke(cli, ["segment", "a.png", *words.split()])
+    assert done.exit_code == 2 and meant in done.stderr

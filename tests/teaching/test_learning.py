@@ -17,7 +17,7 @@ from acsfcm.methods.analysis import ImageAnalysis
 from acsfcm.methods.taught import training
 from acsfcm.methods.taught.fitting import fit_examples
 from acsfcm.methods.taught.preview import Preview
-from acsfcm.networks.backbone import load_backbone
+from acsfcm.networks.backbone import BACKBONE
 
 
 @pytest.fixture(scope="module")
@@ -261,7 +261,7 @@ def test_numbered_objects_are_one_class():
 
 def test_deep_scores_join_the_features_and_outlines_stay_exact(tmp_path):
     try:
-        load_backbone()
+        BACKBONE.session()
     except acsfcm.AcsfcmError as error:
         pytest.skip(str(error))
     (image, truth), (other, other_truth) = scene(0), scene(1)

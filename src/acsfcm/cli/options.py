@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,11 @@ from acsfcm.core.finish import FORMATS, Finish
 from acsfcm.core.option import Option
 from acsfcm.core.output_table import OUTPUTS, Selection, listed_outputs, select_outputs
 from acsfcm.core.settings import OPTIONS, Settings
+
+_USUAL = (
+    *("regions", "classes", "examples", "bands", "subject", "points", "box", "objects"),
+    *("output", "save", "background", "shared", "truth"),
+)
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
@@ -83,19 +89,25 @@ def flag_for(name: str) -> Any:
 
 
 class GroupedCommand(click.Command):
-    """Lists its options under the questions that they answer."""
+    """Lists its options under the questions that they answer: all of them, or for `-h` the usual ones."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups: dict[str, list[tuple[str, str]]] = {option.group: [] for option in OPTIONS.values()}
+        is_brief = ctx.meta.get("is_help_brief")
         for parameter in self.get_params(ctx):
+            if is_brief and parameter.name not in _USUAL:
+                continue
             if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
                 option = OPTIONS.get(parameter.name or "")
                 groups.setdefault(option.group if option else "Running and saving", []).append(record)
-        for title, records in groups.items():
+        for title, records in filter(itemgetter(1), groups.items()):
             formatter.write_paragraph()
             formatter.write(f"{title}\n")
             with formatter.indentation():
                 formatter.write_dl(records)
+        if is_brief:
+            formatter.write_paragraph()
+            formatter.write_text("These are the usual options. --help lists them all.")
 
 
 _save_options = (

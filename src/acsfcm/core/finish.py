@@ -64,8 +64,10 @@ def _background(given: Any) -> Background:
         return parts
     if isinstance(given, str | os.PathLike) and os.path.isfile(given):  # noqa: PTH113
         return Path(given).absolute()  # for workers
+    instead = " For the value of full intensity, use --white." if str(given).isdecimal() else ""
     raise UsageError(
         f"background must be an opaque colour (such as white or #1e90ff), blur or a file, not {given!r}."
+        + instead
     )
 
 

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from acsfcm.io.images.write import Raster
     from acsfcm.methods.result import Segmentation
 
+_LIKE_NAMES = {
+    "cutout": "; --save cutouts cuts out each label",
+    "alpha": "; --alpha says how to read a file's last band",
+}
 _ASKED_FOR_WITH = {"classes": "classes (-k)", "regions": "regions (-r)", "subject": "--subject"}
 
 
@@ -155,7 +159,8 @@ class Output:
     def obstacle(self, settings: Settings) -> str | None:
         """Why it cannot be had with these settings, if it cannot."""
         if settings.kind not in self.kinds:
-            return "is for " + " or ".join(_ASKED_FOR_WITH[kind] for kind in self.kinds)
+            asked = " or ".join(_ASKED_FOR_WITH[kind] for kind in self.kinds)
+            return f"is for {asked}{_LIKE_NAMES.get(self.name, '')}"
         if self.needs and settings.described().keys().isdisjoint(self.needs):
             return "goes with " + " or ".join(map(flag, self.needs))
         return None
@@ -390,6 +395,6 @@ def select_outputs(save: str | Sequence[str] | None, settings: Settings, **finis
     finish = Finish.checked(**finishing)
     if finish != Finish() and "cutout" not in names:
         raise UsageError(
-            "--background, --crop, --margin, --canvas and --format are for the cut-out of --subject."
+            "--background, --crop, --margin, --canvas and --format are for --save cutout, which goes with --subject."
         )
     return Selection(tuple(name for name in OUTPUTS if name in names), finish)

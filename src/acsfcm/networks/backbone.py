@@ -17,7 +17,6 @@ PATCHES = 800  # what the model sees, whatever the photo's size
 PATCH_SIDE = 14
 LAYERS = (6, 9, 12)
 BACKBONE = Network("dinov2-small", DINOV2)
-load_backbone = BACKBONE.session
 
 
 class Patches(NamedTuple):
