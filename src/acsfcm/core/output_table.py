@@ -395,6 +395,6 @@ def select_outputs(save: str | Sequence[str] | None, settings: Settings, **finis
     finish = Finish.checked(**finishing)
     if finish != Finish() and "cutout" not in names:
         raise UsageError(
-            "--background, --crop, --margin, --canvas and --format are for --save cutout, which goes with --subject."
+            "--background, --crop, --margin, --canvas and --format are for --save cutout of --subject."
         )
     return Selection(tuple(name for name in OUTPUTS if name in names), finish)
