@@ -143,7 +143,7 @@ def export(network, path):
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.argument("work", type=click.Path(path_type=Path))
-@click.option("--steps", default=30_000, show_default=True)
+@click.option("--steps", default=40_000, show_default=True)
 @click.option("--tissue/--no-tissue", default=True, help="`tissue` is not free for commercial use.")
 @click.option("--start", type=click.Path(exists=True), help="Go on from an earlier WORK/objects.pt.")
 @click.option("--rate", default=1.5e-3, show_default=True, help="The highest learning rate.")

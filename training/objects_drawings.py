@@ -278,16 +278,12 @@ def surfaces(rng, numbers, width):
 
 
 def ground(rng, width):
-    """Uneven light, texture and smudges, in the objects' brightness."""
+    """Uneven light, texture and dust, in the objects' brightness."""
     field = np.zeros((SIDE, SIDE), np.float32)
     if rng.random() < 0.5:
         field += texture(rng, rng.uniform(80, 250)) * log_uniform(rng, 0.02, 0.4)
     if rng.random() < 0.3:
         field += texture(rng, log_uniform(rng, 1, 12), rng.choice([1, 1, 6])) * log_uniform(rng, 0.02, 0.14)
-    if rng.random() < 0.3:
-        for y, x in rng.uniform(0, SIDE, (rng.integers(1, 4), 2)):
-            spread = 2 * (width * rng.uniform(0.5, 1.5)) ** 2
-            field += rng.uniform(0.1, 0.45) * np.exp(-((ROWS - y) ** 2 + (COLUMNS - x) ** 2) / spread)
     if rng.random() < 0.15:
         field += blurred(texture(rng, width * rng.uniform(0.7, 3)) > rng.uniform(0, 2), 1) * rng.uniform(
             0.02, 0.09
@@ -296,6 +292,16 @@ def ground(rng, width):
         dust = blurred(rng.random((SIDE, SIDE), np.float32) < log_uniform(rng, 1e-4, 2e-3), 0.6)
         field += dust * rng.uniform(-2, 2) * min(width / 16, 1) ** 2
     return field
+
+
+def smudges(rng, width):
+    """Faint, and without an edge."""
+    places, spread = (
+        rng.uniform(0, SIDE, (rng.integers(2, 6), 2)),
+        2 * (width * log_uniform(rng, 0.4, 1.2)) ** 2,
+    )
+    blobs = [np.exp(-((ROWS - y) ** 2 + (COLUMNS - x) ** 2) / spread) for y, x in places]
+    return np.max(blobs, axis=0) * rng.uniform(0.2, 0.55)
 
 
 def dish(rng, width):
@@ -366,6 +372,8 @@ def things(rng, width):
         numbers = np.where(others > 0, others + numbers.max(), numbers)
     is_plain = rng.random() < (0.2 if layout is scattered else 0.4)
     field = np.zeros((SIDE, SIDE), np.float32) if is_plain else ground(rng, width)
+    if rng.random() < (0.6 if is_plain else 0.25):
+        field += smudges(rng, width)
     if rng.random() < 0.08 and not is_long:
         is_in_dish, brightness = dish(rng, width)
         numbers, field = numbers * ~np.isin(numbers, numbers[~is_in_dish]), field + brightness

@@ -14,11 +14,13 @@ from click.testing import CliRunner
 from PIL import Image
 from scipy import ndimage
 from skimage import draw
+from skimage.data import coins
 
 import acsfcm
 from acsfcm.cli import cli
 from acsfcm.core.errors import UsageError
 from acsfcm.jobs import inputs
+from acsfcm.methods.objects import finder
 
 SAMPLES = Path(__file__).parents[2] / "sample_images"
 
@@ -123,7 +125,90 @@ def test_many_small_objects_are_not_specks_beside_a_few_giants():
 def test_an_empty_field_has_no_objects(blur):
     noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(200, 200)), blur)
     summary = acsfcm.segment((30 + 3 * noise / noise.std()).astype(np.uint8), objects=2).summary()
-    assert summary["objects"]["count"] == 0 and "--smooth auto" in summary["notes"][-1]
+    assert summary["objects"]["count"] == 0 and "No objects stand out" in summary["notes"][-1]
+
+
+def test_noise_that_stops_at_zero_has_no_objects():
+    rng = np.random.default_rng(3)
+    subtracted = ndimage.gaussian_filter(rng.normal(0, 40, (220, 260)), 1.5).clip(0).round()
+    for picture in subtracted, rng.poisson(0.3, (220, 260)):
+        assert acsfcm.segment(picture.astype(np.uint8), objects=2).objects.count == 0
+
+
+Y, X = np.mgrid[:280, :360]
+SPOTS = np.indices((5, 6)).reshape(2, -1).T * 32 + (75, 100)
+COLONIES = discs(X.shape, SPOTS, 6)[1]
+WAVE = abs(Y - 120 - 35 * np.sin(X / 45)) < 1
+FORK = ndimage.distance_transform_edt(~(WAVE & (abs(X - 180) < 160) | (X == 141) & (abs(Y - 180) < 60)))
+SCENES = {
+    "a wide field": (90 * discs((900, 900), SPOTS[:6], 8)[1], 6),
+    "a dish": (100 * (np.hypot(Y - 140, X - 180) < 135) + 70 * COLONIES, 30),
+    "a plate": (
+        170 * ((abs(X - 180) < 110) & (abs(Y - 140) < 55) & (np.hypot(Y - 140, abs(X - 180) - 50) > 24)),
+        1,
+    ),
+    "a crack": (110 * (2.5 + 1.4 * np.sin(X / 6) > FORK), 1),
+    "a root": (110 * (8 + 3 * np.sin(X / 15) > FORK), 1),
+}
+
+
+def grainy(values):
+    return np.random.default_rng(0).normal(30 + values, 4).clip(0, 255).astype(np.uint8)
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_what_is_plainly_there_is_counted_bright_or_dark(name):
+    values, count = SCENES[name]
+    assert acsfcm.segment(grainy(values), objects=2).objects.count == count
+    assert acsfcm.segment(255 - grainy(values), objects=1).objects.count == count
+
+
+def test_a_scale_bar_hides_nothing():
+    picture = grainy(60 * COLONIES).astype(np.uint16)
+    picture[255:263, 250:340] = 65535
+    numbers = acsfcm.segment(picture, objects=2).objects.numbers
+    assert len(set(numbers[tuple(SPOTS.T)]) - {0}) == 30 and numbers.max() <= 31
+
+
+@pytest.mark.parametrize("options", [{}, {"shading": True}, {"diameter": 50}])
+def test_textured_coins_are_whole(options):
+    objects = acsfcm.segment(coins(), objects=2, **options).objects
+    assert objects.count == 24 and objects.table["pixels"].min() > 900
+
+
+def test_corrections_are_obeyed_and_change_nothing_else():
+    Path("in").mkdir()
+    Image.fromarray(grainy(COLONIES * np.where(X < 210, 160, 50))).save("in/a.png")
+
+    def counted_after(where, label):
+        mask = Image.open("out/a_mask.png")
+        mask.paste(label, mask=Image.fromarray(where))
+        mask.save("out/a_mask.png")
+        run("batch", "in", "--objects", 2, "-o", "out")
+        return int(rows("out/summary.csv")[-1]["objects"])
+
+    run("batch", "in", "--objects", 2, "-o", "out")
+    assert counted_after(X + Y == 0, 2) == 30
+    assert counted_after(COLONIES & (X < 115), 1) == 25
+    assert counted_after(np.hypot(Y - 30, X - 30) < 7, 2) == 26
+
+
+def test_objects_keep_to_a_taught_class():
+    picture, taught = grainy(COLONIES * np.where(X < 210, 160, 80)), COLONIES & (X < 210)
+    objects = acsfcm.segment(picture, model=acsfcm.learn([picture], [taught]), objects=2).objects
+    assert objects.count == 20 and not objects.numbers[:, 210:].any()
+
+
+@pytest.mark.parametrize("radius", [4, 13])
+def test_seams_change_no_object(monkeypatch, radius):
+    centres = np.random.default_rng(2).uniform(0, 1, (2500 // radius**2 * 3, 2)) * X.shape
+    picture = ndimage.gaussian_filter(discs(X.shape, centres, radius, noise=30)[0], 1)
+    whole = acsfcm.segment(picture, objects=2).objects.numbers
+    monkeypatch.setattr(finder, "_SIDE_STEP", 100)
+    monkeypatch.setattr(finder, "_SIDE_HALOS", 0)
+    tiled = acsfcm.segment(picture, objects=2).objects.numbers
+    assert acsfcm.evaluate(tiled, whole, instances=True).object_f1 == 1
+    assert np.mean(tiled != whole) < 1e-3
 
 
 def test_left_out_pixels_belong_to_no_object():
@@ -212,9 +297,12 @@ def test_streamed_objects_equal_those_in_memory(monkeypatch, layout):
     np.testing.assert_array_equal(drawn, tiled)
 
 
-@pytest.mark.parametrize(("name", "label", "least"), [("fluorescent", 2, 0.89), ("stained", 1, 0.66)])
+@pytest.mark.parametrize(
+    ("name", "label", "least"),
+    [("nuclei/fluorescent", 2, 0.91), ("nuclei/stained", 1, 0.72), ("tissue", 1, 0.78)],
+)
 def test_nuclei_score_as_the_benchmarks_say(data, name, label, least):
-    images, truths = (sorted((data / "nuclei" / name / part).iterdir())[1::2] for part in ("images", "truth"))
+    images, truths = (sorted((data / name / part).iterdir())[1::2] for part in ("images", "truth"))
     scores = [
         acsfcm.evaluate(acsfcm.segment(image, objects=label).objects.numbers, truth, instances=True).object_f1
         for image, truth in zip(images, truths, strict=True)

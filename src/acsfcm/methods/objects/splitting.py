@@ -17,8 +17,8 @@ from acsfcm.networks.objects import Exposure, Field, projection
 
 Mask = NDArray[np.bool_]
 
-_LEAST_DIP, _LEAST_PEAK = 0.15, 0.45  # in the network's depth
-_AGREEMENT = 0.8  # the overlap at which the class and the network outline the same thing
+_LEAST_DIP, _LEAST_PEAK = 0.2, 0.5  # in the network's depth
+_AGREEMENT = 0.87  # the overlap at which the class and the network outline the same thing
 _BARE = 0.03  # the mean membership of a hole through which the background shows
 _SPECK, _NOISE_PIXELS = 0.08, 10  # of the typical object; and in pixels
 
