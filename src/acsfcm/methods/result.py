@@ -258,7 +258,10 @@ class Segmentation(HasMask):
             if isinstance(bank := model.features, FilterBank) and bank.pixel_size and scale:
                 width *= bank.pixel_size / (min(scale.steps) * METRES[scale.length_unit])
             settings = replace(settings, diameter=width if 2 <= width <= max(self.shape) else None)
-        return ObjectRequest(names, pixels, settings, findings.has_plain_background, self.scale)
+        chooses = bool(model and model.classifier.diameter) and list(names) == [2]
+        return ObjectRequest(
+            names, pixels, settings, findings.has_plain_background, self.scale, None, chooses
+        )
 
     def membership_planes(self, which: Memberships = "all") -> NDArray[np.float32]:
         """(pages, k, height, width); one plane instead of k for "largest"."""

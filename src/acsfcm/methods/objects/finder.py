@@ -55,6 +55,8 @@ class ObjectRequest:
     scale: Scale | None
     given: NDArray[Any] | None = None
     """(parts, *shape): each pixel's object, from 1, where something else has told them apart already."""
+    class_chooses: bool = False
+    """For a class that numbered masks taught, whose own outline spills or shrinks under another stain."""
 
     @property
     def diameter(self) -> float | None:
@@ -314,8 +316,10 @@ def find_objects(
     min_size, halo = _SPECK if request.given is None else 1, _PLAIN_HALO
     if request.given is None and settings.split != "none":
         scenes = _sampled_scenes(source, scene_of, label_halo, request)
-        keeps_to_class = not request.by_contrast or list(request.names) not in ([1], [2])
+        is_free = request.by_contrast and list(request.names) in ([1], [2])
+        keeps_to_class = not (is_free or request.class_chooses)
         splitter = Splitter.measured(scenes, steps, keeps_to_class, diameter, source.threads)
+        splitter = replace(splitter, class_chooses=request.class_chooses)
         min_size, halo = splitter.min_size, min(math.ceil(_HALO_WIDTHS * splitter.width) + 16, _WIDEST_HALO)
     min_size = settings.min_size if isinstance(settings.min_size, int) else min_size
     allowed = max(min_size, 1), settings.max_size or math.inf

@@ -19,6 +19,8 @@ Mask = NDArray[np.bool_]
 
 _LEAST_DIP, _LEAST_PEAK = 0.2, 0.5  # in the network's depth
 _AGREEMENT = 0.87  # the overlap at which the class and the network outline the same thing
+_SEAM = 0.1  # the depth below which the network sees an outline
+_CHOSEN = 0.3  # the share of an object that a class must hold to pick it
 _BARE = 0.03  # the mean membership of a hole through which the background shows
 _SPECK, _NOISE_PIXELS = 0.08, 10  # of the typical object; and in pixels
 
@@ -62,6 +64,8 @@ class Splitter:
     projection: Field
     width: float = 0.0
     exposure: Exposure | None = None
+    class_chooses: bool = False
+    """Whether the class picks among the network's objects, and leaves their outlines to it."""
 
     @classmethod
     def measured(
@@ -122,6 +126,9 @@ class Splitter:
         log_odds, depth = grid.returned(predicted[:2])
         if self.keeps_to_class:
             inside = _filled(scene, log_odds > 0)
+        elif self.class_chooses:
+            parts = ndimage.label(log_odds > 0)[0]
+            inside = (parts > 0) & (_means(parts, scene.as_found().inside) > _CHOSEN)[parts]
         else:
             inside = _outlined(scene.as_found(), log_odds > 0)
         if scene.unedited is not None:
@@ -131,11 +138,17 @@ class Splitter:
             inside &= scene.inside | ~ndimage.maximum_filter(is_changed & ~scene.inside, reach)
             inside |= is_changed & scene.inside
         inside = inside & (scene.labels > 0)
+        heights = depth
+        if inside.ndim == 3:  # the network sees slices, which show its seams but misplace a neck between them
+            distance = ndimage.distance_transform_edt(inside & (depth > _SEAM), self.steps)
+            heights = ndimage.gaussian_filter(distance, np.divide(zoom, self.steps), output=np.float32)
+            heights = (heights * (2 / self.width) + _SEAM).clip(max=2)
         if (predicted[::2] > 0).all(axis=0).any():
             # A whole connected part votes on whether it is long, so that no single neck can cut a crack.
             parts = ndimage.label(inside)[0]
-            depth[(_means(parts, grid.returned(predicted[2:])[0]) > 0)[parts]] = 1
-        basins = watershed(depth, inside, _LEAST_DIP, _LEAST_PEAK)
+            is_long = (_means(parts, grid.returned(predicted[2:])[0]) > 0)[parts]
+            depth[is_long] = heights[is_long] = 1
+        basins = watershed(heights, inside, self.steps, _LEAST_DIP, _LEAST_PEAK)
         if self.keeps_to_class:
             return basins
         # A shallow basin is a doubtful one, unless the class or a person added to it.

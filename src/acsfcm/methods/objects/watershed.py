@@ -6,19 +6,22 @@ This is persistence-based clustering: Chazal, Guibas, Oudot and Skraba, Journal 
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.core.jit import I32x1, I64x1, U16x1, exact_kernel
+from acsfcm.core.jit import F64x1, I32x1, I64x1, U16x1, exact_kernel
 
 _LEVELS = 4096  # 16-bit heights sort in linear time
 
 
 @exact_kernel
-def _flood(heights: U16x1, order: I64x1, offsets: I64x1, dip: float, least: float, peaks: I32x1) -> None:
+def _flood(
+    heights: U16x1, order: I64x1, offsets: I64x1, steps: F64x1, dip: float, least: float, peaks: I32x1
+) -> None:
     """Number the basins in `peaks`, by union-find from the highest pixel down. 0 is "not reached"."""
     for pixel in order:
-        own = pixel
-        for offset in offsets:
-            if peaks[pixel + offset] and heights[pixel + offset] >= heights[own]:
-                own = pixel + offset
+        own, steepest = pixel, 0.0
+        for way, offset in enumerate(offsets):
+            slope = (float(heights[pixel + offset]) - heights[pixel]) / steps[way]
+            if peaks[pixel + offset] and slope >= steepest:
+                own, steepest = pixel + offset, slope
         peaks[pixel] = own
         while peaks[own] != own:
             own = peaks[own]
@@ -43,16 +46,21 @@ def _flood(heights: U16x1, order: I64x1, offsets: I64x1, dip: float, least: floa
 
 
 def watershed(
-    heights: NDArray[np.float32], inside: NDArray[np.bool_], dip: float, least: float
+    heights: NDArray[np.float32],
+    inside: NDArray[np.bool_],
+    steps: tuple[float, ...],
+    dip: float,
+    least: float,
 ) -> NDArray[np.int32]:
     """The basin, numbered from 1, of each pixel that is `inside`, and 0 elsewhere. Basins connect by sides.
 
-    Heights are from 0 to 1. Two basins are one if the pass between them is within `dip` of the lower peak,
+    Heights are from 0 to 2. Two basins are one if the pass between them is within `dip` of the lower peak,
     or if that peak is below `least`.
     """
     levels = np.ascontiguousarray(np.pad((heights * _LEVELS + 2).astype(np.uint16) * inside, 1))
     pixels = np.flatnonzero(levels > 0)
     order = pixels[np.argsort(~levels.ravel()[pixels], kind="stable")]
     strides, peaks = np.array(levels.strides) // levels.itemsize, np.zeros(levels.shape, np.int32)
-    _flood(levels.ravel(), order, np.append(strides, -strides), dip * _LEVELS, least * _LEVELS, peaks.ravel())
+    offsets, lengths = np.append(strides, -strides), np.array(2 * steps, float)
+    _flood(levels.ravel(), order, offsets, lengths, dip * _LEVELS, least * _LEVELS, peaks.ravel())
     return peaks[(slice(1, -1),) * levels.ndim]
