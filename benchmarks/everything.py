@@ -1,8 +1,9 @@
-"""Time every feature through Python and the command line: python benchmarks/everything.py DATA [WORD].
+"""Time every feature through Python and the command line: python benchmarks/everything.py DATA [PATTERN].
 
-Each row has its peer, or bare decoding and encoding, timed in the same run. WORD picks rows by name.
+Each row has its peer, or bare decoding and encoding, timed in the same run. PATTERN picks rows by name.
 """
 
+import re
 import sys
 import tempfile
 import time
@@ -164,14 +165,14 @@ def measure(call, arguments, peer, rounds):
     return [*cells, f"{time.perf_counter() - started:.2f}", f"{peak:.0f}"]
 
 
-def main(data, word="", split="val"):
+def main(data, pattern="", split="val"):
     small, rows = landscapes(data, 7, split)[3], {}
     for megapixels in SIZES:
         with tempfile.TemporaryDirectory() as folder:
             for name, call, arguments, peer_name, peer in cases(
                 small if megapixels < 1 else enlarged(small, megapixels), Path(folder)
             ):
-                if word in name:
+                if re.search(pattern, name):
                     rows.setdefault((name, peer_name), []).append(
                         measure(call, arguments, peer, 1 if megapixels > 2 else 5)
                     )

@@ -137,6 +137,8 @@ class Session:
         if kind == "classes":
             examples = self._teaching.examples({store.path_of(own): marked[own] for own in marked}, settings)
             if (count := len({own for example in examples.values() for own in example.levels})) < 2:
+                if "marks" in body:  # not for a card in the strip
+                    self._teaching.prepare(store.path_of(name), marks, settings)
                 return _PROMPTS[count]
             model = self._teaching.model(examples, store.class_names, settings, is_exact)
             path = store.path_of(name)

@@ -51,6 +51,11 @@ class Teaching:
             last = self._exact = key, Lesson(key[0], settings).learn(names)
         return last[1] if last and last[0] == key else None
 
+    def prepare(self, path: Path, marks: Marks, settings: Settings) -> None:
+        """Filter the picture while its first strokes are being painted, so that they need not wait."""
+        lesson = Lesson([Example(partial(self._load, path, marks), settings, _UNMARKED)], settings)
+        Preview.of(self._analysis_of(path), lesson.bank, settings)
+
     def rough_model(
         self, examples: dict[Path, Example], path: Path, marks: Marks, settings: Settings
     ) -> Model:
@@ -59,8 +64,7 @@ class Teaching:
         if example := examples.get(path):
             analysis, raster = self._load(path, marks)
             sample = Preview.of(analysis, lesson.bank, settings).sample(raster, _UNMARKED)
-            if (
-                set(sample.numbers.tolist()) == example.levels.keys()
-            ):  # no thin stroke fell between its pixels
+            # A thin stroke may have fallen between the preview's pixels.
+            if set(sample.numbers.tolist()) == example.levels.keys():
                 rough[example] = sample
         return lesson.learn({}, rough)
