@@ -68,7 +68,8 @@ def _halves(sample: Sample, centres: Floats, labels: NDArray[Any], worst: float)
     one, other = np.unravel_index(gaps.argmin(), gaps.shape)
     if worst <= _FAR**2 * (gap := float(gaps[one, other])):
         return None
-    theirs = (labels == one + 1) | (labels == other + 1)
+    theirs = np.flatnonzero((labels == one + 1) | (labels == other + 1))
+    theirs = theirs[:: len(theirs) // 2048 | 1]  # enough to tell one cluster from two
     along = (centres[other] - centres[one]) @ (sample.points[:, theirs] - centres[one][:, None]) / gap
     is_near = np.abs(along) < _FAR
     along, weights = along[is_near], sample.weights[theirs][is_near]

@@ -173,7 +173,8 @@ def fit_sample(
     plan = plan_of(settings, 1e-11) if extractor.dimensions == 3 else plan_of(settings)
     fit = fit_centres(sample, wanted, plan, rng)
     scaled = scaled_by(sample, fit.scales)
-    if images > 1 or plan.search == "guided":
+    # Among many centres, J itself spares one for a rare group.
+    if images > 1 or (plan.search == "guided" and wanted <= FEW_CENTRES):
         may_add = bool(evidence) and images > 1  # a class that is rare in the folder may be much of one image
         least = _RARE_SHARE * float(sample.weights.sum()) / images if may_add else _RARE_PIXELS
         centres = with_rare_groups(scaled, fit.centres * fit.scales, fit.m, least, may_add, rng)
