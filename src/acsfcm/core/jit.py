@@ -100,6 +100,9 @@ class Kernel(Generic[P, R]):
         functools.update_wrapper(self, function)
         self._function = function
         self._options = {"nogil": True, "error_model": "numpy", "fastmath": _FAST if fastmath else False}
+        if fastmath and numba.version_info.short <= _NEWEST_CHECKED_NUMBA:
+            # A private switch. Counting references to slices makes the search a third slower.
+            self._options["_nrt"] = False
         self._compiled: Any = None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -128,7 +131,7 @@ class Kernel(Generic[P, R]):
 
 
 def kernel(function: Callable[P, R]) -> Kernel[P, R]:
-    """Compile `function`, letting sums be reordered so that they vectorise."""
+    """Compile `function`, letting sums be reordered so that they vectorise. It may not make arrays."""
     return Kernel(function, fastmath=True)
 
 
