@@ -21,9 +21,9 @@ from acsfcm.core.settings import DEFAULT_MODEL
 from acsfcm.engine.fit import Plan
 from acsfcm.methods.regions.borders import fitted_classifiers
 from acsfcm.methods.regions.hierarchy import LATE_PACE, THRESHOLD, gather_voters
-from acsfcm.methods.regions.merging import merge
+from acsfcm.methods.regions.superpixels import merge
 from acsfcm.networks.backbone import PATCH_SIDE
-from acsfcm.networks.downloads import DINOV2
+from acsfcm.networks.pretrained import DINOV2
 
 
 def scores(pairs):

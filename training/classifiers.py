@@ -23,8 +23,7 @@ from acsfcm.methods.regions.borders import (
     classifiers_path,
 )
 from acsfcm.methods.regions.hierarchy import EARLY_PACE, LATE_PACE, build_hierarchy, gather_voters
-from acsfcm.methods.regions.merging import Merges, by_strength, merge
-from acsfcm.methods.regions.superpixels import Superpixels
+from acsfcm.methods.regions.superpixels import Merges, Superpixels, by_strength, merge
 
 UNITS, STEPS, BATCH = 48, 2500, 512
 BORDERS_A_ROUND = 60

@@ -12,8 +12,7 @@ from acsfcm.core.image import Image
 from acsfcm.core.windows import bounds
 from acsfcm.methods.analysis import ImageAnalysis
 from acsfcm.methods.subject.clustering import Seeds
-from acsfcm.methods.subject.nodes import Nodes, describe_nodes
-from acsfcm.methods.subject.saliency import saliency_features
+from acsfcm.methods.subject.nodes import Nodes, describe_nodes, saliency_features
 from acsfcm.networks.backbone import Patches
 
 STRIDE = 3  # clicks are placed on every third pixel

@@ -18,7 +18,7 @@ from subject_pictures import ALSO_IN_SUBJECTS_VAL, subject_photos
 
 from acsfcm.core import image
 from acsfcm.core.windows import bounds
-from acsfcm.matting.constraints import Constraints
+from acsfcm.matting.pyramid import Constraints
 from acsfcm.methods.analysis import ImageAnalysis
 from acsfcm.methods.subject.clicks import Click
 from acsfcm.methods.subject.looks import pointed_at, prompt_for

@@ -22,8 +22,7 @@ from acsfcm.features.extractor import halo_of
 from acsfcm.io.images import decoded
 from acsfcm.io.images.arrays import arrange_pages, as_array, decode_array
 from acsfcm.io.images.decoded import reading
-from acsfcm.io.images.interpret import in_any_band, interpret
-from acsfcm.io.images.settle import settled
+from acsfcm.io.images.interpret import in_any_band, interpret, settled
 from acsfcm.io.masks import HasMask
 from acsfcm.io.masks.given import result_mask
 from acsfcm.io.masks.keep import kept_pixels

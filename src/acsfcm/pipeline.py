@@ -67,7 +67,7 @@ def _find_classes(analysis: ImageAnalysis, settings: Settings) -> tuple[list[Lab
     findings = Findings.of_classes(fitted, replace(settings, deep=True) if has_superpixels else settings)
     is_seen_as_photo = fitted.model.taught and fitted.model.features.deep and not analysis.image.is_stack
     if is_seen_as_photo and len(settings.objects or ()) == 1 and settings.diameter is None:
-        from acsfcm.methods.subject.instances import things_in
+        from acsfcm.methods.subject.things import things_in
 
         findings = replace(findings, instances=partial(things_in, analysis))
     return class_labellers(fitted.model, analysis, source), replace(findings, prepared=source.prepared)

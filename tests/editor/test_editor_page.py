@@ -33,7 +33,7 @@ from PIL import Image
 
 import acsfcm
 from acsfcm.cli import cli
-from acsfcm.networks.downloads import DINOV2
+from acsfcm.networks.pretrained import DINOV2
 
 MARKUP = "<img src=x onerror=alert(1)> '$x' #?%&"
 

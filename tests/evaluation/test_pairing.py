@@ -3,7 +3,7 @@ import pytest
 from mask_makers import blobs, labelme, save, save_json
 
 from acsfcm import AcsfcmError, evaluate
-from acsfcm.io.masks.pairing import pair_with
+from acsfcm.io.masks.listing import pair_with
 from acsfcm.io.masks.sources import MaskSource
 
 

@@ -24,8 +24,8 @@ from scenes import photo
 
 import acsfcm
 from acsfcm.core.settings import DEFAULT_MODEL
-from acsfcm.networks import backbone, downloads, runtime, sam
-from acsfcm.networks.downloads import DINOV2, SAM
+from acsfcm.networks import backbone, pretrained, runtime, sam
+from acsfcm.networks.pretrained import DINOV2, SAM
 
 REVISION, BACKBONE = DINOV2.revision, backbone.BACKBONE
 CUDA = "CUDAExecutionProvider"
@@ -33,7 +33,7 @@ CUDA = "CUDAExecutionProvider"
 
 @pytest.fixture(scope="module")
 def weights_file():
-    downloads.from_hub(DINOV2)
+    pretrained.from_hub(DINOV2)
     return Path(try_to_load_from_cache(DEFAULT_MODEL, "model.safetensors", revision=REVISION))
 
 
@@ -147,7 +147,7 @@ def test_caches_that_cannot_be_written(tmp_path, hub, weights_file):
 def test_the_second_model_is_fetched_for_a_point_and_a_failure_writes_nothing(
     tmp_path, hub, weights_file, closed_port
 ):
-    downloads.from_hub(SAM)
+    pretrained.from_hub(SAM)
     published = Path(try_to_load_from_cache(SAM.name, "model.safetensors", revision=SAM.revision))
     (folder := tmp_path / "models").mkdir()
     (folder / "model.safetensors").symlink_to(weights_file)
@@ -166,12 +166,12 @@ def test_a_folder_must_hold_the_published_weights(tmp_path, weights_file):
     image = photo(step=8)
     with pytest.raises(acsfcm.AcsfcmError, match="not a usable model folder"):
         acsfcm.segment(image, deep_model=tmp_path)
-    weights = downloads.from_hub(DINOV2)
+    weights = pretrained.from_hub(DINOV2)
     weights["layernorm.bias"] = np.random.default_rng(0).normal(size=384).astype(np.float32)
     save_file(weights, tmp_path / "model.safetensors")
     with pytest.raises(acsfcm.AcsfcmError, match="is not that of"):
         acsfcm.segment(image, deep_model=tmp_path)
-    save_file(downloads.from_hub(DINOV2), tmp_path / "model.safetensors", {"saved": "again"})
+    save_file(pretrained.from_hub(DINOV2), tmp_path / "model.safetensors", {"saved": "again"})
     by_folder, by_name = acsfcm.segment(image, deep_model=tmp_path), acsfcm.segment(image, deep=True)
     assert np.array_equal(by_folder.labels, by_name.labels)
 
@@ -289,7 +289,7 @@ def test_features_agree_with_pytorch():
     with torch.inference_mode():
         layers = model(torch.tensor(pixels).float().permute(2, 0, 1)[None], output_hidden_states=True)
         tokens = [model.layernorm(layers.hidden_states[layer])[0, 1:].numpy() for layer in (6, 9, 12)]
-    exact = BACKBONE.filled("float", downloads.from_hub(DINOV2), 1)
+    exact = BACKBONE.filled("float", pretrained.from_hub(DINOV2), 1)
     exact = exact.run(None, {"rgb": rgb.reshape(12, 14, 18, -1)})
     quantised = backbone.patch_features(rgb, DEFAULT_MODEL, 1, count=12 * 18)
     for expected, floats, grid in zip(tokens, exact, quantised, strict=True):

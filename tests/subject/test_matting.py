@@ -3,12 +3,18 @@ import pytest
 from subject_scenes import ORANGE, composite, disc, furry, trimap_around
 
 from acsfcm.matting.closed_form import solve_alpha
-from acsfcm.matting.constraints import BACKGROUND, FOREGROUND, Constraints, mark_pyramid
 from acsfcm.matting.foreground import unmix_foreground
 from acsfcm.matting.labels import SoftLabels
-from acsfcm.matting.matte import as_bytes
-from acsfcm.matting.pyramid import Pyramid, at_level, level_for
-from acsfcm.matting.starts import matte_from_mask, matte_from_trimap
+from acsfcm.matting.matte import as_bytes, matte_from_mask, matte_from_trimap
+from acsfcm.matting.pyramid import (
+    BACKGROUND,
+    FOREGROUND,
+    Constraints,
+    Pyramid,
+    at_level,
+    level_for,
+    mark_pyramid,
+)
 
 
 def levins_alpha(rgb, guess, unknown, epsilon):

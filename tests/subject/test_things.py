@@ -8,7 +8,7 @@ from skimage import data as samples
 from subject_scenes import ORANGE, TEAL, composite, disc, iou
 
 import acsfcm
-from acsfcm.methods.subject.instances import things_in
+from acsfcm.methods.subject.things import things_in
 from acsfcm.networks.sam import Embedding
 
 SHAPE = (300, 400)

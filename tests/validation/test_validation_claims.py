@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from acsfcm.validation.claims import function_claims, uci_claims
 from acsfcm.validation.comparison import compare
 from acsfcm.validation.functions import CASES, FunctionResult, FunctionRun
+from acsfcm.validation.report import function_claims, uci_claims
 from acsfcm.validation.uci import BASELINES, UciResult, UciRun
 
 JITTER = np.linspace(-0.01, 0.01, 10)

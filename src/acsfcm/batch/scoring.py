@@ -12,9 +12,8 @@ import numpy as np
 from acsfcm.core.errors import AcsfcmError
 from acsfcm.core.image import Image
 from acsfcm.io.masks.encoding import Mask
-from acsfcm.io.masks.listing import list_for_images
+from acsfcm.io.masks.listing import list_for_images, pair_with
 from acsfcm.io.masks.own import Provenance
-from acsfcm.io.masks.pairing import pair_with
 from acsfcm.io.masks.sources import MaskSource
 from acsfcm.io.masks.stored import Grid
 from acsfcm.jobs.inputs import file_stamp

@@ -10,9 +10,8 @@ from typing import Any
 import click
 
 from acsfcm.core.finish import FORMATS, Finish
-from acsfcm.core.option import Option
 from acsfcm.core.output_table import OUTPUTS, Selection, listed_outputs, select_outputs
-from acsfcm.core.settings import OPTIONS, Settings
+from acsfcm.core.settings import OPTIONS, Option, Settings
 
 _USUAL = (
     *("regions", "classes", "examples", "bands", "subject", "points", "box", "objects"),

@@ -1,23 +1,42 @@
-"""The result of some marks, as planes at the screen's size. An exact answer is the pipeline's own."""
+"""The result of some marks: planes at the screen's size, a card for the strip, and the finished cut-out."""
 
+import base64
+import io
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import PIL.Image
 from numpy.typing import NDArray
 
+from acsfcm.batch.thumbnail import overlaid
+from acsfcm.core.finish import Finish
+from acsfcm.core.image import Image
 from acsfcm.core.settings import Settings
 from acsfcm.core.windows import Window
 from acsfcm.editor.pictures import Picture, Viewport
+from acsfcm.features.levels import BYTES
 from acsfcm.io.palette import hex_code, label_colours
 from acsfcm.jobs.marks import BACKGROUND, SUBJECT, Marks
-from acsfcm.methods.corrections import Erase, Paint, apply_steps, edit_objects, found_objects, object_names
+from acsfcm.methods.corrections import (
+    Erase,
+    Paint,
+    apply_steps,
+    corrected,
+    edit_objects,
+    found_objects,
+    object_names,
+)
 from acsfcm.methods.subject.search import preview_subject
 from acsfcm.methods.taught.preview import Preview
-from acsfcm.web.pictures import encoded_plane
+from acsfcm.outputs.cutout import finished_cutout
+from acsfcm.outputs.summary import summary_of
+from acsfcm.web.pictures import encoded_plane, screen_photo, step_for
 
 _UNLIKE = "This picture is unlike any that has strokes, so its classes are guesses. Paint a few here."
+
+_CARD_SIDE, _CUTOUT_SIDE = 240, 640
 
 
 class Question(NamedTuple):
@@ -127,3 +146,42 @@ def answer(picture: Picture, question: Question) -> dict[str, Any]:
         name: encoded_plane(own) | {"box": part.box} for part in parts for name, own in part.planes.items()
     }
     return parts[0].facts | parts[-1].facts | {"planes": planes}
+
+
+def _address(picture: PIL.Image.Image) -> str:
+    picture.save(encoded := io.BytesIO(), "WEBP", quality=85, method=0)
+    return "data:image/webp;base64," + base64.b64encode(encoded.getvalue()).decode()
+
+
+def card(picture: Picture, question: Question | None) -> dict[str, Any]:
+    """Without a question, the photo alone."""
+    step = step_for(picture.image.shape, _CARD_SIDE)
+    photo = screen_photo(picture.image, picture.levels, step)
+    if not question:
+        return {"picture": _address(photo)}
+    settings = replace(question.settings, threads=1)  # the other cores are for the next click
+    result = corrected(picture.cut(settings, question.marks), question.marks.corrections)
+    summary = summary_of(result)
+    if question.marks.kind == "subject":
+        photo.putalpha(
+            PIL.Image.fromarray(np.where(result.labels[::step, ::step] == 1, 255, 40).astype(np.uint8))
+        )
+    else:
+        photo = overlaid(photo, result, step)
+    return {
+        "picture": _address(photo),
+        "doubt": summary["uncertainty"] + result.is_unlike_examples,
+        "isUnlike": result.is_unlike_examples,
+        "objects": result.objects and result.objects.count,
+    }
+
+
+def cutout(picture: Picture, question: Question, finish: Finish) -> str:
+    """Finished as the export is, at a smaller size."""
+    photo = screen_photo(picture.image, picture.levels, step_for(picture.image.shape, _CUTOUT_SIDE))
+    alpha = PIL.Image.fromarray(subject(picture, question).planes["alpha"]).resize(photo.size)
+    if finish.canvas:
+        width, height = (max(side // step_for(finish.canvas, _CUTOUT_SIDE), 1) for side in finish.canvas)
+        finish = finish._replace(canvas=(width, height))
+    raster = finished_cutout(Image(np.array(photo), is_color=True), np.array(alpha), BYTES, finish)
+    return _address(PIL.Image.fromarray(next(iter(raster.pages))))

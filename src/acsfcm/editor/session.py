@@ -14,7 +14,7 @@ from acsfcm.core.errors import AcsfcmError
 from acsfcm.core.finish import Finish
 from acsfcm.core.output_table import OUTPUTS, Selection
 from acsfcm.core.settings import Settings
-from acsfcm.editor import answers, previews
+from acsfcm.editor import answers
 from acsfcm.editor.answers import Question
 from acsfcm.editor.exporting import Export, exported_files
 from acsfcm.editor.pictures import Picture, Pictures
@@ -160,13 +160,13 @@ class Session:
     def card(self, call: Call) -> dict[str, Any]:
         picture = self._picture(call, keep=False)
         question = self._question(call, picture)
-        return previews.card(picture, None if isinstance(question, str) else question)
+        return answers.card(picture, None if isinstance(question, str) else question)
 
     def cutout(self, call: Call) -> str:
         picture, finish = self._picture(call), Finish.checked(**self.project.finishing(call.mode))
         question = self._question(call._replace(body={}), picture)
         assert isinstance(question, Question)
-        return previews.cutout(picture, question, finish)
+        return answers.cutout(picture, question, finish)
 
     def commands(self, call: Call) -> list[str]:
         """As it is typed into this system's shell."""

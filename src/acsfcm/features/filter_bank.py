@@ -26,8 +26,6 @@ from acsfcm.features.brightness import QUANTILES, Profile, brightness_profile, i
 from acsfcm.features.colour import colour_names, lightness
 from acsfcm.features.extractor import FeatureExtractor
 from acsfcm.features.levels import FARTHEST, Planes, full_scale, measure_levels
-from acsfcm.features.resampling import resampled, zoomed
-from acsfcm.features.ridges import dilated, hessian, length, signed_root
 from acsfcm.features.sampling import valid_values
 from acsfcm.features.value_range import WIDE_GAP
 from acsfcm.features.volume import AxisOrder
@@ -40,6 +38,63 @@ _LINE_OCTAVES = 3
 _SAME_SIZE = 1.25  # up to this ratio of pixel sizes, interpolation would change more than it mends
 _MOST_ZOOM = 8
 _f32 = np.float32
+
+
+def zoomed(window: Window, zooms: Sequence[float]) -> Window:
+    """What covers the window on a grid with so many cells to a pixel, and the same corner."""
+    return tuple(
+        slice(math.floor(span.start * zoom), math.ceil(span.stop * zoom))
+        for span, zoom in zip(window, zooms, strict=True)
+    )
+
+
+def resampled(planes: Planes, source: Window, target: Window, zooms: Sequence[float], blur: bool) -> Planes:
+    """Linear interpolation of planes that cover `source`. `blur` averages what a coarser grid would skip."""
+    for axis, (old, new, zoom) in enumerate(zip(source, target, zooms, strict=True), start=1):
+        width = max(1 / zoom, 1) if blur else 1
+        places = (np.arange(new.start, new.stop, new.step) + 0.5) / zoom - 0.5
+        taps = (
+            np.floor(places).astype(np.intp) + np.arange(1 - math.ceil(width), 1 + math.ceil(width))[:, None]
+        )
+        weights = (1 - np.abs(taps - places) / width).clip(0)
+        weights = (weights / sum(weights)).astype(np.float32).reshape(*taps.shape, *[1] * (len(zooms) - axis))
+        parts = (
+            planes.take(tap - old.start, axis, mode="clip") * own
+            for tap, own in zip(taps, weights, strict=True)
+        )
+        planes = sum(parts, next(parts))
+    return planes
+
+
+def signed_root(values: Planes) -> Planes:
+    return np.copysign(np.sqrt(np.abs(values)), values)
+
+
+def dilated(planes: Planes, steps: Sequence[int]) -> Planes:
+    """The largest of each value and those a step away, along every axis of (planes, ...)."""
+    for axis, step in enumerate(steps, start=1):
+        if step:
+            lines, planes = planes.swapaxes(0, axis), planes.copy()
+            most = planes.swapaxes(0, axis)
+            np.maximum(most[step:], lines[:-step], out=most[step:])
+            np.maximum(most[:-step], lines[step:], out=most[:-step])
+    return planes
+
+
+def hessian(light: Planes, step: int) -> tuple[Planes, Planes]:
+    """Its trace, and the rest as two planes: a vector at twice the angle of the strongest curvature.
+
+    The eigenvalues are half of the trace plus or minus that vector's length.
+    """
+    padded, gap = np.pad(light, step, "edge"), 2 * step
+    across = padded[step:-step, gap:] + padded[step:-step, :-gap]
+    down = padded[gap:, step:-step] + padded[:-gap, step:-step]
+    slopes = padded[:, gap:] - padded[:, :-gap]
+    return across + down - 4 * light, np.stack([across - down, (slopes[gap:] - slopes[:-gap]) / 2])
+
+
+def length(vectors: Planes) -> Planes:
+    return np.sqrt(np.square(vectors[0]) + np.square(vectors[1]))
 
 
 @exact_kernel

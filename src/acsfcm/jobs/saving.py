@@ -13,16 +13,7 @@ import numpy as np
 
 from acsfcm.core.errors import UsageError
 from acsfcm.core.image import Image
-from acsfcm.core.output_table import (
-    OUTPUTS,
-    Layer,
-    OutputFile,
-    Part,
-    Selection,
-    Target,
-    layers_of,
-    load,
-)
+from acsfcm.core.output_table import OUTPUTS, Layer, OutputFile, Part, Selection, Target, layers_of, load
 from acsfcm.core.settings import Settings
 from acsfcm.io.images.write import raster_suffix, write_raster
 from acsfcm.io.manifest import OutputManifest, Writer, folder_lock, real_path

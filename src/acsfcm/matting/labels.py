@@ -7,10 +7,8 @@ from numpy.typing import NDArray
 
 from acsfcm.core.threads import map_threads
 from acsfcm.core.windows import Window, bounds, overlap, shape_of, widened, within
-from acsfcm.matting.constraints import Constraints
-from acsfcm.matting.matte import Matte
-from acsfcm.matting.pyramid import Pyramid, at_level, level_for
-from acsfcm.matting.starts import MASK_MARGIN, matte_from_mask
+from acsfcm.matting.matte import MASK_MARGIN, Matte, matte_from_mask
+from acsfcm.matting.pyramid import Constraints, Pyramid, at_level, level_for
 
 _LEAD = np.float32(1.02)  # enough to survive rounding to 8 bits
 

@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 
 from acsfcm.core.errors import UsageError
 from acsfcm.core.image import Image
-from acsfcm.core.option import Kind
-from acsfcm.core.settings import Settings
+from acsfcm.core.settings import Kind, Settings
 from acsfcm.core.units import METRES
 from acsfcm.engine.fcm import Floats
 from acsfcm.features.filter_bank import FilterBank
 from acsfcm.features.levels import Levels
-from acsfcm.features.shading_fit import looks_shaded
+from acsfcm.features.shading import looks_shaded
 from acsfcm.io.masks import HasMask
 from acsfcm.io.tiles import ArraySource, Tile
 from acsfcm.measure.scale import Scale, scale_of

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from acsfcm.core.settings import DEFAULT_MODEL
 from acsfcm.networks import runtime
-from acsfcm.networks.downloads import DINOV2
-from acsfcm.networks.pretrained import Network
+from acsfcm.networks.pretrained import DINOV2, Network
 
 PATCHES = 800  # what the model sees, whatever the photo's size
 PATCH_SIDE = 14

@@ -8,8 +8,7 @@ import PIL.Image
 from numpy.typing import NDArray
 
 from acsfcm.networks import runtime
-from acsfcm.networks.downloads import SAM
-from acsfcm.networks.pretrained import Network
+from acsfcm.networks.pretrained import SAM, Network
 
 ENCODER, DECODER = Network("sam-encoder", SAM), Network("sam-decoder", SAM)
 AREA = 448 * 672  # the pixels that it sees, whatever the photo's size

@@ -10,8 +10,7 @@ import numpy as np
 from acsfcm.core.errors import AcsfcmError, UsageError
 from acsfcm.core.text import counted, some_of
 from acsfcm.io.masks.given import listing_of
-from acsfcm.io.masks.listing import Listing
-from acsfcm.io.masks.pairing import pair_with
+from acsfcm.io.masks.listing import Listing, pair_with
 from acsfcm.io.masks.sources import MaskSource
 from acsfcm.io.palette import FIRST_COLOR
 from acsfcm.scores.evaluation import Evaluation

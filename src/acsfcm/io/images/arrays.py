@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from acsfcm.core.errors import AcsfcmError, UsageError
 from acsfcm.io.images.decoded import AlphaUse, ChannelAxis, Decoded, Meaning, StoredPage, check_samples
-from acsfcm.io.images.interpret import in_any_band
-from acsfcm.io.images.settle import opaque_level
+from acsfcm.io.images.interpret import in_any_band, opaque_level
 
 _FOURTH_BAND_IS_DATA = "The array's fourth band was used as data. If it is transparency, pass alpha='mask'."
 _FOURTH_BAND_IS_ALPHA = "The array's fourth band was used as transparency. If it is data, pass alpha='band'."

@@ -8,8 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.io.images.decoded import Model
-from acsfcm.io.images.rows import by_rows
+from acsfcm.io.images.decoded import Model, by_rows
 
 _D65 = (0.3127, 0.3290, 1.0)
 # x, y of red, green and blue. Other codes are sRGB's primaries, or close to them.

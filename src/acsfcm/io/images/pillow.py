@@ -15,16 +15,17 @@ from acsfcm.core.errors import AcsfcmError
 from acsfcm.core.threads import usable_cores
 from acsfcm.io.images.colors import nclx_notes, nclx_profile
 from acsfcm.io.images.decoded import (
+    CACHE_PIXELS,
     RESOLUTION_TAGS,
     Decoded,
     Meaning,
     Metadata,
     Model,
     StoredPage,
+    by_rows,
     stated_dpi,
 )
 from acsfcm.io.images.orientation import ORIENTATION_TAG, Orientation
-from acsfcm.io.images.rows import CACHE_PIXELS, by_rows
 from acsfcm.io.names import side_files
 
 # Called directly, because Image.open applies a pixel limit that can only be raised for the whole process.

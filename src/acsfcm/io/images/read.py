@@ -14,8 +14,7 @@ from acsfcm.core.image import Image
 from acsfcm.core.units import parse_pixel_size
 from acsfcm.io.images.arrays import decode_array
 from acsfcm.io.images.decoded import AlphaUse, ChannelAxis, Decoded, Reader, reading
-from acsfcm.io.images.interpret import all_of, described, in_any_band, interpret, profile_notes
-from acsfcm.io.images.settle import settled
+from acsfcm.io.images.interpret import all_of, described, in_any_band, interpret, profile_notes, settled
 from acsfcm.io.names import CAMERA_RAW, DICOM, is_dicom, refusal, side_mask, unread_kind
 
 _HEAD_BYTES = 4096

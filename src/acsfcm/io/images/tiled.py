@@ -16,13 +16,19 @@ from numpy.typing import NDArray
 from acsfcm.core.errors import AcsfcmError
 from acsfcm.core.image import Image
 from acsfcm.core.units import parse_pixel_size
-from acsfcm.io.images import settle
 from acsfcm.io.images.decoded import AlphaUse, ChannelAxis, Meaning, StoredPage, reading
-from acsfcm.io.images.interpret import all_of, described, in_any_band, interpret, profile_notes
+from acsfcm.io.images.interpret import (
+    all_of,
+    checked_on,
+    described,
+    in_any_band,
+    interpret,
+    profile_notes,
+    with_alpha_use,
+)
 from acsfcm.io.images.read import check_side_mask, format_of, is_tiff, open_file
-from acsfcm.io.images.tiff import TiffReader
+from acsfcm.io.images.tiff import PageWindows, TiffReader
 from acsfcm.io.images.tiff_metadata import LOSSY
-from acsfcm.io.images.tiff_window import PageWindows
 from acsfcm.io.names import side_mask
 
 # A compressed tile or strip is decoded whole, so its size bounds the memory of any window.
@@ -73,7 +79,7 @@ class TiledTiff:
     def _describe(self, reader: TiffReader, alpha: AlphaUse) -> None:
         reader.check_complete()
         self._reader, first = reader, reader.first
-        self._meaning = settle.with_alpha_use(reader.meaning(first), reader.bands, alpha)
+        self._meaning = with_alpha_use(reader.meaning(first), reader.bands, alpha)
         self._planes: list[Any] = [PageWindows(page) for page in reader.pages_of_one_picture()]
         if reader.needs_gdal:
             from acsfcm.io.images.gdal import GdalWindows
@@ -133,7 +139,7 @@ class TiledTiff:
 
     def _settled_meaning(self) -> Meaning:
         with self._settling:
-            self._meaning = settle.checked_on(self._meaning, self._scattered_blocks())
+            self._meaning = checked_on(self._meaning, self._scattered_blocks())
         return self._meaning
 
     def _scattered_blocks(self) -> Iterator[NDArray[Any]]:

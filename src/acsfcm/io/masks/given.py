@@ -9,10 +9,9 @@ import numpy as np
 
 from acsfcm.core.errors import AcsfcmError
 from acsfcm.io.masks import HasMask
-from acsfcm.io.masks.listing import Listing, list_masks
+from acsfcm.io.masks.listing import Listing, list_masks, pair_with
 from acsfcm.io.masks.options import MaskOptions
 from acsfcm.io.masks.own import Provenance
-from acsfcm.io.masks.pairing import pair_with
 from acsfcm.io.masks.sources import MaskSource
 from acsfcm.io.masks.stored import Grid, Stored, class_name, narrowed
 

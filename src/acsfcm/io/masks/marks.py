@@ -14,9 +14,8 @@ from acsfcm.core.text import some_of
 from acsfcm.io.masks.class_list import class_list_for
 from acsfcm.io.masks.encoding import Encoding
 from acsfcm.io.masks.given import source_of
-from acsfcm.io.masks.listing import list_for_images
+from acsfcm.io.masks.listing import list_for_images, pair_with
 from acsfcm.io.masks.options import MaskOptions
-from acsfcm.io.masks.pairing import pair_with
 from acsfcm.io.masks.sources import MaskSource
 from acsfcm.io.masks.stored import Grid, check_same_grid, histogram, relabel
 from acsfcm.io.masks.survey import survey

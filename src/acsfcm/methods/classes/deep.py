@@ -20,8 +20,8 @@ from acsfcm.methods.model import Model
 from acsfcm.methods.regions.borders import fitted_classifiers
 from acsfcm.methods.regions.hierarchy import EARLY_PACE
 from acsfcm.methods.regions.labeller import SuperpixelLabeller
-from acsfcm.methods.regions.merging import merge
 from acsfcm.methods.regions.outlines import to_full_size
+from acsfcm.methods.regions.superpixels import merge
 from acsfcm.networks.backbone import model_name
 
 _FUZZINESS = 1.2  # with more, centres merge in this many features

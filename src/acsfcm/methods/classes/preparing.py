@@ -14,11 +14,11 @@ from acsfcm.features.bands import BandChoice, refuse_to_blend_markers
 from acsfcm.features.brightness import Profile, brightness_profile, matching_curve
 from acsfcm.features.filter_bank import FilterBank
 from acsfcm.features.sampling import MOST_VALUES, PixelSample, scattered
-from acsfcm.features.shading import ShadingField
-from acsfcm.features.shading_fit import (
+from acsfcm.features.shading import (
     FEWEST_SAMPLES,
     LIGHT_SAMPLES,
     LightSample,
+    ShadingField,
     draw_light,
     estimate_shading,
     places_of,

@@ -15,8 +15,7 @@ from acsfcm.engine.fit import Plan, search_centres
 from acsfcm.measure.connected import Indices, components
 from acsfcm.methods.regions.adjacency import RegionGraph, Table
 from acsfcm.methods.regions.borders import BoundaryClassifier, Classifiers
-from acsfcm.methods.regions.merging import Merges, Scorer, merge
-from acsfcm.methods.regions.superpixels import SUPERPIXELS, Superpixels
+from acsfcm.methods.regions.superpixels import SUPERPIXELS, Merges, Scorer, Superpixels, merge
 
 FUZZINESS = 1.5  # at 2, centres start to merge in this many features
 _AXES = 12

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from acsfcm.core.windows import shape_of, whole_window, widened
-from acsfcm.matting.constraints import BACKGROUND, FOREGROUND, Constraints
+from acsfcm.matting.pyramid import BACKGROUND, FOREGROUND, Constraints
 from acsfcm.methods.subject.masks import Mask, depths, joined_to
 from acsfcm.methods.subject.view import Crop
 

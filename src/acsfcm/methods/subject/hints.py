@@ -14,8 +14,15 @@ from acsfcm.core.windows import Window, overlap, shape_of, spans, whole_window
 from acsfcm.features.levels import Levels
 from acsfcm.features.value_range import to_screen
 from acsfcm.io.images.read import read_image
-from acsfcm.matting.constraints import BACKGROUND, FOREGROUND, UNKNOWN, Constraints, mark_pyramid
-from acsfcm.matting.pyramid import Pyramid, level_for
+from acsfcm.matting.pyramid import (
+    BACKGROUND,
+    FOREGROUND,
+    UNKNOWN,
+    Constraints,
+    Pyramid,
+    level_for,
+    mark_pyramid,
+)
 from acsfcm.matting.upsampling import dilated
 
 _BLACK, _WHITE = 25, 230  # with room for a JPEG's ripples

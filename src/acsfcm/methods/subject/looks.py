@@ -8,8 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from acsfcm.core.windows import Window, bounds, overlap, shape_of, within
-from acsfcm.matting.constraints import FOREGROUND, Constraints
-from acsfcm.matting.pyramid import at_level, level_for
+from acsfcm.matting.pyramid import FOREGROUND, Constraints, at_level, level_for
 from acsfcm.matting.upsampling import dilated
 from acsfcm.methods.analysis import ImageAnalysis
 from acsfcm.methods.subject.clicks import Click, Proposer, clicks_on, corrected

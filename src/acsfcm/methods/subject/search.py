@@ -11,18 +11,16 @@ from numpy.typing import NDArray
 from acsfcm.core.settings import Settings
 from acsfcm.core.windows import Window, shape_of
 from acsfcm.engine.fcm import Assignment
-from acsfcm.matting.constraints import UNKNOWN, Constraints
-from acsfcm.matting.matte import Matte, Mattes
-from acsfcm.matting.pyramid import level_for
-from acsfcm.matting.starts import matte_from_mask, matte_from_trimap
+from acsfcm.matting.matte import Matte, Mattes, matte_from_mask, matte_from_trimap
+from acsfcm.matting.pyramid import UNKNOWN, Constraints, level_for
 from acsfcm.methods.analysis import ImageAnalysis
 from acsfcm.methods.labelling import Labeller, Memberships
 from acsfcm.methods.result import Findings
 from acsfcm.methods.subject.detail import detailed
 from acsfcm.methods.subject.hints import Hints, checked_hints
-from acsfcm.methods.subject.instances import things_in
 from acsfcm.methods.subject.looks import best_look, doubt_about, framed
 from acsfcm.methods.subject.masks import Mask, joined_to
+from acsfcm.methods.subject.things import things_in
 from acsfcm.methods.subject.view import Crop, valid_cells
 
 SUBJECT, BACKGROUND = 1, 2

@@ -8,13 +8,20 @@ from numpy.typing import NDArray
 
 from acsfcm.core.image import Image
 from acsfcm.core.windows import Window, bounds, origin_of, overlap, shape_of, shifted, within
-from acsfcm.matting.constraints import BACKGROUND, FOREGROUND, Constraints, mark_pyramid
-from acsfcm.matting.pyramid import WORKING_AREA, at_full_size, at_level, level_for
+from acsfcm.matting.pyramid import (
+    BACKGROUND,
+    FOREGROUND,
+    WORKING_AREA,
+    Constraints,
+    at_full_size,
+    at_level,
+    level_for,
+    mark_pyramid,
+)
 from acsfcm.methods.analysis import ImageAnalysis
 from acsfcm.methods.subject.clustering import Seeds, State, cluster, subject_networks
 from acsfcm.methods.subject.masks import Mask, Planes
-from acsfcm.methods.subject.nodes import Nodes, Values, describe_nodes
-from acsfcm.methods.subject.saliency import saliency_features
+from acsfcm.methods.subject.nodes import Nodes, Values, describe_nodes, saliency_features
 from acsfcm.networks.backbone import model_name
 from acsfcm.networks.sam import AREA, Embedding
 

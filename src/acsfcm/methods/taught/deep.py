@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from acsfcm.core.image import Image
 from acsfcm.core.windows import Window, whole_window
 from acsfcm.features.extractor import DeepBasis
+from acsfcm.features.filter_bank import resampled
 from acsfcm.features.levels import Planes
-from acsfcm.features.resampling import resampled
 from acsfcm.features.sampling import scattered
 from acsfcm.io.tiles import Tile
 from acsfcm.methods.analysis import ImageAnalysis
