@@ -19,6 +19,7 @@ from acsfcm.editor.pictures import Picture, Viewport
 from acsfcm.features.levels import BYTES
 from acsfcm.io.palette import hex_code, label_colours
 from acsfcm.jobs.marks import BACKGROUND, SUBJECT, Marks
+from acsfcm.matting.matte import as_bytes
 from acsfcm.methods.corrections import (
     Erase,
     Paint,
@@ -60,10 +61,6 @@ def colours(count: int) -> list[str]:
     return list(map(hex_code, label_colours(count)))
 
 
-def _as_bytes(shares: NDArray[np.float32]) -> NDArray[np.uint8]:
-    return (shares * np.float32(255) + np.float32(0.5)).astype(np.uint8)
-
-
 def _regions(picture: Picture, question: Question) -> Answer:
     """Merged regions keep the number of the first, so that no other changes its colour."""
     result, view = picture.cut(question.settings, question.marks), question.view
@@ -101,7 +98,7 @@ def _classes(picture: Picture, question: Question) -> Answer:
     outcome = apply_steps(marks.steps, labels, ids, scale, bool(settings.objects))
     planes = {"labels": (labels := np.array([0, *ids], labels.dtype)[outcome.labels[taken]])}
     if unsure:
-        planes["unsure"] = _as_bytes(1 - largest[taken]) * (labels > 0) * ~outcome.is_painted[taken]
+        planes["unsure"] = as_bytes(1 - largest[taken]) * (labels > 0) * ~outcome.is_painted[taken]
     areas = np.bincount(labels.ravel(), minlength=max(ids) + 1)[ids]
     shares = dict(zip(ids, (areas / max(areas.sum(), 1)).tolist(), strict=True))
     facts |= {"order": ids, "shares": shares, "notes": facts["notes"] + outcome.notes}
@@ -112,7 +109,7 @@ def subject(picture: Picture, question: Question) -> Answer:
     (marks, settings, view, exact, _), (height, width) = question, picture.image.shape
     if exact:
         result, taken = picture.cut(settings, marks), view.taken
-        labels, alpha = result.labels, _as_bytes(result.alpha[taken])
+        labels, alpha = result.labels, as_bytes(result.alpha[taken])
     else:
         find = partial(preview_subject, picture.analysis, settings)  # overrides do not change it
         taken, alpha = np.s_[:, :], picture.last("preview", picture.key_of(settings, marks), find)

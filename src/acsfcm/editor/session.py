@@ -19,6 +19,7 @@ from acsfcm.editor.answers import Question
 from acsfcm.editor.exporting import Export, exported_files
 from acsfcm.editor.pictures import Picture, Pictures
 from acsfcm.editor.project import BACKDROP, MODES, MOST_CLASSES, Project
+from acsfcm.features.bands import band_names
 from acsfcm.io.atomic import replacing
 from acsfcm.jobs.single import Job, JobRun
 from acsfcm.jobs.store import Sheet
@@ -26,7 +27,6 @@ from acsfcm.jobs.teaching import Teaching
 from acsfcm.web.pictures import jpeg, screen_photo, step_for
 
 _PHOTO_SIDE, _ANSWER_SIDE = 2048, 1400
-_STAINED = ("red", "green", "blue", "hematoxylin", "eosin", "dab")
 _PROMPTS = (
     "Paint a stroke for each of two classes or more. The whole picture then follows.",
     "Now choose another class, and paint a stroke of that.",
@@ -95,7 +95,7 @@ class Session:
             "height": image.shape[0],
             "width": image.shape[1],
             "step": step_for(image.shape, _PHOTO_SIDE),
-            "bands": _STAINED if image.is_color else image.band_names or [""] * image.bands,
+            "bands": band_names(image),
             "notes": image.notes,
             "warning": run.edited_mask and MARKS_NOT_USED,
             "marks": {

@@ -18,13 +18,16 @@ _FULL_DENSITY = 3.0  # of a stain, in natural logarithms; it is shown as white
 _BLOCK_PIXELS = 1 << 16
 
 
-def _own_names(image: Image) -> tuple[str, ...]:
-    return _COLOURS if image.is_color else image.band_names or ("",) * image.bands
+def band_names(image: Image) -> tuple[str, ...]:
+    """Those of its own bands, which may be "", and then those of a colour picture's stains."""
+    return (*_COLOURS, *_STAINS) if image.is_color else image.band_names or ("",) * image.bands
 
 
 def _listed(image: Image) -> str:
-    own = [f"{number} ({name})" if name else str(number) for number, name in enumerate(_own_names(image), 1)]
-    return ", ".join([*own, *(_STAINS if image.is_color else ())])
+    names = band_names(image)
+    own = enumerate(names[: image.bands], 1)
+    numbered = [f"{number} ({name})" if name else str(number) for number, name in own]
+    return ", ".join([*numbered, *names[image.bands :]])
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class BandChoice:
 
     @classmethod
     def of(cls, image: Image, wanted: Sequence[int | str]) -> "BandChoice":
-        names = [*_own_names(image), *(_STAINS if image.is_color else ())]
+        names = band_names(image)
         indices = []
         for band in wanted:
             spelled = str(band).casefold().replace("haem", "hem")

@@ -151,7 +151,7 @@ def decode(
     max_megapixels: float = MAX_MEGAPIXELS,
     threads: int | None = None,
 ) -> Decoded:
-    """The samples as stored, and what the file says they mean. Call it within `guard.reading`."""
+    """The samples as stored, and what the file says they mean. Call it within `reading`."""
     if (path := _path(image) or _file_behind(image)) is not None:
         with open_file(path) as file:
             kind, reader = format_of(file), reader_for(file, channel_axis)

@@ -16,7 +16,7 @@ from scipy import ndimage
 
 from acsfcm.core.image import Image
 from acsfcm.core.jit import F64x1, I32x1, I64x1, U16x1, exact_kernel
-from acsfcm.methods.objects.view import Grid, pixel_predictions, pyramid, typical_width, zoom_for
+from acsfcm.methods.objects.view import NetworkGrid, pixel_predictions, pyramid, typical_width, zoom_for
 from acsfcm.networks.objects import Exposure, Field, projection
 
 _LEVELS = 4096  # 16-bit heights sort in linear time
@@ -164,7 +164,7 @@ class Splitter:
         cells = 1, side / self.steps[-2], side / self.steps[-1]
         if min(cells) == 1:
             return planes
-        return Grid((0, 0, 0), planes.shape[1:], cells).taken(planes)[:, : planes.shape[1]]
+        return NetworkGrid((0, 0, 0), planes.shape[1:], cells).taken(planes)[:, : planes.shape[1]]
 
     def _planes(self, scene: Scene) -> Field:
         """The projected colours, and the guide. Left-out pixels, which may hold anything, are ground."""
@@ -182,7 +182,7 @@ class Splitter:
         """Connected objects, specks included, numbered from 1."""
         assert self.exposure
         zoom = zoom_for(self.width)
-        grid = Grid(scene.origin, scene.labels.shape, tuple(zoom / step for step in self.steps))
+        grid = NetworkGrid(scene.origin, scene.labels.shape, tuple(zoom / step for step in self.steps))
         predicted = pixel_predictions(grid.taken(self._planes(scene)), self.exposure, threads)
         log_odds, depth = grid.returned(predicted[:2])
         if self.keeps_to_class:

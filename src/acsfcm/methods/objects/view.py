@@ -34,7 +34,7 @@ def _along(axis: int, matrix: Any, field: Field) -> Field:
 
 
 @dataclass(frozen=True)
-class Grid:
+class NetworkGrid:
     """The network's square pixels over a block. They lie alike in every block, so neighbours agree."""
 
     origin: tuple[int, ...]
