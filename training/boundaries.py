@@ -1,6 +1,6 @@
-"""Fit the boundary network: python training/boundaries.py WORK [--deep] [--steps N] [--afresh].
+"""Fit the boundary network: python training/boundaries.py WORK [--deep] [--steps N] [--resume].
 
-WORK is the folder that `pictures.py` wrote. Training goes on from the shipped U-Net unless it starts afresh.
+WORK is the folder that `pictures.py` wrote. With --resume, training goes on from the shipped network.
 """
 
 import argparse
@@ -198,11 +198,11 @@ def train(network, pools, shares, schedule, rng):
         layer.fold_norm()
 
 
-def main(work, deep, steps, afresh):
+def main(work, deep, steps, resume):
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
     network, shares = (DeepNetwork(), DEEP_SHARES) if deep else (PlainNetwork(), PLAIN_SHARES)
-    if not afresh:
+    if resume:
         network.load_state_dict(exported_weights(network_path(deep)))
     counts = {"people": 4, "taught": 2, "documents": 1, "drawings": 1}
     pools = {
@@ -222,5 +222,5 @@ if __name__ == "__main__":
     parser.add_argument("work")
     parser.add_argument("--deep", action="store_true")
     parser.add_argument("--steps", type=int, default=6000)
-    parser.add_argument("--afresh", action="store_true")
+    parser.add_argument("--resume", action="store_true")
     main(**vars(parser.parse_args()))

@@ -17,7 +17,7 @@ HINTS = 32
 EMBEDDING = 8  # features that are alike within one of a person's regions
 CONTEXT = 32  # principal components of DINOv2's features that the default network learns to guess
 PATCH_FEATURES = 3 * 384
-MOBILENET = "timm/mobilenetv3_large_100.ra_in1k"
+MOBILENET, REVISION = "timm/mobilenetv3_large_100.ra_in1k", "96f46a1c52932f27492dff66c72378eb99b443a7"
 
 
 class Layer(nn.Conv2d):
@@ -125,7 +125,7 @@ class MobileNet(nn.Module):
         from safetensors.torch import load_file
 
         super().__init__()
-        state = load_file(hf_hub_download(MOBILENET, "model.safetensors"))
+        state = load_file(hf_hub_download(MOBILENET, "model.safetensors", revision=REVISION))
         self.stem, self.stages = pretrained(state, "conv_stem", "bn1", 2), nn.ModuleList()
         for stage, (blocks, stride) in enumerate([(1, 1), (2, 2), (3, 2), (4, 2), (2, 1), (1, 2)]):
             activation = F.relu if stage < 3 else F.hardswish

@@ -1,6 +1,7 @@
 """The labelled pictures that the region weights are fitted on: python training/pictures.py DATA WORK.
 
 Writes them to the folder WORK, each at the working size, with its labels as (people, height, width).
+The set "taught" needs the deep weights, so a second run, with --taught, labels it once those are fitted.
 """
 
 import pickle
@@ -58,31 +59,24 @@ def unlabelled_photos(data):
             )
 
 
-def centred_parts(analysis):
-    parts = analysis.patches.parts
-    return (parts - parts.mean(axis=(0, 1))).astype(np.float16)
-
-
-def model_labelled(rgb):
-    analysis = ImageAnalysis(Image(rgb, is_color=True), threads=1)
-    hierarchy = analysis.hierarchy(deep=True)
+def model_labelled(picture):
+    hierarchy = ImageAnalysis(Image(picture.rgb, is_color=True), threads=1).hierarchy(deep=True)
     cuts = [hierarchy.cut(hierarchy.count_at(detail))[hierarchy.superpixels.basins] for detail in DETAILS]
-    return Picture(rgb, np.stack(cuts).astype(np.int16), centred_parts(analysis))
+    return picture._replace(truths=np.stack(cuts).astype(np.int16))
 
 
 def with_context(rgb, truths):
-    return Picture(
-        rgb, truths.astype(np.int16), centred_parts(ImageAnalysis(Image(rgb, is_color=True), threads=1))
-    )
+    parts = ImageAnalysis(Image(rgb, is_color=True), threads=1).patches.parts
+    return Picture(rgb, truths.astype(np.int16), (parts - parts.mean(axis=(0, 1))).astype(np.float16))
 
 
 def save_photos(data, work):
     fitting, tuning = bsds.fitting_and_tuning(data)
     sets = {
         "people": [with_context(*bsds.load(path)) for path in fitting],
-        "taught": [model_labelled(rgb) for rgb in unlabelled_photos(data)],
+        "unlabelled": [with_context(rgb, np.empty(0)) for rgb in unlabelled_photos(data)],
     }
-    vectors = np.vstack([picture.context[::3, ::3].reshape(-1, 384) for picture in sets["taught"]])
+    vectors = np.vstack([picture.context[::3, ::3].reshape(-1, 384) for picture in sets["unlabelled"]])
     variances, axes = np.linalg.eigh(np.cov(vectors.T))
     axes = (axes[:, -CONTEXT:] / variances[-CONTEXT:].mean() ** 0.5).astype(np.float32)
     for name, pictures in sets.items():
@@ -100,6 +94,10 @@ def save_drawn(data, work):
 
 
 if __name__ == "__main__":
-    Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
-    save_photos(*sys.argv[1:])
-    save_drawn(*sys.argv[1:])
+    data, work = sys.argv[1:3]
+    if "--taught" in sys.argv:
+        save(work, "taught", map(model_labelled, load(work, "unlabelled")))
+    else:
+        Path(work).mkdir(parents=True, exist_ok=True)
+        save_photos(data, work)
+        save_drawn(data, work)
