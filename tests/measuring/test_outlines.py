@@ -20,7 +20,7 @@ def random_labels(seed):
 
 
 def without_holes(outlines, labels):
-    rings, origins = open_holes(outlines, labels)
+    rings, origins = open_holes(outlines)
     return [shapely.Polygon(ring) for ring in rings], origins
 
 

@@ -9,7 +9,7 @@ from scipy import ndimage
 from skimage.measure import label
 
 import acsfcm
-from acsfcm.measure.connected import ComponentRuns, keep_connected
+from acsfcm.measure.connected import Runs, keep_connected
 
 
 def enlarged(image, times):
@@ -103,7 +103,7 @@ def test_a_hairline_of_left_out_pixels_still_parts_regions():
 def test_components_agree_with_scikit_image(seed):
     rng = np.random.default_rng(seed)
     labels = rng.integers(0, 4, rng.integers(1, 30, 2))
-    runs = ComponentRuns.of(labels)
+    runs = Runs.of(labels)
     expected = label(labels, background=-1, connectivity=1)
     assert np.array_equal(runs.components()[0].repeat(runs.lengths) + 1, expected.ravel())
     mended = keep_connected(runs).repeat(runs.lengths).reshape(labels.shape)

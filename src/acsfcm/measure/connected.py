@@ -4,35 +4,14 @@ Runs are few beside pixels, so this is far quicker than labelling pixel by pixel
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.core.jit import I64x1, kernel
+from acsfcm.core.jit import I64x1, I64x2, kernel
 
 Indices = NDArray[np.int64]
-
-
-class Runs(NamedTuple):
-    numbers: NDArray[Any]
-    starts: NDArray[np.int64]
-    """Flat indices."""
-    lengths: NDArray[np.int64]
-    firsts: NDArray[np.int64]
-    """(axes, runs): the coordinates of each one's first pixel."""
-
-    @classmethod
-    def of(cls, numbers: NDArray[Any], origin: tuple[int, ...]) -> "Runs":
-        """`origin` is the place of the array's first pixel in the whole image."""
-        begins = np.ones(numbers.shape, bool)
-        np.not_equal(numbers[..., 1:], numbers[..., :-1], out=begins[..., 1:])
-        starts = np.flatnonzero(begins)
-        firsts = np.array(np.unravel_index(starts, numbers.shape)) + np.array(origin)[:, None]
-        return cls(numbers[begins], starts, np.diff(starts, append=numbers.size), firsts)
-
-    def where(self, chosen: NDArray[Any]) -> "Runs":
-        return Runs(self.numbers[chosen], self.starts[chosen], self.lengths[chosen], self.firsts[:, chosen])
 
 
 @kernel
@@ -62,8 +41,30 @@ def components(count: int, first: Indices, second: Indices) -> tuple[Indices, in
     return groups, _unite(np.ascontiguousarray(first), np.ascontiguousarray(second), groups)
 
 
+@kernel
+def _list_neighbours(starts: I64x1, width: int, reach: int, pairs: I64x2) -> int:
+    """Pair each run with the one before it and those above it. `starts` ends with the picture's size."""
+    count = above = row = 0
+    for run in range(1, len(starts) - 1):
+        if starts[run] == row + width:
+            row += width
+        else:
+            pairs[0, count], pairs[1, count] = run, run - 1
+            count += 1
+        first, last = max(starts[run] - reach, row) - width, min(starts[run + 1] + reach, row + width) - width
+        while starts[above + 1] <= first:
+            above += 1
+        other = above
+        while starts[other] < last:
+            pairs[0, count], pairs[1, count] = run, other
+            count, other = count + 1, other + 1
+    return count
+
+
 @dataclass(frozen=True)
-class ComponentRuns:
+class Runs:
+    """A label image as stretches of one value along its rows. Components are for two dimensions."""
+
     starts: Indices
     """Flat indices. Every row starts a run."""
     lengths: Indices
@@ -71,14 +72,14 @@ class ComponentRuns:
     width: int
 
     @classmethod
-    def of(cls, labels: NDArray[Any]) -> "ComponentRuns":
+    def of(cls, labels: NDArray[Any]) -> "Runs":
         begins = np.ones(labels.shape, bool)
-        np.not_equal(labels[:, 1:], labels[:, :-1], out=begins[:, 1:])
+        np.not_equal(labels[..., 1:], labels[..., :-1], out=begins[..., 1:])
         starts = np.flatnonzero(begins)
-        return cls(starts, np.diff(starts, append=labels.size), labels.ravel()[starts], labels.shape[1])
+        return cls(starts, np.diff(starts, append=labels.size), labels.ravel()[starts], labels.shape[-1])
 
     @classmethod
-    def stacked(cls, strips: list["ComponentRuns"]) -> "ComponentRuns":
+    def stacked(cls, strips: list["Runs"]) -> "Runs":
         """From those of an image's strips, top to bottom."""
         lengths = np.concatenate([strip.lengths for strip in strips])
         values = np.concatenate([strip.values for strip in strips])
@@ -88,24 +89,29 @@ class ComponentRuns:
         """The label image."""
         return self.values.repeat(self.lengths).reshape(-1, self.width)
 
-    def neighbours(self) -> tuple[Indices, Indices]:
-        """Pairs of runs that share a side. Of two that overlap, one starts above or below the other."""
-        starts, size = self.starts, self.starts[-1] + self.lengths[-1]
-        lower, upper = np.flatnonzero(starts >= self.width), np.flatnonzero(starts < size - self.width)
-        beside = np.flatnonzero(starts % self.width)
-        crossed = np.concatenate([starts[lower] - self.width, starts[upper] + self.width])
-        return np.concatenate([lower, upper, beside]), np.concatenate(
-            [np.searchsorted(starts, crossed, "right") - 1, beside - 1]
-        )
+    def neighbours(self, corners: bool = False) -> Indices:
+        """(2, pairs) of runs that share a side or, with `corners`, just a corner."""
+        pairs = np.empty((2, 5 * len(self.starts)), np.int64)
+        starts = np.append(self.starts, self.starts[-1] + self.lengths[-1])
+        return pairs[:, : _list_neighbours(starts, self.width, corners, pairs)]
 
-    def components(self, neighbours: tuple[Indices, Indices] | None = None) -> tuple[Indices, int]:
-        """The component that each run belongs to, and the number of components."""
-        first, second = neighbours or self.neighbours()
-        alike = self.values[first] == self.values[second]
+    def components(self, neighbours: Indices) -> tuple[Indices, int]:
+        """Each run's component, in the reading order of their first pixels, and how many there are."""
+        first, second = neighbours
+        alike = np.flatnonzero(self.values[first] == self.values[second])
         return components(len(self.starts), first[alike], second[alike])
 
 
-def keep_connected(runs: ComponentRuns) -> Indices:
+def number_type(count: int) -> type[np.unsignedinteger[Any]]:
+    return np.uint16 if count <= np.iinfo(np.uint16).max else np.uint32
+
+
+def renumbering(is_kept: NDArray[np.bool_]) -> NDArray[Any]:
+    """By old number, the new one, when those from 1 that are not kept become 0."""
+    return np.append(0, np.cumsum(is_kept) * is_kept).astype(number_type(int(is_kept.sum())))
+
+
+def keep_connected(runs: Runs) -> Indices:
     """New labels for the runs, under which every label is connected.
 
     A label keeps its largest component, and its crumbs join a neighbour. Islands among left-out pixels,
@@ -119,7 +125,7 @@ def keep_connected(runs: ComponentRuns) -> Indices:
     largest = by_size[np.unique(old[by_size], return_index=True)[1]]
     new = np.where(old == 0, 0, -1)
     new[largest] = old[largest]
-    one, other = component[np.concatenate(neighbours)], component[np.concatenate(neighbours[::-1])]
+    one, other = component[np.hstack([neighbours, neighbours[::-1]])]
     while True:
         is_open = (new[one] < 0) & (new[other] != 0)
         one, other = one[is_open], other[is_open]

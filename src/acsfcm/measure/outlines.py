@@ -9,7 +9,7 @@ Coordinates are in half pixels until the end, which keeps the arithmetic exact.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -17,11 +17,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from skimage.measure import label as connected_components
 
-from acsfcm.core.jit import F64x2, I32x1, I64x1, U8x1, exact_kernel
+from acsfcm.core.jit import F64x2, I32x1, I32x2, I64x1, U8x1, U8x2, exact_kernel, inline
+from acsfcm.measure.connected import Runs, renumbering
 
 _OUTSIDE = -1
+_EAST, _ALONG = 0, np.array([(1, 0), (0, 1), (-1, 0), (0, -1)], np.int32)  # headings, clockwise
 
 # What a point on a ring is. The last two are always kept, and cut the ring into arcs.
 _CANDIDATE, _STAIR, _SEAM, _CORNER = range(4)
@@ -38,69 +39,72 @@ class Rings(NamedTuple):
 
     corners: NDArray[np.int32]
     """(corners, 2): x and y, ring after ring."""
-    is_junction: NDArray[np.bool_]
-    """Whether three or four cracks meet at the corner."""
-    is_leading: NDArray[np.bool_]
-    """Of the two rings along the side that starts at the corner, this holds for exactly one."""
+    turns: NDArray[np.uint8]
+    """(corners, 3): the heading from there; whether three or four cracks meet there; and whether the ring
+    leads, which of the two rings along a side exactly one does."""
     starts: NDArray[np.int64]
     """Each ring's first corner, and then the number of corners."""
-    components: NDArray[np.int32]
-    """Each ring's, from 0. A component's first ring is its outside, and any others are its holes."""
+    polygons: NDArray[np.int32]
+    """Each ring's component, from 0. A component's first ring is its outside, and any others are holes."""
     labels: NDArray[Any]
     """Each ring's."""
+    tops: NDArray[np.int32]
+    """(rings, 3): the column and row of the first pixel within each ring, and the row to which its
+    component reaches up from there. The two rows differ for a hole."""
 
 
 @exact_kernel
-def _follow(
-    pixels: I32x1, width: int, tops: I64x1, places: I64x1, is_junction: U8x1, is_leading: U8x1, ends: I64x1
-) -> None:
-    """Go round from each of `tops` that is on no ring yet, and note in `ends` where that ring stops.
+def _follow(pixels: I32x1, width: int, corners: I32x2, turns: U8x2, starts: I64x1, about: I32x2) -> int:
+    """Go round every ring of the components above 0, and return how many there are.
 
-    A corner's place is that of the pixel above and to its left. Headings are east, south, west and north.
+    A corner's place is that of the pixel above and to its left. `about` takes each ring's component and top.
     """
     moves, on_right = (1, width, -1, -width), (width + 1, width, 0, 1)
-    is_passed, count = np.zeros(len(pixels), np.uint8), 0
-    for index in range(len(tops)):
-        own, place = pixels[tops[index]], tops[index] - on_right[0]
-        before, heading = -1, 0
-        while heading or not is_passed[place]:
-            is_passed[place] |= heading == 0
+    is_passed, count, ring = np.zeros(len(pixels), np.uint8), 0, 0
+    above, below = pixels[1:], pixels[width + 1 :]
+    for first in range(len(below)):
+        own = below[first]
+        if own == above[first] or own <= 0 or is_passed[first]:
+            continue
+        place, top, before, heading = first, first, -1, _EAST
+        while heading != _EAST or not is_passed[place]:
+            is_passed[place] |= heading == _EAST
             a, b, c, d = pixels[place], pixels[place + 1], pixels[place + width + 1], pixels[place + width]
-            cracks = int(a != b) + int(b != c) + int(c != d) + int(d != a)
-            if heading != before or cracks > 2:
-                places[count], is_junction[count] = place, cracks > 2
-                is_leading[count] = own > pixels[place + on_right[(heading + 3) % 4]]
-                count += 1
-                ends[index] = count
+            is_junction = int(a != b) + int(b != c) + int(c != d) + int(d != a) > 2
+            left, right = (heading + 3) & 3, (heading + 1) & 3
+            if heading != before or is_junction:
+                corners[count, 1], corners[count, 0] = divmod(place, width)
+                turns[count, 0], turns[count, 1] = heading, is_junction
+                turns[count, 2] = own > pixels[place + on_right[left]]
+                count, top = count + 1, min(top, place)
             place, before = place + moves[heading], heading
             # Trying left first joins a component across a diagonal, so that no ring touches itself.
-            if pixels[place + on_right[(heading + 3) % 4]] == own:
-                heading = (heading + 3) % 4
+            if pixels[place + on_right[left]] == own:
+                heading = left
             elif pixels[place + on_right[heading]] != own:
-                heading = (heading + 1) % 4
+                heading = right
+        about[ring, 0], about[ring, 1], about[ring, 2] = own, top % width, top // width
+        while above[top] == own:
+            top -= width
+        about[ring, 3], starts[ring + 1], ring = top // width, count, ring + 1
+    return ring
 
 
-def trace_rings(labels: NDArray[Any], connectivity: int = 1) -> Rings:
-    """Around the components of every label but 0: 4-connected, or 8-connected with `connectivity` 2."""
-    numbered = connected_components(labels, connectivity=connectivity).astype(np.int32, copy=False)
-    padded = np.pad(numbered, 1, constant_values=_OUTSIDE)
-    width, pixels = padded.shape[1], padded.ravel()
-    is_crack = pixels[width:] != pixels[:-width]
-    tops = np.flatnonzero(is_crack & (pixels[width:] > 0)) + width
-    most = 2 * (np.count_nonzero(is_crack) + np.count_nonzero(pixels[1:] != pixels[:-1]))
-    places, ends = np.empty(most, np.int64), np.zeros(len(tops), np.int64)
-    is_junction, is_leading = np.empty((2, most), np.uint8)
-    _follow(pixels, width, tops, places, is_junction, is_leading, ends)
-    starts, tops = np.append(0, ends[ends > 0]), tops[ends > 0]
-    used = slice(starts[-1])
-    return Rings(
-        np.stack(np.divmod(places[used], width)[::-1], axis=1, dtype=np.int32),
-        is_junction[used].view(bool),
-        is_leading[used].view(bool),
-        starts,
-        pixels[tops] - 1,
-        labels[tops // width - 1, tops % width - 1],
-    )
+def trace_rings(labels: NDArray[Any], corners_join: bool = False) -> Rings:
+    """Around the components of every label but 0: 4-connected, or 8-connected where `corners_join`."""
+    runs = Runs.of(np.pad(labels, 1))
+    component, count = runs.components(runs.neighbours(corners_join))
+    of_component = np.zeros(count, labels.dtype)
+    of_component[component] = runs.values
+    pixels = replace(runs, values=renumbering(of_component != 0)[1:].astype(np.int32)[component]).painted()
+    pixels[[0, -1]] = pixels[:, [0, -1]] = _OUTSIDE
+    most = len(runs.starts) + 2 * len(pixels)
+    corners, turns = np.empty((6 * most, 2), np.int32), np.empty((6 * most, 3), np.uint8)
+    starts, about = np.zeros(most, np.int64), np.empty((most, 4), np.int32)
+    rings = _follow(pixels.ravel(), runs.width, corners, turns, starts, about)
+    used, polygons = starts[rings], about[:rings, 0] - 1
+    ring_labels = of_component[of_component != 0][polygons]
+    return Rings(corners[:used], turns[:used], starts[: rings + 1], polygons, ring_labels, about[:rings, 1:])
 
 
 def neighbours_in_rings(starts: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -124,7 +128,7 @@ class Outlines:
     """The polygon that each ring bounds. A polygon's first ring is its outside, and any others are holes."""
     ring_labels: NDArray[Any]
     tops: NDArray[np.int32]
-    """(rings, 2): the column and row of the first pixel within each ring."""
+    """As in `Rings`."""
 
     @cached_property
     def labels(self) -> NDArray[Any]:
@@ -140,98 +144,109 @@ class Outlines:
         return shapely.polygons(rings[order], indices=self.ring_polygons[order])
 
 
-@exact_kernel
-def _choose(xs: I32x1, ys: I32x1, kinds: U8x1, following: I64x1, arcs: I64x1, is_kept: U8x1) -> None:
-    """Go along each arc from its first point, every time to the farthest point in sight."""
-    for start in arcs:
-        while True:
-            x = y = left_x = left_y = right_x = right_y = area = 0
-            point, reached = start, -1
-            while reached < 0 or kinds[point] < _SEAM:
-                point, last_x, last_y = following[point], x, y
-                x, y = xs[point] - xs[start], ys[point] - ys[start]
-                area += last_x * y - last_y * x
-                # Of a straight run, only the cracks at its ends can hide anything.
-                along_x, along_y = np.sign(x - last_x), np.sign(y - last_y)
-                if kinds[point] in (_STAIR, _CORNER):
-                    crack_x, crack_y = x - along_x, y - along_y
-                else:
-                    crack_x, crack_y = last_x + along_x, last_y + along_y
-                if crack_x or crack_y:
-                    if (crack_x + along_y) * left_y <= (crack_y - along_x) * left_x:
-                        left_x, left_y = crack_x + along_y, crack_y - along_x
-                    if (crack_x - along_y) * right_y >= (crack_y + along_x) * right_x:
-                        right_x, right_y = crack_x - along_y, crack_y + along_x
-                    if left_x * right_y <= left_y * right_x:
-                        break
-                is_in_sight = left_x * y > left_y * x and x * right_y > y * right_x
-                is_balanced = area**2 <= (4 * _MOST_DRIFT) ** 2 * (x * x + y * y)
-                if kinds[point] != _STAIR and (reached < 0 or (is_in_sight and is_balanced)):
-                    reached = point
-            start = reached
-            is_kept[start] = 1
-            if kinds[start] >= _SEAM:
-                break
+@inline
+def _choose(xs: I32x1, ys: I32x1, kinds: U8x1, start: int, step: int, is_kept: U8x1) -> None:
+    """Go along one arc of a ring from its first point, every time to the farthest point in sight."""
+    while True:
+        x = y = left_x = left_y = right_x = right_y = area = 0
+        point, reached = start, -1
+        while reached < 0 or kinds[point] < _SEAM:
+            point, last_x, last_y = point + step, x, y
+            point += len(xs) * (int(point < 0) - int(point == len(xs)))
+            x, y = xs[point] - xs[start], ys[point] - ys[start]
+            area += last_x * y - last_y * x
+            # Of a straight run, only the cracks at its ends can hide anything.
+            along_x, along_y = np.sign(x - last_x), np.sign(y - last_y)
+            if kinds[point] == _STAIR or kinds[point] == _CORNER:
+                crack_x, crack_y = x - along_x, y - along_y
+            else:
+                crack_x, crack_y = last_x + along_x, last_y + along_y
+            if crack_x or crack_y:
+                if (crack_x + along_y) * left_y <= (crack_y - along_x) * left_x:
+                    left_x, left_y = crack_x + along_y, crack_y - along_x
+                if (crack_x - along_y) * right_y >= (crack_y + along_x) * right_x:
+                    right_x, right_y = crack_x - along_y, crack_y + along_x
+                if left_x * right_y <= left_y * right_x:
+                    break
+            is_in_sight = left_x * y > left_y * x and x * right_y > y * right_x
+            is_balanced = area**2 <= (4 * _MOST_DRIFT) ** 2 * (x * x + y * y)
+            if kinds[point] != _STAIR and (reached < 0 or (is_in_sight and is_balanced)):
+                reached = point
+        start = reached
+        is_kept[start] = 1
+        if kinds[start] >= _SEAM:
+            return
 
 
-def _points_on(
-    rings: Rings, shape: tuple[int, ...]
-) -> tuple[NDArray[np.int32], NDArray[np.uint8], NDArray[Any]]:
-    """Each corner, then one or two candidates on the run that follows it: (points, kinds, their corners).
+@inline
+def _list_points(corners: I32x2, turns: U8x2, width: int, height: int, work: I32x2, flags: U8x2) -> int:
+    """Each corner of a ring, then one or two candidates on the run that follows it. Returns how many.
 
-    The middle of a run lies on the slope or curve that the stairs stand for.
+    The middle of a run lies on the slope or curve that the stairs stand for. The first two rows of `work`
+    take the points, and those of `flags` their kinds and whether they lead.
     """
-    corners, is_junction = rings.corners, rings.is_junction
-    before, after = neighbours_in_rings(rings.starts)
-    sides = corners[after] - corners
-    lengths, along = np.abs(sides).sum(axis=1), np.sign(sides)
-    is_riser = (lengths == 1) & (
-        is_junction | is_junction[after] | (along[before] == along[after]).all(axis=1)
-    )
-    is_sharp = is_junction | ~(is_riser | is_riser[before]) | (corners % shape[::-1] == 0).all(axis=1)
+    n, count, lengths, is_sharp, is_riser = len(corners), 0, work[2], flags[2], flags[3]
+    lengths, is_sharp, is_riser = lengths[:n], is_sharp[:n], is_riser[:n]  # negative indices go round
+    for i in range(-n, 0):
+        lengths[i] = abs(corners[i + 1, 0] - corners[i, 0]) + abs(corners[i + 1, 1] - corners[i, 1])
+    for i in range(-1, n - 1):
+        is_step = turns[i - 1, 0] == turns[i + 1, 0]
+        is_riser[i] = (lengths[i] == 1) & (is_step | (turns[i, 1] | turns[i + 1, 1] > 0))
+    for i in range(n):
+        x, y = corners[i, 0], corners[i, 1]
+        is_of_frame = ((x == 0) | (x == width)) & ((y == 0) | (y == height))
+        is_sharp[i] = (turns[i, 1] > 0) | (is_riser[i] | is_riser[i - 1] == 0) | is_of_frame
+    for i in range(n):
+        after, heading, length = i + 1 - n, turns[i, 0], lengths[i]
+        first = min(length, _FLAT_RUN * (1 if is_sharp[i] | is_sharp[i - 1] else lengths[i - 2]))
+        last = min(length, _FLAT_RUN * (1 if is_sharp[after] | is_sharp[after + 1] else lengths[after + 1]))
+        for rank in range(3 if first < 2 * length - last else 2):
+            distance = 0 if rank == 0 else first if rank == 1 else 2 * length - last
+            work[0, count] = 2 * corners[i, 0] + distance * _ALONG[heading, 0]
+            work[1, count] = 2 * corners[i, 1] + distance * _ALONG[heading, 1]
+            flags[0, count] = _CANDIDATE if rank else _CORNER if is_sharp[i] else _STAIR
+            flags[1, count], count = turns[i, 2], count + 1
+    return count
 
-    def inset(end: NDArray[np.int64], beyond: NDArray[np.int64], tread: NDArray[np.int64]) -> NDArray[Any]:
-        return np.minimum(lengths, _FLAT_RUN * np.where(is_sharp[end] | is_sharp[beyond], 1, lengths[tread]))
 
-    first = inset(np.arange(len(corners)), before, before[before])
-    second = 2 * lengths - inset(after, after[after], after[after])
-    owner, rank = np.nonzero(np.stack(np.broadcast_arrays(True, True, first < second), axis=1))
-    distances = np.stack(np.broadcast_arrays(0, first, second), axis=1, dtype=np.int32)[owner, rank]
-    kinds = np.where(rank > 0, _CANDIDATE, np.where(is_sharp[owner], _CORNER, _STAIR)).astype(np.uint8)
-    return 2 * corners[owner] + distances[:, None] * along[owner], kinds, owner
-
-
-def _reading_order(points: NDArray[np.int32]) -> NDArray[np.int64]:
-    return points[:, 1].astype(np.int64) << 32 | points[:, 0]
-
-
-def _outlines(
-    rings: Rings, points: NDArray[Any], is_corner: NDArray[np.bool_], owner: NDArray[Any]
-) -> Outlines:
-    """`owner` is the corner of the rings that each point is on or after."""
-    rows, columns = np.divmod(np.minimum.reduceat(_reading_order(rings.corners), rings.starts[:-1]), 1 << 32)
-    starts = np.searchsorted(owner, rings.starts)
-    return Outlines(
-        points, is_corner, starts, rings.components, rings.labels, np.stack([columns, rows], axis=1)
-    )
+@exact_kernel
+def _simplify(
+    corners: I32x2, turns: U8x2, starts: I64x1, width: int, height: int, points: F64x2, is_corner: U8x1
+) -> None:
+    """Write the points that each ring keeps. `starts` comes as the corners' and ends as the points'."""
+    longest = 3 * np.diff(starts).max()
+    work, flags = np.empty((3, longest), np.int32), np.empty((5, longest), np.uint8)
+    start = written = 0
+    for ring in range(1, len(starts)):
+        stop = starts[ring]
+        count = _list_points(corners[start:stop], turns[start:stop], width, height, work, flags)
+        xs, ys, kinds, is_leading, is_kept = work[0, :count], work[1], flags[0], flags[1, :count], flags[4]
+        # A ring without a corner is cut at its topmost candidate, on which both of its sides agree.
+        seam, has_corner = 1, False
+        for i in range(count):
+            is_kept[i], has_corner = 0, has_corner | (kinds[i] == _CORNER)
+            if kinds[i] == _CANDIDATE and (ys[i], xs[i]) < (ys[seam], xs[seam]):
+                seam = i
+        if not has_corner:
+            kinds[seam] = _SEAM
+        for i in range(count):
+            for step, is_ours in (1, is_leading[i] > 0), (-1, is_leading[i - 1] == 0):
+                if is_ours and kinds[i] >= _SEAM:
+                    _choose(xs, ys, kinds, i, step, is_kept)
+        for i in range(count):
+            points[written, 0], points[written, 1] = xs[i] / 2, ys[i] / 2
+            is_corner[written] = kinds[i] == _CORNER
+            written += is_kept[i] | (kinds[i] >= _SEAM)
+        start, starts[ring] = stop, written
 
 
 def trace_outlines(labels: NDArray[Any]) -> Outlines:
     """Of the 4-connected components of every label but 0 in a picture."""
-    rings = trace_rings(labels)
-    points, kinds, owner = _points_on(rings, labels.shape)
-    starts, (xs, ys) = np.searchsorted(owner, rings.starts), np.ascontiguousarray(points.T)
-    # A ring without a corner is cut at its topmost candidate, on which both of its sides agree.
-    order = np.where(kinds == _CANDIDATE, _reading_order(points), np.iinfo(np.int64).max)
-    order[kinds == _CORNER] = -1
-    is_first = order == np.repeat(np.minimum.reduceat(order, starts[:-1]), np.diff(starts))
-    kinds[is_first & (kinds == _CANDIDATE)] = _SEAM
-    before, after = neighbours_in_rings(starts)
-    is_kept, is_leading = kinds >= _SEAM, rings.is_leading[owner]
-    ends = np.flatnonzero(is_kept)
-    _choose(xs, ys, kinds, after, ends[is_leading[ends]], is_kept.view(np.uint8))
-    _choose(xs, ys, kinds, before, ends[~is_leading[before[ends]]], is_kept.view(np.uint8))
-    return _outlines(rings, points[is_kept] / 2, kinds[is_kept] == _CORNER, owner[is_kept])
+    corners, turns, starts, *about = trace_rings(labels)
+    points, is_corner = np.empty((3 * len(corners), 2)), np.empty(3 * len(corners), np.uint8)
+    if len(corners):
+        _simplify(corners, turns, starts, labels.shape[1], len(labels), points, is_corner)
+    return Outlines(points[: starts[-1]], is_corner[: starts[-1]].view(bool), starts, *about)
 
 
 def trace_for_painting(labels: NDArray[Any]) -> Outlines:
@@ -241,17 +256,19 @@ def trace_for_painting(labels: NDArray[Any]) -> Outlines:
     level, upright or diagonal. So these pass a hair inside the middle of every crack, which also
     keeps pixels that touch at a corner in one valid polygon.
     """
-    rings = trace_rings(labels, connectivity=2)
-    after = neighbours_in_rings(rings.starts)[1]
-    sides = rings.corners[after] - rings.corners
-    along = np.sign(sides)
-    owner, is_last = np.nonzero(np.stack([np.ones(len(sides), bool), (sides != along).any(axis=1)], axis=1))
-    points = (rings.corners + along / 2)[owner] + (sides - along)[owner] * is_last[:, None]
-    before, after = neighbours_in_rings(np.searchsorted(owner, rings.starts))
-    headings = np.sign(points[after] - points)
-    is_bend = (headings != headings[before]).any(axis=1)
-    points += along[owner, ::-1] * (-_HAIR, _HAIR)
-    return _outlines(rings, points[is_bend], np.ones(is_bend.sum(), bool), owner[is_bend])
+    corners, turns, starts, *about = trace_rings(labels, corners_join=True)
+    (before, after), headings = neighbours_in_rings(starts), turns[:, 0].copy()
+    sides = corners.take(after, axis=0) - corners
+    is_long = np.abs(sides[:, 0] + sides[:, 1]) > 1
+    # The first and the last crack of each side, where the outline bends there.
+    is_first_kept = headings[before] != np.where(is_long, headings, headings[after])
+    kept = np.flatnonzero(np.column_stack([is_first_kept, is_long & (headings != headings[after])]))
+    owners, is_last = kept >> 1, kept & 1
+    inward = _ALONG[:, ::-1] * (-_HAIR, _HAIR)
+    offsets = np.vstack([inward + _ALONG / 2, inward - _ALONG / 2])
+    points = offsets.take(headings[owners] + 4 * is_last, axis=0)
+    points += corners.take(np.where(is_last, after[owners], owners), axis=0)
+    return Outlines(points, np.ones(len(points), bool), np.searchsorted(owners, starts), *about)
 
 
 @exact_kernel
@@ -284,32 +301,22 @@ def _walk(after: I64x1, order: I64x1, is_first: U8x1) -> None:
             count += 1
 
 
-def open_holes(outlines: Outlines, labels: NDArray[Any]) -> tuple[list[NDArray[np.float64]], NDArray[Any]]:
+def open_holes(outlines: Outlines) -> tuple[list[NDArray[np.float64]], NDArray[Any]]:
     """The points of valid polygons without holes, and which of the outlines' polygons each is from.
 
     A slit goes up from the top of a hole to the outside or to a higher hole, and is spliced into both rings.
     """
     if not len(outlines.points):
         return [], np.empty(0, np.intp)
-    is_hole = np.ones(len(outlines.ring_polygons), bool)
-    is_hole[np.unique(outlines.ring_polygons, return_index=True)[1]] = False
-    points, (columns, rows), height = outlines.points, outlines.tops[is_hole].T, len(labels)
-    slit_columns, places = np.unique(columns, return_inverse=True)
-    run_starts = np.flatnonzero(np.diff(labels.T[slit_columns], axis=1, prepend=0))
-    run_tops = run_starts[np.searchsorted(run_starts, places * height + rows) - 1] % height
+    columns, rows, run_tops = outlines.tops[outlines.tops[:, 1] != outlines.tops[:, 2]].T
     cracks = np.append(_crack(run_tops, columns, False), _crack(rows, columns, True))
-    after, edges, by_crack = (
-        neighbours_in_rings(outlines.starts)[1],
-        np.empty_like(cracks),
-        np.argsort(cracks),
-    )
+    points, after = outlines.points, neighbours_in_rings(outlines.starts)[1]
+    edges, by_crack = np.empty_like(cracks), np.argsort(cracks)
     _find_edges(points, after, cracks[by_crack], edges)
 
     # A slit's corners, by row: top left, bottom left, top right and bottom right.
-    edges, xs = (
-        np.tile(edges[np.argsort(by_crack)], 2),
-        np.add.outer(_SLIT_SIDES, columns).repeat(2, 0).ravel(),
-    )
+    edges = np.tile(edges[np.argsort(by_crack)], 2)
+    xs = np.add.outer(_SLIT_SIDES, columns).repeat(2, 0).ravel()
     (x, y), (run, rise) = points[edges].T, (points[after[edges]] - points[edges]).T
     along = np.lexsort(((xs - x) / run, edges))
     points = np.insert(points, edges[along] + 1, np.c_[xs, y + rise * (xs - x) / run][along], axis=0)
@@ -319,13 +326,15 @@ def open_holes(outlines: Outlines, labels: NDArray[Any]) -> tuple[list[NDArray[n
     after[corners[0]], after[corners[3]] = corners[1], corners[2]
 
     # Where two rings of a polygon touch, the slits have cut it in two.
-    whole = np.flatnonzero((points == points.round()).all(axis=1))
-    whole = whole[np.lexsort((_reading_order(points[whole].astype(np.int32)), owners[whole]))]
-    is_touch = (np.diff(points[whole], axis=0) == 0).all(axis=1) & (np.diff(owners[whole]) == 0)
+    whole = np.flatnonzero(np.logical_and(*(points == points.round()).T))
+    places = points.take(whole, axis=0).astype(np.int64) @ (1, 1 << 32)
+    by_place = np.lexsort((places, owners[whole]))
+    whole = whole[by_place]
+    is_touch = (np.diff(places[by_place]) == 0) & (np.diff(owners[whole]) == 0)
     one, other = whole[:-1][is_touch], whole[1:][is_touch]
     after[one], after[other] = after[other], after[one]
     order, is_first = np.empty_like(after), np.empty(len(after), np.uint8)
     _walk(after, order, is_first)
     firsts = np.flatnonzero(is_first)
-    points, ends = points[order].round(4), [*firsts.tolist(), len(order)]
+    points, ends = points.take(order, axis=0).round(4), [*firsts.tolist(), len(order)]
     return [points[start:end] for start, end in pairwise(ends)], owners[order[firsts]]

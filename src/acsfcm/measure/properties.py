@@ -118,11 +118,11 @@ class Totals:
         origin: tuple[int, ...] | None = None,
     ) -> "Totals":
         """Of the parts numbered 1 to `count`, over `planes` of values, in a tile that starts at `origin`."""
-        every = Runs.of(numbers, origin or (0,) * numbers.ndim)
-        is_part = every.numbers > 0
-        runs = every.where(is_part)
-        parts, lengths = runs.numbers.astype(np.int64) - 1, runs.lengths
-        middles = runs.firsts.astype(np.float64)
+        runs = Runs.of(numbers)
+        is_part = runs.values > 0
+        parts, lengths = runs.values[is_part].astype(np.int64) - 1, runs.lengths[is_part]
+        firsts = np.add(np.unravel_index(runs.starts[is_part], numbers.shape), np.c_[list(origin or [0])])
+        middles = firsts.astype(np.float64)
         middles[-1] += (lengths - 1) / 2
 
         def added(values: Any) -> Floats:
@@ -132,17 +132,17 @@ class Totals:
         products[-1, -1] += added(lengths * (lengths**2 - 1.0) / 12)
         with np.errstate(all="ignore"):  # left-out pixels may hold anything
             values = [
-                np.add.reduceat(plane.ravel(), every.starts, dtype=np.float64)[is_part] for plane in planes
+                np.add.reduceat(plane.ravel(), runs.starts, dtype=np.float64)[is_part] for plane in planes
             ]
         sums = {
             "pixels": added(lengths),
-            "size": added(scale.run_sizes(runs)),
+            "size": added(scale.run_sizes(*firsts[-2:], lengths)),
             "places": np.array([added(lengths * middle) for middle in middles]),
             "products": products,
             "values": np.array([added(value) for value in values]),
         }
         order = np.argsort(parts, kind="stable")
-        lines = np.vstack([runs.firsts, runs.firsts[-1] + lengths - 1])
+        lines = np.vstack([firsts, firsts[-1] + lengths - 1])
         return cls(sums, *_one_line_a_row(parts[order], lines[:, order]))
 
     @classmethod

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.core.image import Georeference, Image
-from acsfcm.measure.connected import Runs
+from acsfcm.measure.connected import Indices, Runs
 
 Floats = NDArray[np.float64]
 
@@ -44,13 +44,16 @@ class Scale:
         cosines = np.eye(len(self.steps)) if self.cosines is None else self.cosines
         return np.broadcast_to(np.outer(self.steps, self.steps) * cosines, (places.shape[1], *cosines.shape))
 
-    def run_sizes(self, runs: Runs) -> NDArray[Any]:
-        return runs.lengths * self.pixel_size
+    def run_sizes(self, rows: Indices, columns: Indices, lengths: Indices) -> NDArray[Any]:
+        """Of runs of pixels that start at these places."""
+        return lengths * self.pixel_size
 
     def sizes(self, labels: NDArray[Any], count: int, top: int = 0, left: int = 0) -> Floats:
         """The size of labels 0 to `count`, in the image or in its tile that starts at `top` and `left`."""
-        runs = Runs.of(labels, (0,) * (labels.ndim - 2) + (top, left))
-        return np.bincount(runs.numbers, self.run_sizes(runs), count + 1).astype(np.float64)
+        runs = Runs.of(labels)
+        *_, rows, columns = np.unravel_index(runs.starts, labels.shape)
+        sizes = self.run_sizes(rows + top, columns + left, runs.lengths)
+        return np.bincount(runs.values, sizes, count + 1).astype(np.float64)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,13 +71,13 @@ class GroundScale(Scale):
     def metric_at(self, places: NDArray[Any]) -> Floats:
         return _ground_metric(self.place, self.globe, *places)
 
-    def run_sizes(self, runs: Runs) -> Floats:
+    def run_sizes(self, rows: Indices, columns: Indices, lengths: Indices) -> Floats:
         """By the midpoint rule between nodes, and pixel by pixel where areas change fast, as at a horizon."""
         from scipy.ndimage import map_coordinates
 
         density = (np.array(self.areas.shape) - 1) / np.maximum(np.array(self.shape) - 1, 1)
-        owners, lefts, lengths = _pieces(runs.firsts[-1], runs.lengths, -(-self.shape[1] // _NODES))
-        rows = runs.firsts[-2][owners]
+        owners, lefts, lengths = _pieces(columns, lengths, -(-self.shape[1] // _NODES))
+        rows = rows[owners]
         nodes = density[:, None] * [rows, lefts + (lengths - 1) / 2]
         sizes = lengths * map_coordinates(self.areas, nodes, order=1, mode="nearest")
         unknown = np.flatnonzero(np.isnan(sizes))
@@ -82,7 +85,7 @@ class GroundScale(Scale):
             pieces, columns, _ = _pieces(lefts[some], lengths[some], 1)
             areas = _areas(_ground_metric(self.place, self.globe, rows[some][pieces], columns))
             sizes[some] = np.bincount(pieces, areas, len(some))
-        return np.bincount(owners, sizes, len(runs.lengths)).astype(np.float64)
+        return np.bincount(owners, sizes).astype(np.float64)
 
 
 def _pieces(lefts: NDArray[Any], lengths: NDArray[Any], longest: int) -> tuple[NDArray[Any], ...]:

@@ -15,6 +15,7 @@ from PIL import Image, ImageDraw
 from acsfcm.core.errors import AcsfcmError, UsageError
 from acsfcm.core.windows import Window, bounds
 from acsfcm.engine.fcm import Assignment
+from acsfcm.measure.connected import renumbering
 from acsfcm.methods.labelling import Labeller, Memberships, Page, label_type
 from acsfcm.methods.result import Segmentation
 
@@ -240,7 +241,7 @@ def edit_objects(found: NDArray[Any], steps: Sequence[Step]) -> NDArray[Any]:
         for number in filter(None, np.unique(numbers[window][covered])):
             _split(numbers, number, line)
     is_used = np.bincount(numbers.ravel(), minlength=1)[1:] > 0
-    return numbers if is_used.all() else np.append(0, np.cumsum(is_used)).astype(numbers.dtype)[numbers]
+    return numbers if is_used.all() else renumbering(is_used)[numbers]
 
 
 def object_names(numbers: NDArray[Any], steps: Sequence[Step]) -> dict[int, str]:

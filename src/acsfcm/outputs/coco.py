@@ -11,24 +11,24 @@ import orjson
 
 from acsfcm.core.output_table import Part, Target
 from acsfcm.methods.result import Segmentation
-from acsfcm.outputs.shapes import Shapes
+from acsfcm.outputs.shapes import Shapes, json_text
 from acsfcm.outputs.yolo import YoloClasses
 
 
 def part(result: Segmentation) -> dict[str, Any]:
     """Polygons throughout, since many training tools take run-length masks only for crowds."""
     shapes = Shapes.for_training(result)
-    areas, annotations = np.bincount(shapes.numbers.ravel()), []
+    areas, annotations = shapes.pixels, []
     for number, polygons in shapes.simple_polygons(for_painting=False).items():
-        points = np.concatenate(polygons)
-        first, last = np.floor(points.min(axis=0)), np.ceil(points.max(axis=0))
+        points = np.concatenate(polygons).T.copy()
+        first, last = np.floor(points.min(axis=1)), np.ceil(points.max(axis=1))
         annotations.append(
             {
                 "category_id": shapes.label_of(number),
                 "iscrowd": 0,
-                "area": int(areas[number]),
+                "area": areas[number],
                 "bbox": [*first.tolist(), *(last - first).tolist()],
-                "segmentation": [polygon.ravel().tolist() for polygon in polygons],
+                "segmentation": json_text([polygon.ravel() for polygon in polygons]),
             }
         )
     height, width = shapes.numbers.shape
@@ -52,7 +52,8 @@ def gather(parts: Iterable[Part], path: Path) -> None:
             for annotation in data["annotations"]:
                 entry = {"id": next(written), "image_id": image_id} | annotation
                 entry["category_id"] = ids[entry["category_id"]]
-                file.write(("\n" if entry["id"] == 1 else ",\n") + orjson.dumps(entry).decode())
+                entry["segmentation"] = orjson.Fragment(entry["segmentation"])
+                file.write(("\n" if entry["id"] == 1 else ",\n") + json_text(entry))
         categories = zip(classes.ids, classes.names, strict=True)
         listed = [{"id": number, "name": name, "supercategory": name} for number, name in categories]
         file.write(f'\n],\n"images": {json.dumps(images)},\n"categories": {json.dumps(listed)}}}\n')

@@ -158,12 +158,11 @@ def _object_properties(result: Segmentation, table: Table) -> list[dict[str, Any
 
 
 def _label_properties(result: Segmentation, shapes: Shapes, labels: list[int]) -> list[dict[str, Any]]:
-    scale = result.scale
-    pixels = np.bincount(shapes.numbers.ravel())
+    scale, pixels = result.scale, shapes.pixels
     sizes = cells("size", scale.sizes(shapes.numbers, result.count)) if scale else []
     return [
         _classified(label, shapes.names[label], "annotation")
-        | {"pixels": int(pixels[label])}
+        | {"pixels": pixels[label]}
         | ({"size": sizes[label], "unit": scale.unit} if scale else {})
         for label in labels
     ]

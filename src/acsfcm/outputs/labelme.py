@@ -15,7 +15,7 @@ from acsfcm.core.output_table import Target
 from acsfcm.features.value_range import to_screen
 from acsfcm.io.images.orientation import ORIENTATION_TAG
 from acsfcm.methods.result import Segmentation
-from acsfcm.outputs.shapes import Shapes, json_numbers
+from acsfcm.outputs.shapes import Shapes, json_text
 
 JPEG_SUFFIXES = (".jpg", ".jpeg")
 _PLAIN_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
@@ -83,6 +83,6 @@ def write_labelme(result: Segmentation, target: Target) -> None:
     for number, polygons in shapes.simple_polygons(for_painting=True).items():
         about = {"label": shapes.names[shapes.label_of(number)], "group_id": number, "shape_type": "polygon"}
         opening = json.dumps(about | {"flags": {}}).removesuffix("}")
-        listed += [f'{opening}, "points": {json_numbers(polygon, 4)}}}' for polygon in polygons]
+        listed += [f'{opening}, "points": {json_text(polygon)}}}' for polygon in polygons]
     opening = json.dumps(header | _picture(result, target.destination.parent)).removesuffix("}")
     target.path.write_text(f'{opening}, "shapes": [{", ".join(listed)}]}}\n', encoding="ascii")

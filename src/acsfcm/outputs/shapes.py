@@ -1,6 +1,7 @@
 """What every vector format is written from: a shape for each label, connected part or object."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -8,11 +9,10 @@ import numpy as np
 import orjson
 import shapely
 from numpy.typing import NDArray
-from skimage.measure import label as connected_components
 
 from acsfcm.core.errors import UsageError
+from acsfcm.measure.connected import Runs, renumbering
 from acsfcm.measure.outlines import open_holes, trace_for_painting, trace_outlines
-from acsfcm.methods.objects.finder import renumbering
 from acsfcm.methods.result import Segmentation
 
 _UNNAMED = {"classes": "class", "regions": "region", "subject": "label"}
@@ -34,24 +34,28 @@ def class_names(result: Segmentation) -> dict[int, str]:
     return {label: name for label, name in names.items() if name.strip(" _").lower() != "background"}
 
 
-def _fill_holes(numbers: NDArray[Any], min_size: int) -> int:
+def _fill_holes(runs: Runs, min_size: int) -> int:
     """Fill, in place, the gaps of fewer pixels that lie within one shape. Returns their count."""
-    gaps = connected_components(numbers == 0, connectivity=1)
-    rows, columns = np.nonzero((np.bincount(gaps.ravel()) < min_size)[gaps] & (gaps > 0))
-    padded = np.pad(numbers, 1, constant_values=-1)
-    around = padded[rows + np.c_[[0, 1, 1, 2]], columns + np.c_[[1, 0, 2, 1]]]
-    own = gaps[rows, columns]
-    highest = np.zeros(gaps.max() + 1, numbers.dtype)
-    np.maximum.at(highest, own, around.max(axis=0))
-    highest[own[((around != 0) & (around != highest[own])).any(axis=0)]] = 0
-    numbers[rows, columns] = highest[own]
-    return int(np.count_nonzero(highest))
+    numbers, neighbours = runs.values, runs.neighbours()
+    gap, count = runs.components(neighbours)
+    first, second = neighbours
+    shores = np.flatnonzero((numbers[first] == 0) != (numbers[second] == 0))
+    first, second = first[shores], second[shores]
+    gaps, around = gap[np.where(numbers[first], second, first)], numbers[first] + numbers[second]
+    fills, stops = np.zeros(count, numbers.dtype), runs.starts + runs.lengths
+    fills[gaps] = around
+    fills[gaps[fills[gaps] != around]] = 0
+    fills[np.bincount(gap, runs.lengths) >= min_size] = 0
+    is_at_side = (runs.starts % runs.width == 0) | (stops % runs.width == 0)
+    fills[gap[is_at_side | (stops <= runs.width) | (stops > stops[-1] - runs.width)]] = 0
+    numbers += fills[gap]
+    return int(np.count_nonzero(fills))
 
 
 @dataclass(frozen=True)
 class Shapes:
-    numbers: NDArray[Any]
-    """Each pixel's shape; 0 for none."""
+    runs: Runs
+    """Of each pixel's shape; 0 for none."""
     labels: NDArray[Any]
     """By shape."""
     names: dict[int, str]
@@ -67,7 +71,8 @@ class Shapes:
         parts = cls._of_parts(result, min_size if isinstance(min_size, int) and not result.objects else 0)
         if result.objects:
             return parts
-        return replace(parts, numbers=parts.labels[parts.numbers], labels=np.arange(result.count + 1))
+        runs = replace(parts.runs, values=parts.labels[parts.runs.values])
+        return replace(parts, runs=runs, labels=np.arange(result.count + 1))
 
     @classmethod
     def for_training(cls, result: Segmentation) -> "Shapes":
@@ -85,17 +90,26 @@ class Shapes:
             raise UsageError("Outlines are for single pictures. Save a stack's mask or table instead.")
         names, objects = class_names(result), result.objects
         if objects:  # their specks are dropped already
-            numbers, specks = objects.numbers.astype(np.int32), 0
-            labels = np.append(0, objects.labels)
+            runs, labels, specks = Runs.of(objects.numbers), np.append(0, objects.labels), 0
         else:
-            parts = connected_components(result.labels * np.isin(result.labels, list(names)), connectivity=2)
-            is_kept = np.bincount(parts.ravel())[1:] >= min_size
-            numbers, specks = renumbering(is_kept).astype(np.int32)[parts], int((~is_kept).sum())
-            labels = np.zeros(is_kept.sum() + 1, result.labels.dtype)
-            labels[numbers] = result.labels
-        labels[0] = 0
-        dropped = {"specks": specks, "pinholes": _fill_holes(numbers, min_size) if min_size else 0}
-        return cls(numbers, labels, names, bool(objects), dropped)
+            runs = Runs.of(result.labels)
+            part, count = runs.components(runs.neighbours(corners=True))
+            labels = np.zeros(count, result.labels.dtype)
+            labels[part] = runs.values
+            is_wanted, is_large = np.isin(labels, list(names)), np.bincount(part, runs.lengths) >= min_size
+            runs = replace(runs, values=renumbering(is_wanted & is_large)[1:][part])
+            labels, specks = np.insert(labels[is_wanted & is_large], 0, 0), int((is_wanted & ~is_large).sum())
+        dropped = {"specks": specks, "pinholes": _fill_holes(runs, min_size) if min_size else 0}
+        return cls(runs, labels, names, bool(objects), dropped)
+
+    @cached_property
+    def numbers(self) -> NDArray[Any]:
+        return self.runs.painted()
+
+    @property
+    def pixels(self) -> list[int]:
+        """By shape."""
+        return np.bincount(self.runs.values, self.runs.lengths).astype(np.int64).tolist()
 
     def label_of(self, number: int) -> int:
         return int(self.labels[number])
@@ -113,7 +127,7 @@ class Shapes:
     def simple_polygons(self, for_painting: bool) -> dict[int, list[NDArray[np.float64]]]:
         """Each shape as arrays of (x, y), for formats that have no holes."""
         outlines = trace_for_painting(self.numbers) if for_painting else trace_outlines(self.numbers)
-        parts, origins = open_holes(outlines, self.numbers)
+        parts, origins = open_holes(outlines)
         found: dict[int, list[NDArray[np.float64]]] = {}
         for number, ring in zip(outlines.labels[origins].tolist(), parts, strict=True):
             found.setdefault(number, []).append(ring)
@@ -123,6 +137,6 @@ class Shapes:
 _FOR_TRAINING: WeakKeyDictionary[Segmentation, Shapes] = WeakKeyDictionary()
 
 
-def json_numbers(values: NDArray[np.float64], decimals: int) -> str:
-    """Millions of coordinates take the standard library ten times as long."""
-    return orjson.dumps(values.round(decimals) + 0.0, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+def json_text(data: Any) -> str:
+    """It may hold arrays. Millions of coordinates take the standard library ten times as long."""
+    return orjson.dumps(data, option=orjson.OPT_SERIALIZE_NUMPY).decode()

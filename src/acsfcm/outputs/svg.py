@@ -1,63 +1,87 @@
 """SVG: a path of smooth curves for each shape, filled with its label's colour."""
 
 import re
-from collections import defaultdict
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import numpy as np
 
+from acsfcm.core.jit import F64x2, I64x1, U8x1, exact_kernel, inline
 from acsfcm.core.output_table import Target
-from acsfcm.core.windows import spans
 from acsfcm.io.palette import hex_code
-from acsfcm.measure.outlines import Outlines, neighbours_in_rings, trace_outlines
+from acsfcm.measure.outlines import Outlines, trace_outlines
 from acsfcm.methods.result import Segmentation
 from acsfcm.outputs.rasters import mean_colours
-from acsfcm.outputs.shapes import Shapes, json_numbers
+from acsfcm.outputs.shapes import Shapes
 
 _MOST_BULGE = 0.7  # pixels from an edge to its curve's handle; a bend that needs more is a corner
-_MOVE, _LINE, _CURVE = range(10**9, 10**9 + 3)  # beyond any coordinate
-_RINGS_AT_ONCE = 4096
+_MOVE, _LINE, _CURVE, _CLOSE, _COMMA, _MINUS, _POINT, _ZERO = b"Mlcz,-.0"
+_MOST_BYTES = 100  # that a point takes
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def _curves(outlines: Outlines, rings: slice) -> list[str]:
+@inline
+def _put(text: U8x1, at: int, before: int, value: float) -> int:
+    """Write a byte and then a number, to a hundredth. Returns the place after them."""
+    hundredths = np.int64(np.rint(100 * value))
+    text[at], text[at + 1] = before, _MINUS
+    at += 1 + (hundredths < 0)
+    whole, part = np.uint32(abs(hundredths) // 100), abs(hundredths) % 100
+    last, rest = at, whole
+    while rest > 9:
+        last, rest = last + 1, np.uint32(rest // 10)
+    for place in range(last, at - 1, -1):
+        text[place], whole = _ZERO + whole % 10, np.uint32(whole // 10)
+    text[last + 1], text[last + 2], text[last + 3] = _POINT, _ZERO + part // 10, _ZERO + part % 10
+    return last + 1 + 2 * (part > 0) + (part % 10 > 0)
+
+
+@inline
+def _tangent(ring: F64x2, is_corner: U8x1, i: int) -> complex:
+    """A unit vector along the curve at a point, or 0 at a corner. `i` counts back from the ring's end."""
+    if is_corner[i]:
+        return 0j
+    before = i + len(ring) - 1
+    edge = complex(ring[i + 1, 0] - ring[i, 0], ring[i + 1, 1] - ring[i, 1])
+    tangent = edge + complex(ring[i, 0] - ring[before, 0], ring[i, 1] - ring[before, 1])
+    tangent *= 1 / np.sqrt(tangent.real**2 + tangent.imag**2)
+    return 0j if abs((tangent.conjugate() * edge).imag) / 3 > _MOST_BULGE + 5e-7 else tangent
+
+
+@exact_kernel
+def _write_curves(
+    points: F64x2, is_corner: U8x1, starts: I64x1, order: I64x1, text: U8x1, ends: I64x1
+) -> None:
     """Through each ring's points by a Catmull-Rom spline, which is the same curve in either direction."""
-    starts = outlines.starts[rings.start : rings.stop + 1]
-    taken, starts = slice(starts[0], starts[-1]), starts - starts[0]
-    points, (before, after) = outlines.points[taken], neighbours_in_rings(starts)
-    edges = points[after] - points
-    lengths = np.hypot(*edges.T)[:, None]
-    tangents = edges + edges[before]
-    tangents /= np.hypot(*tangents.T)[:, None]
-    bulges = np.abs(tangents[:, 0] * edges[:, 1] - tangents[:, 1] * edges[:, 0]) / 3
-    is_corner = outlines.is_corner[taken] | (bulges.round(6) > _MOST_BULGE)
-    tangents[is_corner] = 0
-    is_straight = is_corner & is_corner[after]
-    # A row for each point: the move to it, and the line or curve from it. Commands stand in as numbers.
-    rows = np.column_stack(
-        [
-            np.full(len(points), _MOVE),
-            points,
-            np.where(is_straight, _LINE, _CURVE),
-            tangents * lengths / 3,
-            edges - tangents[after] * lengths / 3,
-            edges,
-        ]
-    )
-    is_written = np.ones(rows.shape, bool)
-    is_written[:, :3], is_written[starts[:-1], :3], is_written[is_straight, 4:8] = False, True, False
-    text = f",{json_numbers(rows[is_written], 2)[1:-1]},".replace(".0,", ",")
-    for number, command in ((_MOVE, "zM"), (_LINE, "l"), (_CURVE, "c")):
-        text = text.replace(f",{number},", command)
-    return text[1:-1].split("z")
+    at = 0
+    for rank, index in enumerate(order):
+        ring, corners = (
+            points[starts[index] : starts[index + 1]],
+            is_corner[starts[index] : starts[index + 1]],
+        )
+        at = _put(text, _put(text, at, _MOVE, ring[0, 0]), _COMMA, ring[0, 1])
+        leaving = first = _tangent(ring, corners, -len(ring))
+        for i in range(-len(ring), 0):
+            arriving = _tangent(ring, corners, i + 1) if i < -1 else first
+            edge = complex(ring[i + 1, 0] - ring[i, 0], ring[i + 1, 1] - ring[i, 1])
+            reach, is_curved = np.sqrt(edge.real**2 + edge.imag**2) / 3, leaving != 0 or arriving != 0
+            handles, before = (leaving * reach, edge - arriving * reach, edge), _CURVE if is_curved else _LINE
+            for handle in range(0 if is_curved else 2, 3):
+                at = _put(text, _put(text, at, before, handles[handle].real), _COMMA, handles[handle].imag)
+                before = _COMMA
+            leaving = arriving
+        text[at] = _CLOSE
+        ends[rank + 1] = at = at + 1
 
 
 def _paths(outlines: Outlines) -> dict[int, str]:
-    paths = defaultdict(list)
-    for rings in spans(len(outlines.ring_labels), _RINGS_AT_ONCE):
-        for number, curve in zip(outlines.ring_labels[rings].tolist(), _curves(outlines, rings), strict=True):
-            paths[number].append(curve)
-    return {number: "z".join(own) + "z" for number, own in sorted(paths.items())}
+    """By shape."""
+    order, points = np.argsort(outlines.ring_labels, kind="stable"), outlines.points
+    text, ends = np.empty(_MOST_BYTES * len(points), np.uint8), np.zeros(len(order) + 1, np.int64)
+    _write_curves(points, outlines.is_corner.view(np.uint8), outlines.starts, order, text, ends)
+    numbers, firsts = np.unique(outlines.ring_labels[order], return_index=True)
+    spans = pairwise([*ends[firsts], ends[-1]])
+    return {n: str(text[a:b].data, "ascii") for n, (a, b) in zip(numbers.tolist(), spans, strict=True)}
 
 
 def _underlay(root: ElementTree.Element, shapes: Shapes, colours: dict[str, str]) -> None:

@@ -18,7 +18,7 @@ from acsfcm.io.atomic import reporting_write_errors
 from acsfcm.io.manifest import OutputManifest, folder_lock
 from acsfcm.methods.result import Segmentation
 from acsfcm.outputs.labelme import JPEG_SUFFIXES, encoded_picture, is_read_as_segmented
-from acsfcm.outputs.shapes import Shapes, class_names, json_numbers
+from acsfcm.outputs.shapes import Shapes, class_names, json_text
 
 _READ_SUFFIXES = (*JPEG_SUFFIXES, ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif")
 _LABELS = OUTPUTS["yolo"].files[0]
@@ -136,7 +136,7 @@ def write_labels(result: Segmentation, target: Target) -> None:
     with target.path.open("w", encoding="ascii") as file:
         for number, (first, *others) in shapes.simple_polygons(for_painting=True).items():
             joined = np.vstack([first, *(np.vstack([first[0], own, own[0], first[0]]) for own in others)])
-            points = json_numbers((joined / size).ravel(), decimals)[1:-1].replace(",", " ")
+            points = json_text((joined / size).round(decimals).ravel())[1:-1].replace(",", " ")
             file.write(f"{indices[shapes.label_of(number)]} {points}\n")
 
 

@@ -21,7 +21,7 @@ from acsfcm.core.settings import Settings
 from acsfcm.core.units import METRES, parse_diameter
 from acsfcm.core.windows import Window, blocks, origin_of, shape_of, thinned, whole_window, within
 from acsfcm.io.tiles import Tile, TileSource, TileTask
-from acsfcm.measure.connected import components
+from acsfcm.measure.connected import components, number_type, renumbering
 from acsfcm.measure.properties import Table, Totals, bands_of, count_entries, object_columns, stacked
 from acsfcm.measure.scale import Scale, pixel_scale
 from acsfcm.measure.skeleton import skeleton_sums
@@ -85,15 +85,6 @@ class _Block(NamedTuple):
     votes: NDArray[np.int64]
     """(labels, pieces): the pixels that have each of the labels."""
     specks: int
-
-
-def number_type(count: int) -> type[np.unsignedinteger[Any]]:
-    return np.uint16 if count <= np.iinfo(np.uint16).max else np.uint32
-
-
-def renumbering(is_kept: NDArray[np.bool_]) -> NDArray[Any]:
-    """By old number, the new one, when those from 1 that are not kept become 0."""
-    return np.append(0, np.cumsum(is_kept) * is_kept).astype(number_type(int(is_kept.sum())))
 
 
 @dataclass(frozen=True, eq=False)

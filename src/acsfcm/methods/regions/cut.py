@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from acsfcm.core.errors import MAX_REGIONS, AcsfcmError, UsageError
 from acsfcm.core.settings import Settings
 from acsfcm.engine.fcm import Assignment, Floats, assign
-from acsfcm.measure.connected import ComponentRuns, Indices, keep_connected
+from acsfcm.measure.connected import Indices, Runs, keep_connected
 from acsfcm.methods.analysis import ImageAnalysis
 from acsfcm.methods.classes.fit import plan_of
 from acsfcm.methods.labelling import Labeller, label_type
@@ -30,7 +30,7 @@ def _hierarchy_for(analysis: ImageAnalysis, settings: Settings, wanted: int) -> 
     return analysis.hierarchy(deep, plan_of(settings), settings.seed, least_basins)
 
 
-def _connected_runs(analysis: ImageAnalysis, basin_runs: ComponentRuns, regions: Indices) -> ComponentRuns:
+def _connected_runs(analysis: ImageAnalysis, basin_runs: Runs, regions: Indices) -> Runs:
     """Full-size labels, each connected. Numbers past the regions' are islands too small for the watershed."""
     image, working = analysis.image, analysis.working
     runs = replace(basin_runs, values=np.append(regions + 1, 0).astype(np.uint16)[basin_runs.values])
@@ -45,22 +45,20 @@ def _connected_runs(analysis: ImageAnalysis, basin_runs: ComponentRuns, regions:
             row, column = np.argwhere(small == label)[0] * working.factor
             cell = slice(row, row + working.factor), slice(column, column + working.factor)
             labels[cell] = label if image.valid is None else label * image.valid[cell]
-        runs = ComponentRuns.of(labels)
+        runs = Runs.of(labels)
     return replace(runs, values=keep_connected(runs))
 
 
-def _cut(analysis: ImageAnalysis, hierarchy: Hierarchy, count: int) -> tuple[Indices, ComponentRuns]:
+def _cut(analysis: ImageAnalysis, hierarchy: Hierarchy, count: int) -> tuple[Indices, Runs]:
     """The region of each basin, from 0, and the full-size labels, from 1."""
     basins, regions = hierarchy.superpixels.basins, hierarchy.cut(count)
     _refuse_too_many(int(regions.max()) + 1)
-    runs = _connected_runs(analysis, ComponentRuns.of(basins), regions)
+    runs = _connected_runs(analysis, Runs.of(basins), regions)
     _refuse_too_many(int(runs.values.max()))
     return regions, runs
 
 
-def _centres(
-    hierarchy: Hierarchy, features: Table, regions: Indices, runs: ComponentRuns, factor: int
-) -> Floats:
+def _centres(hierarchy: Hierarchy, features: Table, regions: Indices, runs: Runs, factor: int) -> Floats:
     """Each region's mean features. An island has those of the basin that it lies in."""
     superpixels, count = hierarchy.superpixels, int(regions.max()) + 1
     areas, voter_of = superpixels.basin_areas, hierarchy.voters.graph.owners

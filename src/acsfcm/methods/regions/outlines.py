@@ -11,7 +11,7 @@ from acsfcm.core.jit import ConstU8x2, F32x2, F32x3, I64x1, U16x2, kernel
 from acsfcm.core.threads import map_threads
 from acsfcm.core.windows import spans
 from acsfcm.features.working_image import WorkingImage
-from acsfcm.measure.connected import ComponentRuns
+from acsfcm.measure.connected import Runs
 
 _HALO = 3  # working pixels on each side that vote
 _SIDE = 2 * _HALO + 1
@@ -115,11 +115,11 @@ def _redraw(
 
 def to_full_size(
     working: WorkingImage, labels: NDArray[np.uint16], valid: NDArray[np.bool_] | None, threads: int | None
-) -> ComponentRuns:
+) -> Runs:
     """`labels` are on the working image, 0 where left out; `valid` is the picture's."""
     factor, (height, width, _) = working.factor, working.full.shape
     if factor == 1:
-        return ComponentRuns.of(labels)
+        return Runs.of(labels)
     padded = np.pad(labels, _HALO)
     is_mixed = np.zeros(labels.shape, bool)
     for down, across in np.ndindex(3, 3):
@@ -129,13 +129,13 @@ def to_full_size(
     nearness = _nearness(factor)
     full, small = working.full.reshape(height, -1), working.rgb.reshape(len(labels), -1)
 
-    def strip(cells: slice) -> ComponentRuns:
+    def strip(cells: slice) -> Runs:
         """A strip stays in the cache until it is runs, so no array of the full size is made."""
         rows = slice(cells.start * factor, cells.stop * factor)
         out = labels[cells].repeat(factor, axis=1)[:, :width].repeat(factor, axis=0)[: height - rows.start]
         mixed = np.flatnonzero(is_mixed[cells]) + cells.start * labels.shape[1]
         scratch, voters = np.zeros((6, factor**2), np.float32), np.empty((_SIDE, _SIDE), np.uint16)
         _redraw(full, small, padded, factor, nearness, mixed, rows.start, scratch, voters, out)
-        return ComponentRuns.of(out if valid is None else out * valid[rows])
+        return Runs.of(out if valid is None else out * valid[rows])
 
-    return ComponentRuns.stacked(map_threads(strip, spans(len(labels), 16), threads))
+    return Runs.stacked(map_threads(strip, spans(len(labels), 16), threads))
