@@ -104,16 +104,20 @@ def squares(count, shape):
 
 
 def growth(megapixels, folder):
-    """Three kinds of work, on a quarter of the picture and on all of it."""
+    """Four kinds of work, on a quarter of the picture and on all of it."""
     for share in 0.25, 1:
         size = megapixels * share
         many, large, polygons = (round(count * size / 12) for count in (156_000, LARGE_LABELS, 1000))
         matched, traced = ([cells(seed, size, labels) for seed in range(2)] for labels in (many, large))
+        dense = cells(2, size, large)
+        is_left, sparse = np.arange(dense.shape[1]) < dense.shape[1] // 2, cells(3, size, large // 150)
+        lopsided = np.where(is_left, traced[0], sparse), np.where(is_left, sparse, dense)
         coco = Path(folder, "coco.json")
         coco.write_text(json.dumps(squares(polygons, matched[0].shape)))
         work = {
             f"Matching {many:,} labels": lambda pair=matched: evaluate(*pair).accuracy,
             f"Boundaries of {large:,} labels": lambda pair=traced: evaluate(*pair).boundary_f,
+            "Boundaries that are dense on opposite sides": lambda pair=lopsided: evaluate(*pair).boundary_f,
             f"{polygons:,} COCO polygons": lambda a=traced[0], b=coco: evaluate(a, b, instances=True).pri,
         }
         for name, seconds in side_by_side(work, rounds=1).items():

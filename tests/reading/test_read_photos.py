@@ -18,6 +18,8 @@ from reading_samples import (
     png_with,
 )
 
+from acsfcm.io.images.colors import nclx_profile
+from acsfcm.io.images.matrix_profile import converter
 from acsfcm.io.images.read import peek_pixels, read_image
 
 FORMATS = {
@@ -177,6 +179,15 @@ def test_a_profile_keeps_16_bit_precision(path, bands, space):
     chunk = b"linear\0\0" + zlib.compress(linear_profile(space))
     path.write_bytes(png_with(imagecodecs.png_encode(ramp), b"iCCP", chunk))
     assert difference(page(path).pixels, 65535 * encode_srgb(ramp / 65535)) <= 3
+
+
+def test_16_bit_display_p3_follows_its_published_matrix():
+    p3_to_srgb = [[1.22494, -0.04206, -0.01964], [-0.22494, 1.04206, -0.07864], [0, 0, 1.09827]]
+    pixels = np.random.default_rng(1).integers(3000, 65536, (40, 50, 3), np.uint16)
+    wanted = (((pixels / 65535 + 0.055) / 1.055) ** 2.4 @ p3_to_srgb).clip(0, 1)
+    shown = converter(nclx_profile(12))(pixels) / 65535
+    linear = np.where(shown > 0.04045, ((shown + 0.055) / 1.055) ** 2.4, shown / 12.92)
+    assert np.abs(linear - wanted).max() < 2e-4
 
 
 @pytest.mark.parametrize(

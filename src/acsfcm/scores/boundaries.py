@@ -18,6 +18,7 @@ from acsfcm.measure.skeleton import thin
 
 _FREE = -1
 _UNREACHABLE = 2**30
+_SCOUTS = 16  # every so many free pixels go first, and leave the others little to measure
 _GREEDY_STEPS = 64  # further out, reading the rows of a disc beats trying each step
 _CELLS_A_RADIUS = 3.7  # so that a cell's neighbours reach two cells away
 
@@ -36,6 +37,12 @@ class _Points(NamedTuple):
 def _points(positions: I64x1, size: int, mates: I32x1) -> _Points:
     gaps = np.diff(positions, prepend=-1, append=size)
     return _Points(positions, np.repeat(np.arange(len(gaps), dtype=np.int32), gaps), mates)
+
+
+def _cells(points: _Points, width: int, side: int) -> I64x1:
+    """The flat index of the square of this side that each point lies in."""
+    rows, columns = np.divmod(points.positions, width)
+    return rows // side * (width // side + 1) + columns // side
 
 
 def _rows(inside: NDArray[np.bool_], width: int) -> I64x2:
@@ -64,26 +71,42 @@ def _pair_closest(points: I64x1, before: I32x1, steps: I64x1, mates: I32x1, back
 
 @exact_kernel
 def _measure_depths(
-    points: I64x1, true_before: I32x1, rows: I64x2, true_mates: I32x1, depths: I32x1, queue: I32x1, count: int
+    points: I64x1,
+    blocks: I32x1,
+    true_before: I32x1,
+    true_blocks: I32x1,
+    true_mates: I32x1,
+    rows: I64x2,
+    around: I64x1,
+    depths: I32x1,
+    queue: I32x1,
+    count: int,
 ) -> None:
     """How many pairs must move to free each predicted pixel; `queue` starts with the free ones."""
     head, is_seen = 0, np.zeros(len(true_before), np.bool_)
     seen_until = np.zeros_like(true_mates)  # lets a later row jump over the true pixels that are done
+    unseen = np.zeros(max(blocks.max(), true_blocks.max()) + around.max() + 1, np.int32)
+    for block in true_blocks:
+        unseen[block] += 1
     while head < count and count < len(queue):
-        point = queue[head]
+        point, nearby = queue[head], 0
         head += 1
         position = points[point]
-        if is_seen[position]:
+        for step in around:
+            nearby += unseen[blocks[point] + step]
+        if is_seen[position] or not nearby:
             continue
         is_seen[position] = True
         for row in range(len(rows)):
             true, end = true_before[position + rows[row, 1]], true_before[position + rows[row, 2]]
             while true < end:
                 following = max(seen_until[true], true + 1)
-                if seen_until[true] == 0 and true_mates[true] != _FREE:
-                    depths[true_mates[true]] = depths[point] + 1
-                    queue[count] = true_mates[true]
-                    count += 1
+                if seen_until[true] == 0:
+                    unseen[true_blocks[true]] -= 1
+                    if true_mates[true] != _FREE:
+                        depths[true_mates[true]] = depths[point] + 1
+                        queue[count] = true_mates[true]
+                        count += 1
                 seen_until[true] = max(following, end)
                 true = following
 
@@ -132,20 +155,21 @@ def _push(
     return count
 
 
-def _augment(predicted: _Points, truth: _Points, rows: I64x2, budget: int) -> None:
-    """Move pairs along until no more can be made, with `budget` pushes between measurements.
-
-    The best budget pushes for about as long as measuring takes, so that neither dominates.
-    """
+def _augment(predicted: _Points, truth: _Points, disc: NDArray[np.bool_], width: int) -> None:
+    """Move pairs along until no more can be made, pushing for about as long as each measurement takes."""
     mates, true_mates = predicted.mates, truth.mates
     waiting = np.flatnonzero(true_mates == _FREE).astype(np.int32)
-    queue = np.empty_like(mates)
+    queue, rows, side = np.empty_like(mates), _rows(disc, width), len(disc) // 2 + 1
+    # A pixel reaches only the blocks around its own, and is passed over once all in those are measured.
+    blocks, true_blocks = (_cells(each, width, side).astype(np.int32) for each in (predicted, truth))
+    around = np.add.outer(np.array([-1, 0, 1]) * (width // side + 1), [-1, 0, 1]).ravel()
     while len(waiting) and len(free := np.flatnonzero(mates == _FREE)):
         depths = np.where(mates == _FREE, np.int32(0), np.int32(_UNREACHABLE))
-        queue[: len(free)] = free
-        _measure_depths(predicted.positions, truth.before, rows, true_mates, depths, queue, len(free))
-        sides = truth.positions, predicted.positions, predicted.before
-        waiting = waiting[: _push(*sides, rows, true_mates, mates, depths, waiting, budget)]
+        queue[: len(free)] = np.append(free[::_SCOUTS], np.delete(free, np.s_[::_SCOUTS]))
+        sides = predicted.positions, blocks, truth.before, true_blocks, true_mates
+        _measure_depths(*sides, rows, around, depths, queue, len(free))
+        places = truth.positions, predicted.positions, predicted.before
+        waiting = waiting[: _push(*places, rows, true_mates, mates, depths, waiting, len(mates) // 32 + 1)]
 
 
 def _augment_by_cells(
@@ -155,10 +179,8 @@ def _augment_by_cells(
     reach = int(radius) // side
     height, width = (length // side + 1 for length in shape)
     farthest = (np.abs(np.arange(-reach, reach + 1)) + 1) * side - 1
-    rows = _rows(np.hypot(farthest[:, None], farthest) <= radius, width)
-    cells = [
-        p.positions // shape[1] // side * width + p.positions % shape[1] // side for p in (predicted, truth)
-    ]
+    disc = np.hypot(farthest[:, None], farthest) <= radius
+    cells = [_cells(each, shape[1], side) for each in (predicted, truth)]
     # Each order ends with _FREE, which as an index picks that end again.
     orders = [np.append(np.argsort(each, kind="stable"), _FREE).astype(np.int32) for each in cells]
     coarse = []
@@ -166,7 +188,7 @@ def _augment_by_cells(
         places = np.full(len(other), _FREE, np.int32)
         places[other[:-1]] = np.arange(len(other) - 1)
         coarse.append(_points(cell[order[:-1]], height * width, places[fine.mates[order[:-1]]]))
-    _augment(coarse[0], coarse[1], rows, len(predicted.mates) // 32 + 1)
+    _augment(coarse[0], coarse[1], disc, width)
     for fine, moved, order, other in zip((predicted, truth), coarse, orders, orders[::-1], strict=True):
         fine.mates[order[:-1]] = other[moved.mates]
 
@@ -187,8 +209,8 @@ def paired_pixels(predicted: NDArray[np.bool_], truth: NDArray[np.bool_], radius
     free = np.arange(len(few.mates), dtype=np.int32)
     _pair_closest(few.positions, many.before, steps, few.mates, many.mates, free)
     if (side := int(radius / _CELLS_A_RADIUS)) > 1:
-        _augment_by_cells(sides[0], sides[1], shape, radius, side)
-    _augment(sides[0], sides[1], _rows(inside, shape[1]), len(sides[0].mates) // 4 + 1)
+        _augment_by_cells(many, few, shape, radius, side)
+    _augment(many, few, inside, shape[1])
     return sides[0].mates != _FREE
 
 

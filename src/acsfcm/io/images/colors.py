@@ -11,6 +11,11 @@ from numpy.typing import NDArray
 from acsfcm.io.images.decoded import Model, by_rows
 
 _D65 = (0.3127, 0.3290, 1.0)
+_LINEAR_SRGB: dict[str, Any] = {
+    "whitepoint": _D65,
+    "primaries": (0.64, 0.33, 0.3, 0.6, 0.15, 0.06),
+    "gamma": 1,
+}
 # x, y of red, green and blue. Other codes are sRGB's primaries, or close to them.
 _WIDE_PRIMARIES = {
     9: ((0.708, 0.292), (0.170, 0.797), (0.131, 0.046)),  # BT.2020
@@ -67,8 +72,8 @@ def judge(profile: bytes, space: Space) -> Literal["convert", "skip", "damaged"]
     return "skip" if unchanged else "convert"
 
 
-def to_srgb(pixels: NDArray[Any], profile: bytes, space: Space) -> NDArray[Any]:
-    """Three sRGB bands from uint8, uint16 or float32 pixels, in the same dtype."""
+def to_srgb(pixels: NDArray[Any], profile: bytes, space: Space, linear: bool = False) -> NDArray[Any]:
+    """Three sRGB bands from uint8, uint16 or float32 pixels, in their dtype; if `linear`, without its curve."""
     import imagecodecs
 
     # Little CMS speeds up 16-bit transforms with a coarse table, which costs them their precision.
@@ -76,7 +81,7 @@ def to_srgb(pixels: NDArray[Any], profile: bytes, space: Space) -> NDArray[Any]:
     return imagecodecs.cms_transform(
         np.ascontiguousarray(pixels[..., 0] if space == "gray" else pixels),
         profile,
-        imagecodecs.cms_profile("srgb"),
+        imagecodecs.cms_profile("rgb", **_LINEAR_SRGB) if linear else imagecodecs.cms_profile("srgb"),
         colorspace=space,
         outcolorspace="rgb",
         planar=False,
@@ -144,6 +149,11 @@ def apply_profile(
         levels = np.arange(full + 1).astype(pixels.dtype).reshape(-1, 1, 1)
         table = _through_profile(levels, profile, space, full, 1)[:, 0]
         return look_up(table, pixels[..., 0], threads)
+    if space == "rgb" and pixels.dtype == np.uint16 and full == 65535:
+        from acsfcm.io.images.matrix_profile import converter
+
+        if convert := converter(profile):
+            return by_rows(lambda rows: convert(pixels[rows]), pixels.shape, threads)
     return _through_profile(pixels, profile, space, full, threads)
 
 
