@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from acsfcm.core.errors import AcsfcmError
 from acsfcm.core.image import Frame, Image, voxel_steps
-from acsfcm.core.jit import F32x2, F32x3, exact_kernel
+from acsfcm.core.jit import F32x2, F32x3, exact_kernel, inline
 from acsfcm.core.json_fields import field, number, numbers
 from acsfcm.core.units import METRES
 from acsfcm.core.windows import Window, shape_of, shifted, spans, whole_window, widened, within
@@ -33,7 +33,7 @@ from acsfcm.features.volume import AxisOrder
 MAX_OCTAVES = 6
 _VOLUME_OCTAVES = 3  # a halo costs far more in three dimensions
 _MOST_FEATURES = 256  # with many bands, fewer scales are taken
-_BLOCK_VALUES = 6 << 20  # pixels × features
+_BLOCK_VALUES = 12 << 20  # pixels × features
 _LINE_OCTAVES = 3
 _SAME_SIZE = 1.25  # up to this ratio of pixel sizes, interpolation would change more than it mends
 _MOST_ZOOM = 8
@@ -66,35 +66,57 @@ def resampled(planes: Planes, source: Window, target: Window, zooms: Sequence[fl
     return planes
 
 
-def signed_root(values: Planes) -> Planes:
-    return np.copysign(np.sqrt(np.abs(values)), values)
-
-
 def dilated(planes: Planes, steps: Sequence[int]) -> Planes:
     """The largest of each value and those a step away, along every axis of (planes, ...)."""
     for axis, step in enumerate(steps, start=1):
         if step:
-            lines, planes = planes.swapaxes(0, axis), planes.copy()
+            lines, planes = planes.swapaxes(0, axis), np.empty_like(planes)
             most = planes.swapaxes(0, axis)
-            np.maximum(most[step:], lines[:-step], out=most[step:])
+            most[:step] = lines[:step]
+            np.maximum(lines[step:], lines[:-step], out=most[step:])
             np.maximum(most[:-step], lines[step:], out=most[:-step])
     return planes
 
 
-def hessian(light: Planes, step: int) -> tuple[Planes, Planes]:
-    """Its trace, and the rest as two planes: a vector at twice the angle of the strongest curvature.
-
-    The eigenvalues are half of the trace plus or minus that vector's length.
-    """
-    padded, gap = np.pad(light, step, "edge"), 2 * step
-    across = padded[step:-step, gap:] + padded[step:-step, :-gap]
-    down = padded[gap:, step:-step] + padded[:-gap, step:-step]
-    slopes = padded[:, gap:] - padded[:, :-gap]
-    return across + down - 4 * light, np.stack([across - down, (slopes[gap:] - slopes[:-gap]) / 2])
+@inline
+def _signed_root(value: np.float32) -> np.float32:
+    return np.copysign(np.sqrt(abs(value)), value)
 
 
-def length(vectors: Planes) -> Planes:
-    return np.sqrt(np.square(vectors[0]) + np.square(vectors[1]))
+@exact_kernel
+def _hessian(padded: F32x2, step: int, out: F32x3) -> None:
+    """The roots of its two eigenvalues, and a vector at twice the angle of the strongest curvature."""
+    for row in range(out.shape[1]):
+        above, line, below = padded[row], padded[row + step], padded[row + 2 * step]
+        top, middle, bottom = above[step:], line[step:], below[step:]
+        top_right, right, bottom_right = above[2 * step :], line[2 * step :], below[2 * step :]
+        valleys, ridges, upright, slanted = out[0, row], out[1, row], out[2, row], out[3, row]
+        for i in range(len(valleys)):
+            across, down = right[i] + line[i], bottom[i] + top[i]
+            valleys[i], upright[i] = across + down - _f32(4) * middle[i], across - down
+        for i in range(len(valleys)):
+            slanted[i] = ((bottom_right[i] - below[i]) - (top_right[i] - above[i])) * _f32(0.5)
+        for i in range(len(valleys)):
+            trace, size = valleys[i], np.sqrt(upright[i] * upright[i] + slanted[i] * slanted[i])
+            valleys[i], ridges[i] = _signed_root(trace + size), _signed_root(trace - size)
+
+
+def _ridges(
+    light: Planes, valid: Planes, window: Window, spacing: Sequence[float], octave: int, lines: bool
+) -> list[Planes]:
+    """Valleys and ridges and, with `lines`, how far the curvature agrees in direction with that around it."""
+    steps = _steps(spacing, octave)
+    near = widened(window, (4 if lines else 1) * max(steps) + 1, whole_window(light.shape))
+    inside, planes = (..., *within(window, near)), np.empty((4, *shape_of(near)), np.float32)
+    _hessian(np.pad(light[near], steps[0], "edge"), steps[0], planes)
+    if not lines:
+        return list(planes[:2][inside])
+    around = _blurred(planes[2:] * valid[near], steps, np.empty_like(planes[2:]))
+    usual = _blurred(around[0], _steps(spacing, octave + 1), around[1])[0][inside]
+    agreement = (usual * planes[2:][inside]).sum(axis=0) / (
+        np.sqrt(np.square(usual).sum(axis=0)) + _f32(1e-9)
+    )
+    return [*planes[:2][inside], np.copysign(np.sqrt(np.abs(agreement)), agreement)]
 
 
 @exact_kernel
@@ -355,11 +377,5 @@ class FilterBank(FeatureExtractor):
             extremes = dilated(extremes, steps)
             add(extremes[0][inside], -extremes[1][inside])
             if "ridges" in shapes:
-                trace, bend = hessian(light, steps[0])
-                size = length(bend[inside])
-                add(signed_root(trace[inside] + size), signed_root(trace[inside] - size))
-            if "lines" in shapes:  # how far the curvature agrees in direction with that around it
-                around = _blurred(bend * valid, steps, np.empty_like(bend))
-                usual = _blurred(around[0], _steps(spacing, octave + 1), around[1])[0][inside]
-                add(signed_root((usual * bend[inside]).sum(axis=0) / (length(usual) + _f32(1e-9))))
+                add(*_ridges(light, valid, window, spacing, octave, "lines" in shapes))
         return features

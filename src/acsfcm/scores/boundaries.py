@@ -209,8 +209,8 @@ def paired_pixels(predicted: NDArray[np.bool_], truth: NDArray[np.bool_], radius
     free = np.arange(len(few.mates), dtype=np.int32)
     _pair_closest(few.positions, many.before, steps, few.mates, many.mates, free)
     if (side := int(radius / _CELLS_A_RADIUS)) > 1:
-        _augment_by_cells(many, few, shape, radius, side)
-    _augment(many, few, inside, shape[1])
+        _augment_by_cells(sides[0], sides[1], shape, radius, side)
+    _augment(sides[0], sides[1], inside, shape[1])
     return sides[0].mates != _FREE
 
 
@@ -256,8 +256,13 @@ def boundary_counts(predicted: Labels, truths: Sequence[Labels], void: NDArray[n
         right = np.zeros(np.count_nonzero(outline), bool)
         for truth in truths:
             true_outline = trace(truth[page])
-            paired = paired_pixels(outline, true_outline, trace.radius)
+            if len(truths) == 1 and np.count_nonzero(true_outline) > len(right):
+                # With one person only the number of pairs counts, and that is found sooner this way round.
+                pairs = np.count_nonzero(paired_pixels(true_outline, outline, trace.radius))
+                paired = np.arange(len(right)) < pairs
+            else:
+                paired = paired_pixels(outline, true_outline, trace.radius)
             right |= paired
-            counts[2:] += [int(paired.sum()), int(true_outline.sum())]
+            counts[2:] += [np.count_nonzero(paired), np.count_nonzero(true_outline)]
         counts[:2] += [int(right.sum()), len(right)]
     return counts.tolist()

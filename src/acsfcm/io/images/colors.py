@@ -73,7 +73,7 @@ def judge(profile: bytes, space: Space) -> Literal["convert", "skip", "damaged"]
 
 
 def to_srgb(pixels: NDArray[Any], profile: bytes, space: Space, linear: bool = False) -> NDArray[Any]:
-    """Three sRGB bands from uint8, uint16 or float32 pixels, in their dtype; if `linear`, without its curve."""
+    """Three sRGB bands, perhaps `linear`, from uint8, uint16 or float32 pixels, in the same dtype."""
     import imagecodecs
 
     # Little CMS speeds up 16-bit transforms with a coarse table, which costs them their precision.
