@@ -8,14 +8,14 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_lock, _limit, _users = threading.Lock(), ExitStack(), 0
+_lock, _counts, _users = threading.Lock(), list[int](), 0
 
 
 def usable_cores() -> int:
@@ -37,7 +37,12 @@ def _libraries() -> Any:
     """Finding them takes milliseconds."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_counts(counts: list[int]) -> None:
+    for library, count in zip(_libraries(), counts, strict=True):
+        library.set_num_threads(count)
 
 
 @contextmanager
@@ -46,7 +51,8 @@ def one_blas_thread() -> Iterator[None]:
     global _users
     with _lock:
         if not _users:
-            _limit.enter_context(_libraries().limit(limits=1))
+            _counts[:] = [library.get_num_threads() for library in _libraries()]
+            _set_counts([1] * len(_counts))
         _users += 1
     try:
         yield
@@ -54,4 +60,4 @@ def one_blas_thread() -> Iterator[None]:
         with _lock:
             _users -= 1
             if not _users:
-                _limit.close()
+                _set_counts(_counts)

@@ -29,7 +29,7 @@ class Sample:
         """From (features, count) values of any layout."""
         points = np.require(points, np.float32, ("C", "W"))
         weights = np.ones(points.shape[1], np.float32) if weights is None else weights
-        return cls(points, np.require(weights, np.float32, ("C", "W")))
+        return cls(points, np.array(weights, np.float32))
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -112,7 +112,7 @@ def _pass_of(sums: Floats, objectives: Floats) -> Pass:
 
 def fcm_pass(sample: Sample, nests: Floats, m: float, threads: int | None = 1) -> Pass:
     """J, with the best memberships put in, and the FCM update, for (sets, k, features) centres."""
-    nests = np.require(nests, np.float64, ("C", "W"))
+    nests = np.array(nests, np.float64, order="C")
     if len(sample) <= _CHUNK:
         return _pass_of(*_descend(sample, slice(0, len(sample)), nests, m, 1, 0.0, np.inf))
     parts = map_threads(

@@ -62,20 +62,16 @@ class CentreLandscape:
         return abandoned, rivals[best], scores[best]
 
 
-def _halves(sample: Sample, centres: Floats, labels: NDArray[Any], worst: float) -> tuple[int, float] | None:
-    """If the two nearest centres halve one cluster, far from the `worst` cost: one, and their squared gap."""
-    gaps = np.square(centres[:, None] - centres).sum(axis=2) + np.diag(np.full(len(centres), np.inf))
-    one, other = np.unravel_index(gaps.argmin(), gaps.shape)
-    if worst <= _FAR**2 * (gap := float(gaps[one, other])):
-        return None
+def _halve_one_cluster(sample: Sample, centres: Floats, labels: NDArray[Any], one: int, other: int) -> bool:
     theirs = np.flatnonzero((labels == one + 1) | (labels == other + 1))
     theirs = theirs[:: len(theirs) // 2048 | 1]  # enough to tell one cluster from two
-    along = (centres[other] - centres[one]) @ (sample.points[:, theirs] - centres[one][:, None]) / gap
+    step = centres[other] - centres[one]
+    along = step @ (sample.points[:, theirs] - centres[one][:, None]) / (step @ step)
     is_near = np.abs(along) < _FAR
     along, weights = along[is_near], sample.weights[theirs][is_near]
     within = np.average(np.square(along - (along > 0.5)), weights=weights)
     total = np.average(np.square(along - np.average(along, weights=weights)), weights=weights)
-    return (int(other), gap) if within > (1 - _DISTINCT) * total else None
+    return bool(within > (1 - _DISTINCT) * total)
 
 
 def with_rare_groups(
@@ -88,20 +84,22 @@ def with_rare_groups(
     """
     for _ in range(_MOST_GROUPS):
         labels, costs, _ = assign(sample.points, centres, costs=True)
+        gaps = np.square(centres[:, None] - centres).sum(axis=2) + np.diag(np.full(len(centres), np.inf))
+        one, other = divmod(int(gaps.argmin()), len(centres))
         if may_add:
             kept, far_cost = centres, _FAR_COSTS * float(np.average(costs, weights=sample.weights))
-        elif halves := _halves(sample, centres, labels, float(costs.max())):
-            kept, far_cost = np.delete(centres, halves[0], axis=0), _FAR**2 * halves[1]
         else:
-            break
+            kept, far_cost = np.delete(centres, other, axis=0), _FAR**2 * float(gaps[one, other])
         far = np.flatnonzero(costs > far_cost)
-        if len(far) < 3:
+        tail = sample.weights[(costs > far_cost / 2) & (costs <= far_cost)].sum()
+        if len(far) < 3 or sample.weights[far].sum() < (least := max(least_weight, 2 * tail)):
+            break
+        if not (may_add or _halve_one_cluster(sample, centres, labels, one, other)):
             break
         middle = np.median(sample.points[:, far], axis=1)
         seed = sample.points[:, far[np.square(sample.points[:, far].T - middle).sum(axis=1).argmin()]]
         group = far[np.square(sample.points[:, far].T - seed).sum(axis=1) < costs[far] / 9]
-        tail = sample.weights[(costs > far_cost / 2) & (costs <= far_cost)].sum()
-        if len(group) < 3 or (weight := sample.weights[group].sum()) < max(least_weight, 2 * tail):
+        if len(group) < 3 or (weight := sample.weights[group].sum()) < least:
             break
         weights = sample.weights.copy()
         weights[group] *= max(_HOLD * weights.sum() / weight, 1)
@@ -206,12 +204,11 @@ def distinct_centres(sample: Sample, centres: Floats) -> list[int]:
     owned = np.bincount(labels, sample.weights, len(centres) + 1)[1:]
     spread = np.bincount(labels, sample.weights * costs, len(centres) + 1)[1:] / np.maximum(owned, 1e-30)
     gaps = sum(np.square(values[:, None] - values) for values in centres.T)
-    are_twins = (gaps <= _TWIN_GAP**2 * np.minimum(spread[:, None], spread)).tolist()
-    kept: list[int] = []
-    for index in np.flatnonzero(owned).tolist():
-        if not any(are_twins[index][other] for other in kept):
-            kept.append(index)
-    return kept
+    is_kept, are_twins = owned > 0, gaps <= _TWIN_GAP**2 * np.minimum(spread[:, None], spread)
+    for later, earlier in zip(*np.nonzero(are_twins), strict=True):
+        if earlier < later and is_kept[earlier]:
+            is_kept[later] = False
+    return np.flatnonzero(is_kept).tolist()
 
 
 def scaled_by(sample: Sample, scales: Floats) -> Sample:

@@ -22,7 +22,7 @@ from acsfcm.core.threads import map_threads
 from acsfcm.core.windows import Window, blocks, shape_of, shifted, spans, whole_window, widened
 from acsfcm.features import smoothing, texture, value_range, volume
 from acsfcm.features.colour import IN_STORED_UNITS, NEEDS_RGB, colour_names, colour_planes
-from acsfcm.features.levels import Levels, Planes, full_scale, measure_levels
+from acsfcm.features.levels import TYPE_SCALES, Levels, Planes, full_scale, measure_levels
 from acsfcm.features.sampling import PixelSample
 
 _AXES = 24
@@ -242,7 +242,7 @@ class FeatureExtractor:
                 f"The classes were fitted on {self.bands} band(s), and this image has {picture.bands}."
             )
         scale, levels = full_scale(picture), self.levels
-        is_same_type = self.full_scale == full_scale(replace(picture, white=None))
+        is_same_type = self.full_scale == TYPE_SCALES.get(picture.pixels.dtype)
         if self._keeps_data_range:
             if scale == self.full_scale:
                 return levels

@@ -13,6 +13,7 @@ from acsfcm.core.jit import ConstU8x1, ConstU16x1, F32x1, F32x2, exact_kernel, i
 Planes = NDArray[np.float32]
 
 _USUAL_WHITES = (255.0, 1023.0, 4095.0, 65535.0)
+TYPE_SCALES: dict[Any, float] = {np.dtype(np.uint8): 255.0, np.dtype(np.uint16): 65535.0}
 _f32 = np.float32
 FARTHEST = 1e6  # in units of the range; keeps squares of wild values finite
 
@@ -107,7 +108,7 @@ def _table(levels: Levels, size: int, linear: bool) -> Planes:
 
 def full_scale(picture: Image) -> float | None:
     """The largest value that the picture's type can hold, for 16 bits or fewer."""
-    return picture.white or {"uint8": 255.0, "uint16": 65535.0}.get(picture.pixels.dtype.name)
+    return picture.white or TYPE_SCALES.get(picture.pixels.dtype)
 
 
 def bulk_range(values: NDArray[Any], tail: float = 0.001) -> tuple[float, float]:

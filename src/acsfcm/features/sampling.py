@@ -55,21 +55,22 @@ class PixelSample:
         return flat.take(picks if self.chosen is None else self.chosen[picks], axis=0)
 
 
-def _jittered(count: int) -> NDArray[np.float64]:
-    turns = np.arange(count, dtype=np.float64)
+def _spread_evenly(count: int, most: int) -> Indices:
+    turns = np.arange(most, dtype=np.float64)
     jitter = turns * turns * 0.6180339887498949
-    return turns + (jitter - np.floor(jitter))
+    places = np.minimum(((turns + (jitter - np.floor(jitter))) * (count / most)).astype(np.intp), count - 1)
+    places.flags.writeable = False
+    return places
 
 
-_remembered = lru_cache(maxsize=8)(_jittered)
+_remembered = lru_cache(maxsize=16)(_spread_evenly)
 
 
 def scattered(count: int, most: int) -> Indices:
     """Up to `most` of range(count), one from each equal stretch, in step with no row or pattern."""
     if count <= most:
         return np.arange(count)
-    places = (_remembered if most <= PIXEL_BUDGET else _jittered)(most)
-    return np.minimum((places * (count / most)).astype(np.intp), count - 1)
+    return (_remembered if most <= PIXEL_BUDGET else _spread_evenly)(count, most)
 
 
 def valid_pixels(image: Image, most: int) -> tuple[Indices, int]:
