@@ -75,7 +75,8 @@ class _Layout:
 
     def on_pixels(self, task: TileTask, read: Window, *arrays: NDArray[Any]) -> Any:
         """Run a task on the pixels, and the mask if there is one, in the window `read`."""
-        return task.work(Tile.read(task, self.picture(*arrays), read, self.frame, self.steps[task.part]))
+        around = Tile.read(self.picture(*arrays), read, self.frame, self.steps[task.part])
+        return task.work(replace(around, window=task.window, part=task.part))
 
     def on_chunks(self, task: TileTask, read: Window, *grids: list[list[NDArray[Any]]]) -> Any:
         """The same, from the rows and columns of chunks that lie under that window."""

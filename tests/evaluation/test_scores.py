@@ -3,12 +3,12 @@ import itertools
 import numpy as np
 import pytest
 from mask_makers import PERFECT, blobs, headline, result, save
+from scipy.optimize import linear_sum_assignment
 from skimage.metrics import variation_of_information
 from sklearn import metrics
 
 from acsfcm import AcsfcmError, evaluate
 from acsfcm.core.errors import UsageError
-from acsfcm.scores import classes
 
 
 def covering(predicted, truth):
@@ -34,10 +34,8 @@ def test_scores_equal_other_libraries(seed):
     assert np.array_equal(scores.confusion[:, :-1], metrics.confusion_matrix(*flat))
 
 
-@pytest.mark.parametrize("dense_cells", [0, 100])
 @pytest.mark.parametrize("labels", [2, 4, 6])
-def test_one_to_one_is_the_best_assignment(labels, dense_cells, monkeypatch):
-    monkeypatch.setattr(classes, "_MOST_DENSE_CELLS", dense_cells)
+def test_one_to_one_is_the_best_assignment(labels):
     predicted, truth = blobs(labels, labels), blobs(9)
     best = max((np.array(order)[predicted] == truth).mean() for order in itertools.permutations(range(6)))
     assert evaluate(predicted, truth).accuracy == pytest.approx(best)
@@ -151,10 +149,10 @@ def test_wrong_usage(options):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_sparse_assignment_equals_the_dense_one(seed, monkeypatch):
+def test_the_assignment_equals_scipys(seed):
     predicted, truth = blobs(seed, 200, smoothness=2), blobs(seed + 50, 150, smoothness=2)
-    dense = evaluate(predicted, truth, as_stored=True).accuracy
-    monkeypatch.setattr(classes, "_MOST_DENSE_CELLS", 0)
+    table = metrics.cluster.contingency_matrix(predicted.ravel(), truth.ravel())
+    dense = table[linear_sum_assignment(table, maximize=True)].sum() / truth.size
     assert evaluate(predicted, truth, as_stored=True).accuracy == pytest.approx(dense)
 
 

@@ -16,7 +16,7 @@ from acsfcm.io.manifest import OutputManifest
 from acsfcm.jobs import inputs, streamed, tiff_source
 from acsfcm.jobs.many import sample_file
 from acsfcm.jobs.saving import Destination
-from acsfcm.methods.classes import labeller, tiled
+from acsfcm.methods.classes import tiled
 from acsfcm.methods.classes.fit import PixelDraw, fit_samples
 
 TILED = {"tile": (32, 32), "compression": "zlib"}
@@ -88,25 +88,6 @@ def test_tiles_leave_no_seams(write, options, masked):
     mask = write(disc(blotches().shape), "keep.tif") if masked else None
     stream(path, classes=4, mask=mask, **options)
     assert_same_mask(path, mask=mask)
-
-
-@pytest.mark.parametrize("options", [{}, {"color": "ab", "m": 1.5, "distance": "adaptive"}], ids=str)
-def test_the_table_of_colours_changes_nothing(write, monkeypatch, options):
-    monkeypatch.setattr(labeller, "LEAST_PIXELS", 1)
-    tables = []
-    monkeypatch.setattr(
-        streamed,
-        "colour_table",
-        lambda *given: tables.append(labeller.colour_table(*given)) or tables[0],
-    )
-    pixels = np.random.default_rng(0).integers(256, size=(150, 170, 3), dtype=np.uint8)
-    path, mask = write(pixels), write(disc(pixels.shape), "keep.tif")
-    summary = stream(path, classes=7, mask=mask, **options)
-    assert len(tables) == 1
-    assert_same_mask(path, mask=mask)
-    expected = in_memory(path, mask=mask).summary()
-    assert summary["labels"] == expected["labels"]
-    assert summary["objective"] == pytest.approx(expected["objective"], rel=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def test_the_order_of_the_axes_changes_nothing(axes, signs):
     assert (image.depth, image.spacing) == (8, ((2.5, 1.0, 0.8), "mm"))
     assert image.nifti.same_grid(plain.nifti)
     assert np.array_equal(image.as_stored(image.pixels[..., 0]), turned.dataobj)
-    assert np.array_equal(image.from_stored(np.asarray(turned.dataobj)), image.pixels[..., 0])
+    assert np.array_equal(image.nifti.to_pages(np.asarray(turned.dataobj)), image.pixels[..., 0])
     assert turned.dataobj[tuple(image.nifti.stored_index([5, 1, 2]))] == image.pixels[5, 1, 2, 0]
 
 

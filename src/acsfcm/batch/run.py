@@ -13,7 +13,7 @@ from acsfcm.batch.finding import REPORT_FILES, Contents, Found, find_images, ski
 from acsfcm.batch.folder import MODEL, FolderModel, Ledger, Row, holding
 from acsfcm.batch.outcome import BatchOutcome, BatchRequest
 from acsfcm.batch.processes import Processes
-from acsfcm.batch.report import write_table
+from acsfcm.batch.report import write_report, write_table
 from acsfcm.batch.shared import fit_shared
 from acsfcm.batch.tasks import Done, Task, segment_one
 from acsfcm.batch.thumbnail import has_previews
@@ -212,8 +212,6 @@ class _Batch:
             self.progress.warn(f"Error: {name}: {reason}")
 
     def _writers(self, outcome: BatchOutcome) -> dict[str, Writer]:
-        from acsfcm.batch.report import write_report
-
         table = partial(write_table, outcome.rows, bool(self.truths))
         writers: dict[str, Writer] = {TABLE: table, REPORT: partial(write_report, self.request, outcome)}
         for file in self.request.outputs.folder_files:

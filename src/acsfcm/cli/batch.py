@@ -1,6 +1,5 @@
 """`acsfcm batch`."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -89,8 +88,6 @@ def batch(
         raise UsageError("--scheduler needs an address, such as tcp://host:8786.")
     if scheduler and jobs:
         raise UsageError("--jobs has no effect with --scheduler: the cluster's workers set the pace.")
-    # Every core gets an image, so a pool of BLAS threads in each process could only get in the way.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         from acsfcm.batch.outcome import BatchRequest
         from acsfcm.batch.progress import standard_error

@@ -1,12 +1,11 @@
 """`acsfcm evaluate`"""
 
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from acsfcm.cli.options import json_option, output_option, overwrite_option, print_json, warn
+from acsfcm.cli.options import json_option, output_option, overwrite_option, print_json, progress_bar, warn
 from acsfcm.core.text import printable
 
 _EXAMPLES = """\b
@@ -18,14 +17,6 @@ Examples:
   acsfcm evaluate outputs truth --instances      objects found, and their count
   acsfcm evaluate outputs ann ben                two people's truths
 """
-
-
-def _track(items: Sequence[Any]) -> Iterable[Any]:
-    from rich.console import Console
-    from rich.progress import track
-
-    console = Console(stderr=True)
-    return track(items, "Scoring", console=console, transient=True) if console.is_terminal else items
 
 
 @click.command(epilog=_EXAMPLES, short_help="Score masks against ground truth.")
@@ -102,7 +93,7 @@ def evaluate(
 
     job = EvaluationJob(predicted, truth, ScoringOptions(ignore=ignore or None, **options), name)
     outputs = EvaluationFiles(job, output, predicted, overwrite) if output else None
-    evaluation = job.run(_track)
+    evaluation = job.run(progress_bar("Scoring"))
     written = outputs.write(evaluation) if outputs else []
     if as_json:
         print_json(evaluation.to_json())

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,15 @@ def print_json(document: Any) -> None:
 
 def warn(message: str) -> None:
     click.echo(message, err=True)
+
+
+def progress_bar(title: str) -> Callable[[Any], Any]:
+    """Wraps a list, to show on a terminal how far it has been gone through."""
+    from rich.console import Console
+    from rich.progress import track
+
+    console = Console(stderr=True)
+    return partial(track, description=title, console=console, transient=True) if console.is_terminal else iter
 
 
 class _Value(click.ParamType):

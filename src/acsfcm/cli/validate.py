@@ -1,11 +1,10 @@
 """`acsfcm validate`"""
 
-from functools import partial
 from pathlib import Path
 
 import click
 
-from acsfcm.cli.options import json_option, output_option, overwrite_option, print_json, warn
+from acsfcm.cli.options import json_option, output_option, overwrite_option, print_json, progress_bar, warn
 
 _EXAMPLES = """\b
 Examples:
@@ -29,19 +28,15 @@ def validate(experiment: str, runs: int, seed: int, output: Path, overwrite: boo
     `functions` compares the searches on five test functions, and `uci` clusters four UCI data sets.
     Both work offline. A claim that fails is a finding, not an error: the exit status stays 0.
     """
-    from rich.console import Console
-    from rich.progress import track
-
     from acsfcm.validation.files import ExperimentFiles
     from acsfcm.validation.report import run_experiment
     from acsfcm.validation.terminal import print_report
 
     names = ("functions", "uci") if experiment == "all" else (experiment,)
     outputs = {name: ExperimentFiles(name, output, overwrite) for name in names}
-    console, document, written = Console(stderr=True), {}, []
+    document, written = {}, []
     for name in names:
-        bar = partial(track, description=f"Running {name}", console=console, transient=True)
-        report = run_experiment(name, runs, seed, bar if console.is_terminal else iter)
+        report = run_experiment(name, runs, seed, progress_bar(f"Running {name}"))
         document[name] = report.to_json()
         if not as_json:
             print_report(report)

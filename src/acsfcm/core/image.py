@@ -132,13 +132,6 @@ class Image:
             return values
         return self.nifti.from_pages(values if self.is_stack else values[None])
 
-    def from_stored(self, values: NDArray[Any]) -> NDArray[Any]:
-        """The reverse of `as_stored`."""
-        if self.nifti is None:
-            return values
-        pages = self.nifti.to_pages(values)
-        return pages if self.is_stack else pages[0]
-
     def crop(self, *window: slice) -> "Image":
         """A window on a page or a volume. It has no place on the earth."""
         return replace(self._part(window), georeference=None)

@@ -31,6 +31,7 @@ _COMPANIONS = {
     "max_size": "objects",
 }
 """Options that need another."""
+SUBJECT, BACKGROUND = 1, 2  # the labels of a subject's result
 DEFAULT_MODEL = "facebook/dinov2-small"
 
 
@@ -372,9 +373,7 @@ class Settings:
         if self.deep is None and (self.subject or (self.deep_model is not None and self.model is None)):
             self._set("deep", True)
         if self.deep_model is not None and Path(self.deep_model).is_dir():
-            self._set(
-                "deep_model", os.fspath(Path(self.deep_model).resolve())
-            )  # for workers and saved models
+            self._set("deep_model", os.fspath(Path(self.deep_model).resolve()))  # for workers
         if self.box and len(self.box) > 1 and self.objects is None:
             self._set("objects", (1,))
         if self.objects is not None and not self.subject:

@@ -1,5 +1,6 @@
 """Windows: rectangular parts of an array, as a slice for each axis."""
 
+import math
 from collections.abc import Sequence
 from itertools import product
 from typing import Any
@@ -27,6 +28,11 @@ def whole_window(shape: Sequence[int]) -> Window:
 
 def shape_of(window: Window) -> tuple[int, ...]:
     return tuple(span.stop - span.start for span in window)
+
+
+def strides_of(shape: Sequence[int]) -> tuple[int, ...]:
+    """How far apart neighbours along each axis are, once the array is flat."""
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def origin_of(window: Window) -> tuple[int, ...]:

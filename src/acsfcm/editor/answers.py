@@ -10,15 +10,16 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
+from acsfcm.acsfcm.core.settings import BACKGROUND
 from acsfcm.batch.thumbnail import overlaid
 from acsfcm.core.finish import Finish
 from acsfcm.core.image import Image
-from acsfcm.core.settings import Settings
+from acsfcm.core.settings import SUBJECT, Settings
 from acsfcm.core.windows import Window
 from acsfcm.editor.pictures import Picture, Viewport
 from acsfcm.features.levels import BYTES
 from acsfcm.io.palette import hex_code, label_colours
-from acsfcm.jobs.marks import BACKGROUND, SUBJECT, Marks
+from acsfcm.jobs.marks import Marks
 from acsfcm.matting.matte import as_bytes
 from acsfcm.methods.corrections import (
     Erase,
@@ -88,10 +89,8 @@ def _classes(picture: Picture, question: Question) -> Answer:
         largest = result.membership_planes("largest")[0, 0] if unsure else np.empty(0, np.float32)
         facts = {"notes": findings.notes, "warning": _UNLIKE if result.is_unlike_examples else None}
     if marks.kind == "classes":
-        ids, facts["notes"] = (
-            marks.corrections.ids(settings.model.classifier.ids),
-            settings.model.taught.notes,
-        )
+        ids = marks.corrections.ids(settings.model.classifier.ids)
+        facts["notes"] = settings.model.taught.notes
     else:
         ids = list(range(1, result.count + 1))
         facts["classes"] = [{"number": own, "name": findings.names.get(own) or f"Class {own}"} for own in ids]
@@ -160,9 +159,8 @@ def card(picture: Picture, question: Question | None) -> dict[str, Any]:
     result = corrected(picture.cut(settings, question.marks), question.marks.corrections)
     summary = summary_of(result)
     if question.marks.kind == "subject":
-        photo.putalpha(
-            PIL.Image.fromarray(np.where(result.labels[::step, ::step] == 1, 255, 40).astype(np.uint8))
-        )
+        opacity = np.where(result.labels[::step, ::step] == SUBJECT, 255, 40)
+        photo.putalpha(PIL.Image.fromarray(opacity.astype(np.uint8)))
     else:
         photo = overlaid(photo, result, step)
     return {

@@ -110,18 +110,12 @@ class Session:
 
     def save_marks(self, call: Call) -> list[dict[str, Any]] | None:
         """Returns the marks if another tab or editor has had a part in them."""
-        store, name, kind, body = (
-            self.project.store,
-            call.image.name,
-            self.project.kind_of(call.mode),
-            call.body,
-        )
+        store, name, body = self.project.store, call.image.name, call.body
+        kind, deep = self.project.kind_of(call.mode), self.project.settings["deep"][call.mode]
         if "before" not in body:  # a page of 0.2.0 left them unsaved in the browser, and counts revisions
             saved = store.sheet(name, kind)
             body = body | {"before": saved.marks if saved.revision == body["base"] else []}
-        marks = store.save(
-            name, kind, body["before"], body["marks"], self.project.settings["deep"][call.mode]
-        )
+        marks = store.save(name, kind, body["before"], body["marks"], deep)
         return None if marks == body["marks"] else marks
 
     def _question(self, call: Call, picture: Picture) -> Question | str:
@@ -151,11 +145,9 @@ class Session:
     def answer(self, call: Call) -> dict[str, Any]:
         picture = self._picture(call)
         question = self._question(call, picture)
-        return (
-            {"prompt": question, "planes": {}}
-            if isinstance(question, str)
-            else answers.answer(picture, question)
-        )
+        if isinstance(question, str):
+            return {"prompt": question, "planes": {}}
+        return answers.answer(picture, question)
 
     def card(self, call: Call) -> dict[str, Any]:
         picture = self._picture(call, keep=False)

@@ -68,16 +68,8 @@ def _means(sums: F64x2, features: int) -> Sample:
 def _pooled(sample: Sample, origin: F64x1, cell: float, capacity: int) -> Sample | None:
     sums = np.zeros((capacity + 1, 4))
     slots = np.zeros(2 << capacity.bit_length(), np.int32)
-    used = _pool_cells(
-        sample.points,
-        sample.weights,
-        origin,
-        cell,
-        np.empty(_BLOCK, np.int64),
-        slots,
-        np.empty(len(sums), np.int64),
-        sums,
-    )
+    keys, owners = np.empty(_BLOCK, np.int64), np.empty(len(sums), np.int64)
+    used = _pool_cells(sample.points, sample.weights, origin, cell, keys, slots, owners, sums)
     if used < 0:
         return None
     return _means(sums[1 : used + 1], len(origin))

@@ -87,21 +87,9 @@ def _descend(
     """Moves `nests` in place. Returns their sums and their J."""
     count, k, features = nests.shape
     sums, objectives = np.empty((count, k, features + 1)), np.full(count, bars, np.float64)
-    kernels.descend(
-        sample.points,
-        sample.weights,
-        span.start,
-        span.stop,
-        nests,
-        m,
-        passes,
-        tolerance,
-        _scratch(k),
-        np.empty((k, features), np.float32),
-        np.zeros((k, features)),
-        sums,
-        objectives,
-    )
+    points = sample.points, sample.weights, span.start, span.stop
+    work = _scratch(k), np.empty((k, features), np.float32), np.zeros((k, features))
+    kernels.descend(*points, nests, m, passes, tolerance, *work, sums, objectives)
     return sums, objectives
 
 
@@ -184,6 +172,12 @@ class Assignment(NamedTuple):
     """The squared distance to it, if asked for."""
     memberships: NDArray[np.float32]
     """(k, count) for "all", (1, count) for "largest", (0, count) for "none"."""
+
+    @classmethod
+    def of(cls, labels: NDArray[np.uint16], memberships: NDArray[np.float32] | None = None) -> "Assignment":
+        """Without costs."""
+        none = np.empty((0, len(labels)), np.float32)
+        return cls(labels, none.ravel(), none if memberships is None else memberships)
 
 
 def assign(

@@ -145,9 +145,8 @@ def _accumulate(
             least = _HUGE
             for i in range(size):
                 least = min(least, total[i])
-            scale = (
-                np.float64(least) ** -m
-            )  # taken out of total ** -m, which a large m would drive below float32's range
+            # Taken out of total ** -m, which a large m would drive below float32's range.
+            scale = np.float64(least) ** -m
             for i in range(size):
                 weight = w[i] * _exp2(_f32(m) * _log2(least / total[i]))
                 factor[i] = np.sqrt(weight)

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.core.errors import AcsfcmError
+from acsfcm.core.grids import resampled_along
 from acsfcm.core.image import Frame, Image, voxel_steps
 from acsfcm.core.jit import F32x2, F32x3, exact_kernel, inline
 from acsfcm.core.json_fields import field, number, numbers
@@ -50,23 +51,14 @@ def zoomed(window: Window, zooms: Sequence[float]) -> Window:
 
 def resampled(planes: Planes, source: Window, target: Window, zooms: Sequence[float], blur: bool) -> Planes:
     """Linear interpolation of planes that cover `source`. `blur` averages what a coarser grid would skip."""
-    for axis, (old, new, zoom) in enumerate(zip(source, target, zooms, strict=True), start=1):
-        width = max(1 / zoom, 1) if blur else 1
+    lines = list(planes)
+    for axis, (old, new, zoom) in enumerate(zip(source, target, zooms, strict=True)):
         places = (np.arange(new.start, new.stop, new.step) + 0.5) / zoom - 0.5
-        taps = (
-            np.floor(places).astype(np.intp) + np.arange(1 - math.ceil(width), 1 + math.ceil(width))[:, None]
-        )
-        weights = (1 - np.abs(taps - places) / width).clip(0)
-        weights = (weights / sum(weights)).astype(np.float32).reshape(*taps.shape, *[1] * (len(zooms) - axis))
-        parts = (
-            planes.take(tap - old.start, axis, mode="clip") * own
-            for tap, own in zip(taps, weights, strict=True)
-        )
-        planes = sum(parts, next(parts))
-    return planes
+        lines = resampled_along(axis, lines, places, max(1 / zoom, 1) if blur else 1, old.start)
+    return np.array(lines)
 
 
-def dilated(planes: Planes, steps: Sequence[int]) -> Planes:
+def _largest_nearby(planes: Planes, steps: Sequence[int]) -> Planes:
     """The largest of each value and those a step away, along every axis of (planes, ...)."""
     for axis, step in enumerate(steps, start=1):
         if step:
@@ -107,7 +99,8 @@ def _ridges(
     """Valleys and ridges and, with `lines`, how far the curvature agrees in direction with that around it."""
     steps = _steps(spacing, octave)
     near = widened(window, (4 if lines else 1) * max(steps) + 1, whole_window(light.shape))
-    inside, planes = (..., *within(window, near)), np.empty((4, *shape_of(near)), np.float32)
+    inside: tuple[Any, ...] = (..., *within(window, near))
+    planes = np.empty((4, *shape_of(near)), np.float32)
     _hessian(np.pad(light[near], steps[0], "edge"), steps[0], planes)
     if not lines:
         return list(planes[:2][inside])
@@ -374,7 +367,7 @@ class FilterBank(FeatureExtractor):
             light = lightness(means[:-1], is_color=False)
             if not octave:
                 extremes = np.where(is_valid, np.stack([light, -light]), -_f32(FARTHEST))
-            extremes = dilated(extremes, steps)
+            extremes = _largest_nearby(extremes, steps)
             add(extremes[0][inside], -extremes[1][inside])
             if "ridges" in shapes:
                 add(*_ridges(light, valid, window, spacing, octave, "lines" in shapes))

@@ -167,10 +167,8 @@ def draw_light(tile: Image, frame: Frame, points: int) -> list[LightSample]:
     flat, is_valid = np.zeros((), np.intp), np.ones((), bool)
     for centre, step, length in zip(centres, steps, tile.shape, strict=True):
         index = centre + step[..., None]
-        flat, is_valid = (
-            flat * length + index.clip(0, length - 1),
-            is_valid & ((index >= 0) & (index < length)),
-        )
+        flat = flat * length + index.clip(0, length - 1)
+        is_valid = is_valid & ((index >= 0) & (index < length))
     around = tile.pixels.reshape(-1, tile.bands).take(flat, axis=0).astype(np.float32, copy=False)
     around[~(is_valid if tile.valid is None else is_valid & tile.valid.ravel()[flat])] = np.nan
     around = around.reshape(3 ** sum(reaches), -1, tile.bands)
@@ -242,13 +240,8 @@ def _field_with_classes(logs: Floats, terms: Floats, blocks: NDArray[np.intp], s
     for step in range(-6, 12):
         gaps = evened - centres
         nearness = 1 / (1 + gaps * gaps / (_TAILS * variances))
-        memberships = (
-            shares.take(blocks, axis=1)
-            / np.sqrt(variances)
-            * np.square(np.square(nearness))
-            * np.sqrt(nearness)
-            + 1e-30
-        )
+        likelihoods = np.square(np.square(nearness)) * np.sqrt(nearness) / np.sqrt(variances)
+        memberships = shares.take(blocks, axis=1) * likelihoods + 1e-30
         memberships /= memberships.sum(axis=0)
         pulls, sizes = memberships * nearness, memberships.sum(axis=1, keepdims=True)
         centres = (pulls @ evened / (pulls.sum(axis=1) + 1e-20))[:, None]

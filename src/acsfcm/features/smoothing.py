@@ -108,11 +108,8 @@ def _mend_specks(
                 for second in range(9):
                     two = i + (second // 3 - 1) * width + second % 3 - 1
                     for feature in range(len(planes)):
-                        cost += (
-                            sound[two]
-                            * (2 - abs(second % 2 - 1))
-                            * abs(planes[feature, one] - planes[feature, two])
-                        )
+                        gap_to_it = abs(planes[feature, one] - planes[feature, two])
+                        cost += sound[two] * (2 - abs(second % 2 - 1)) * gap_to_it
                 if cost < least:
                     least, source = cost, one
         for feature in range(len(planes)):
@@ -127,14 +124,8 @@ def _weigh(
     weight, distance = scratch[0], scratch[1]
     size, features, other_valid = len(valid) - offset, len(values), valid[offset:]
     if features >= 3:
-        x, y, z, x2, y2, z2 = (
-            values[0],
-            values[1],
-            values[2],
-            values[0, offset:],
-            values[1, offset:],
-            values[2, offset:],
-        )
+        x, y, z = values[0], values[1], values[2]
+        x2, y2, z2 = x[offset:], y[offset:], z[offset:]
         for i in range(size):
             dx, dy, dz = x[i] - x2[i], y[i] - y2[i], z[i] - z2[i]
             distance[i] = (dx * dx + dy * dy + dz * dz) * (valid[i] * other_valid[i])
@@ -166,11 +157,8 @@ def _weigh(
 def _collect(values: F32x2, weight: F32x1, offset: int, margin: int, sums: F32x2) -> None:
     """Add the votes of the pixels `offset` ahead and behind. The last row of `sums` takes their weights."""
     for start in range(margin, len(weight) - margin, _CHUNK):
-        size, ahead, behind = (
-            min(_CHUNK, len(weight) - margin - start),
-            weight[start:],
-            weight[start - offset :],
-        )
+        size = min(_CHUNK, len(weight) - margin - start)
+        ahead, behind = weight[start:], weight[start - offset :]
         for feature in range(len(values)):
             total, row = sums[feature, start:], values[feature]
             later, earlier = row[start + offset :], row[start - offset :]

@@ -51,10 +51,8 @@ def with_texture(colours: Planes, valid: Planes, weight: float) -> Planes:
     """Colour planes, followed by texture planes in the same units, less `HALO` on each side."""
     count, _, width = colours.shape
     flat, is_valid = colours.reshape(count, -1), valid.ravel()
-    sums, spare = (
-        np.empty((count + len(NAMES) + 1, valid.size), np.float32),
-        np.zeros(2 * valid.size, np.float32),
-    )
+    sums = np.empty((count + len(NAMES) + 1, valid.size), np.float32)
+    spare = np.zeros(2 * valid.size, np.float32)
     np.multiply(flat, is_valid, out=sums[:count])
     sums[-1] = is_valid
     offsets = [lag * (down * width + across) for lag in _LAGS for down, across in _DIRECTIONS.values()]

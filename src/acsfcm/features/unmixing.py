@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.core.errors import AcsfcmError
+from acsfcm.core.grids import dilated
 from acsfcm.core.image import Frame, Image
 from acsfcm.core.json_fields import number, rows
 from acsfcm.core.windows import Window, blocks, whole_window, widened, within
@@ -53,7 +54,7 @@ class Inks:
         squares = np.pad(pure[1:, 1:] & pure[1:, :-1] & pure[:-1, 1:] & pure[:-1, :-1], 1)
         solid = squares[1:, 1:] | squares[1:, :-1] | squares[:-1, 1:] | squares[:-1, :-1]
         is_open = solid == 0
-        nearby = (spread(bits, _REACH)[is_open] for bits in (solid, pure))
+        nearby = (dilated(bits, _REACH)[is_open] for bits in (solid, pure))
         chosen[is_open] = self._explained(pixels[is_open].astype(np.float32), *nearby)
         return np.array(self.colours, np.uint8)[chosen[within(window, wide)]]
 
@@ -118,12 +119,3 @@ def blend_of(
     step = other - one
     shares = (((pixels - one) * step).sum(axis=1) / max(step @ step, 1)).clip(-_OVERSHOOT, 1 + _OVERSHOOT)
     return shares, np.linalg.norm(pixels - (one + shares[:, None] * step).clip(0, 255), axis=1)
-
-
-def spread(bits: NDArray[Any], reach: int) -> NDArray[Any]:
-    """Each pixel's bits together with those of all within `reach` of it."""
-    bits = bits.copy()
-    for lines in (bits, bits.T) * reach:
-        lines[1:] |= lines[:-1]
-        lines[:-1] |= lines[1:]
-    return bits

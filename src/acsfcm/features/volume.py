@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.core.image import Image, voxel_steps
+from acsfcm.core.windows import strides_of
 from acsfcm.features.levels import Planes
 from acsfcm.features.smoothing import Noise, average_alike
 from acsfcm.features.texture import weighted
@@ -80,11 +81,6 @@ def _inside(planes: Planes, rim: int) -> Planes:
     return np.ascontiguousarray(planes[..., rim:-rim, rim:-rim, rim:-rim])
 
 
-def _strides(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """How far apart neighbours along each axis are, once the volume is flat."""
-    return shape[1] * shape[2], shape[2], 1
-
-
 def _box_sums(flat: Planes, strides: tuple[int, ...], radii: list[int]) -> Planes:
     """Sums over a box around each voxel. They are wrong within `radii` of a face, which the halo hides."""
     for stride, radius in zip(strides, radii, strict=True):
@@ -101,7 +97,7 @@ def _local_means(values: Planes, valid: Planes, strides: tuple[int, ...], radii:
 
 
 def _vote(planes: Planes, valid: Planes, steps: Steps, radius: float, tolerance: float) -> Planes:
-    strides, reach = _strides(valid.shape), int(radius)
+    strides, reach = strides_of(valid.shape), int(radius)
     values, is_valid = planes.reshape(len(planes), -1), valid.ravel()
     # Comparing local means stands in for comparing patches, which would cost 27 times as much.
     means = _local_means(values, is_valid, strides, [int(step < 2) for step in steps])
@@ -127,7 +123,7 @@ def smooth(planes: Planes, valid: Planes, noise: Noise, steps: Steps) -> Planes:
 
 def with_texture(colours: Planes, valid: Planes, weight: float, steps: Steps) -> Planes:
     """Colour planes, followed by texture planes in the same units, less `TEXTURE_HALO` on each side."""
-    count, shape, strides = len(colours), valid.shape, _strides(valid.shape)
+    count, shape, strides = len(colours), valid.shape, strides_of(valid.shape)
     colours, valid = colours.reshape(count, -1), valid.ravel()
     planes = np.zeros((count + len(TEXTURE_NAMES) + 1, len(valid)), np.float32)
     planes[:count], planes[-1] = colours * valid, valid

@@ -43,14 +43,12 @@ class Tile:
         return cls(whole_window(picture.shape), picture, Frame.whole(picture), prepared)
 
     @classmethod
-    def read(
-        cls, task: "TileTask", picture: Image, read: Window, whole: Frame, steps: Sequence[Preparation]
-    ) -> "Tile":
-        """From the `picture` in the window `read`, which is the task's with its halo."""
-        frame, prepared = replace(whole, origin=origin_of(read)), None
+    def read(cls, picture: Image, window: Window, whole: Frame, steps: Sequence[Preparation]) -> "Tile":
+        """From the `picture` in this window. A narrower window, put in its place, makes the rest a halo."""
+        frame, prepared = replace(whole, origin=origin_of(window)), None
         for step in steps:
             prepared = step(prepared or picture, frame, 1)
-        return cls(task.window, picture, frame, prepared, task.part)
+        return cls(window, picture, frame, prepared)
 
     @cached_property
     def inside(self) -> Window:
@@ -118,8 +116,7 @@ class TileSource(ABC):
     @property
     def classified_like(self) -> Image:
         """`like`, as the classes see it."""
-        corner = TileTask(0, whole_window(self.like.shape), id)
-        return Tile.read(corner, self.like, corner.window, self.frame, self.steps[0]).classified
+        return Tile.read(self.like, whole_window(self.like.shape), self.frame, self.steps[0]).classified
 
     @property
     def pixel_bytes(self) -> int:

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.core.settings import Box, Settings
+from acsfcm.acsfcm.core.settings import BACKGROUND
+from acsfcm.core.settings import SUBJECT, Box, Settings
 from acsfcm.core.windows import Window, bounds, origin_of, shifted
 from acsfcm.methods.analysis import ImageAnalysis
 from acsfcm.methods.corrections import Corrections, Rename, Step, Stroke, step_from_json
 
-SUBJECT, BACKGROUND = 1, 2
 UNMARKED = {"subject": 128, "classes": 0}
 _TRIMAP_VALUES = {SUBJECT: 255, BACKGROUND: 0}
 

@@ -38,7 +38,6 @@ from acsfcm.jobs.edited import EditedMask, with_edited_labels
 from acsfcm.jobs.saving import Destination, Saved
 from acsfcm.jobs.tiff_source import StorageGrid, TiffSource, open_tiff_source
 from acsfcm.methods.classes.fit import Fitted
-from acsfcm.methods.classes.labeller import colour_table, is_worth_a_table
 from acsfcm.methods.classes.preparing import prepared
 from acsfcm.methods.classes.tiled import TiledSegmentation, TileLabelling, TileSummary, as_classes, levels_of
 from acsfcm.methods.result import Findings, Segmentation
@@ -107,9 +106,8 @@ class TileStore:
     def _put(self, key: Hashable, tile: Window, raster: Raster) -> None:
         [page] = raster.pages
         self._kinds[key] = raster._replace(pages=[page[:1, :1].copy()])
-        for index, plane in enumerate(
-            [page] if page.ndim == 2 or raster.is_color else np.moveaxis(page, -1, 0)
-        ):
+        planes = [page] if page.ndim == 2 or raster.is_color else np.moveaxis(page, -1, 0)
+        for index, plane in enumerate(planes):
             self._spool[key, index, origin_of(tile)] = data = encode_tile(plane, self._grid.tile)
             self._sizes[key, index, origin_of(tile)] = len(data)
 
@@ -131,10 +129,8 @@ class TileStore:
 
     def _write(self, layer: Layer, overview: Segmentation, path: Path) -> None:
         is_flat, grid = layer.file is FLAT, self._grid
-        kind, keys = (
-            flat_raster(overview) if is_flat else self._kinds[layer],
-            self._keys(Layer(MASK) if is_flat else layer),
-        )
+        kind = flat_raster(overview) if is_flat else self._kinds[layer]
+        keys = self._keys(Layer(MASK) if is_flat else layer)
         tiles: Iterator[bytes] = map(self._spool.__getitem__, keys)
         size = sum(self._sizes[key] + 16 for key in keys)
         if is_flat and kind.is_color:
@@ -191,8 +187,6 @@ class _Pass:
         assert model
         self._source, self._spool, self._edits = source, spool, edits
         self._halo, self._count = model.features.halo_in(source.classified_like), model.count
-        if is_worth_a_table(model, source.like, source.frame.shape):
-            labelling = replace(labelling, table=colour_table(model, source.like, source.threads))
         self._labelling = labelling
         self._grid = grid = StorageGrid.fitting(source.frame.shape, source.chunk, self._halo > 0)
         self.store = TileStore(spool, grid, layers_of(outputs.tiled_files, sorted(set(model.labels))))
@@ -204,12 +198,9 @@ class _Pass:
         edited = self._edits.labels_in(around.window, self._count) if self._edits else None
         for window in windows:
             result = self._labelling.segment(tile := replace(around, window=window))
-            yield (
-                tile,
-                result
-                if edited is None
-                else with_edited_labels(result, edited[within(window, around.window)]),
-            )
+            if edited is not None:
+                result = with_edited_labels(result, edited[within(window, around.window)])
+            yield tile, result
 
     def _label_window(self, around: Tile) -> list[TileSummary]:
         summaries = []
@@ -222,13 +213,13 @@ class _Pass:
         result = self._labelling.joined(self._source, self.tiles)
         if not (wanted := result.findings.object_labels()):
             return result
-        from acsfcm.methods.objects.finder import find_objects
+        from acsfcm.methods.objects.finder import ObjectRequest, find_objects
 
         def labels_of(tile: Tile) -> tuple[Any, Any, Any]:
             [(_, found)] = self._segmented(tile, [tile.window])
             return found.labels, found.membership_planes("largest")[0, 0], found.findings.unedited
 
-        request = result.object_request(int(result.tally.pixels[wanted].sum()))
+        request = ObjectRequest.of(result, int(result.tally.pixels[wanted].sum()))
         found = find_objects(self._source, labels_of, request, self._halo, self._spool, result.step)
         return replace(result, found_objects=found)
 

@@ -86,11 +86,8 @@ class TiffSource(TileSource):
             rows, columns = task.window
             if bands and rows == bands[-1][0].window[0]:
                 width = columns.stop - bands[-1][0].window[1].start
-                is_within_reach = 0 < width <= self.chunk[1]
-                if (
-                    is_within_reach
-                    and width * (rows.stop - rows.start) * self.pixel_bytes <= _BYTES_OF_A_BAND
-                ):
+                band_bytes = width * (rows.stop - rows.start) * self.pixel_bytes
+                if 0 < width <= self.chunk[1] and band_bytes <= _BYTES_OF_A_BAND:
                     bands[-1].append(task)
                     continue
             bands.append([task])
@@ -108,7 +105,7 @@ class TiffSource(TileSource):
             picture = self._tiff.window(*read)
             if self._keep:
                 picture = replace(picture, valid=all_of([picture.valid, self._keep(read)]))
-            around = Tile.read(band[0], picture, read, self.frame, self.steps[0])
+            around = Tile.read(picture, read, self.frame, self.steps[0])
             return [task.work(replace(around, window=task.window).trimmed(halo)) for task in band]
 
         bands = self._bands(tasks)

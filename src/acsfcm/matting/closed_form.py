@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.core.grids import dilated
 from acsfcm.core.jit import ConstU8x2, F32x1, F32x2, F64x2, I32x1, I64x1, inline, kernel
 
 Plane = NDArray[np.float32]
@@ -123,12 +124,6 @@ def _conjugate_gradients(
             direction[pixel] = residual[row] * inverse[row] + kept * direction[pixel]
 
 
-def inner_windows(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """For each pixel that is not on the rim, whether its 3×3 window holds any of `mask`."""
-    rows = mask[:-2] | mask[1:-1] | mask[2:]
-    return rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:]
-
-
 def solve_alpha(
     rgb: NDArray[np.uint8],
     guess: Plane,
@@ -148,7 +143,7 @@ def solve_alpha(
     rows = np.full(guess.size, -1, np.int32)
     rows[pixels] = np.arange(len(pixels))
     centres = np.zeros(guess.shape, bool)
-    centres[1:-1, 1:-1] = inner_windows(unknown)
+    centres[1:-1, 1:-1] = dilated(unknown)[1:-1, 1:-1]
     stencils = np.zeros((len(pixels), 25), np.float32)
     colours = np.ascontiguousarray(rgb).reshape(-1, 3)
     _build_laplacian(colours, width, np.flatnonzero(centres), rows, epsilon, np.empty((3, 9)), stencils)

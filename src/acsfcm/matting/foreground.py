@@ -11,6 +11,7 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
+from acsfcm.core.grids import bilinear
 from acsfcm.core.windows import spans
 
 Planes = NDArray[np.float32]
@@ -36,19 +37,6 @@ def spread(planes: Planes, weights: Planes) -> Planes:
     return weights * planes + (1 - weights) * np.stack(around)
 
 
-def _read(planes: Planes, rows: Planes, columns: Planes) -> Planes:
-    """Bilinear (planes, places) values."""
-    _, height, width = planes.shape
-    top, left = rows.astype(np.intp), columns.astype(np.intp)
-    down, across = rows % 1, columns % 1
-    flat, right = planes.reshape(len(planes), -1), np.minimum(left + 1, width - 1)
-    upper, lower = (
-        flat.take(start + left, axis=1) * (1 - across) + flat.take(start + right, axis=1) * across
-        for start in (top * width, np.minimum(top + 1, height - 1) * width)
-    )
-    return upper * (1 - down) + lower * down
-
-
 def unmix_foreground(pixels: NDArray[Any], alpha: NDArray[np.uint8]) -> None:
     """Give the partly transparent pixels, (height, width, bands) integers, the foreground's own colour."""
     mixed = np.flatnonzero((alpha > 0) & (alpha < 255))
@@ -58,11 +46,11 @@ def unmix_foreground(pixels: NDArray[Any], alpha: NDArray[np.uint8]) -> None:
     samples = np.ascontiguousarray(np.moveaxis(pixels[::step, ::step], -1, 0), np.float32)
     opacity: Planes = np.divide(alpha[::step, ::step], 255, dtype=np.float32)
     # Only nearly pure pixels should speak for a layer.
-    layers = np.concatenate([spread(samples, share**16) for share in (opacity, 1 - opacity)])
+    layers = np.dstack([plane for share in (opacity, 1 - opacity) for plane in spread(samples, share**16)])
     for block in spans(len(mixed), _BLOCK):
         places = np.divmod(mixed[block], alpha.shape[1])
         rows, columns = (place.astype(np.float32) / step for place in places)
-        front, back = np.split(_read(layers, rows, columns), 2)
+        front, back = np.split(np.ascontiguousarray(bilinear(layers, rows, columns).T), 2)
         share = alpha[places] / np.float32(255)
         unexplained = pixels[places].T - share * front - (1 - share) * back
         front += unexplained * share / (share**2 + (1 - share) ** 2)

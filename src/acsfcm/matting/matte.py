@@ -11,11 +11,12 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
+from acsfcm.core.grids import dilated
 from acsfcm.core.threads import map_threads
 from acsfcm.core.windows import Window, blocks, overlap, shape_of, widened, within
 from acsfcm.matting.closed_form import WITH_MASK, WITH_TRIMAP, Plane, Tuning, solve_alpha
 from acsfcm.matting.pyramid import UNKNOWN, Constraints, Pyramid, at_full_size, at_level, level_for
-from acsfcm.matting.upsampling import dilated, enlarged, near_outline, upsample_alpha
+from acsfcm.matting.upsampling import enlarged, near_outline, upsample_alpha
 
 _TILE = 512
 _HALO = 12  # pixels of each level that a tile is solved with
@@ -97,16 +98,12 @@ class Matte:
 
     def preview(self, level: int) -> NDArray[np.uint8]:
         """Opacity of the whole picture at a level of the pyramid, quickly: nothing more is solved."""
-        cells = at_level(self.extent, level)
+        cells, own = at_level(self.extent, level), at_level(self.extent, self._level)
         if level < self._level:
-            pictures = (
-                self.pyramid[self._level][at_level(self.extent, self._level)],
-                self.pyramid[level][cells],
-            )
+            pictures = self.pyramid[self._level][own], self.pyramid[level][cells]
             alpha = upsample_alpha(self._base, *pictures, 1 << self._level - level, self._tuning.line_epsilon)
             alpha = self._tuning.snapped(alpha)
         else:
-            own = at_level(self.extent, self._level)
             aligned = at_full_size(cells, level - self._level)
             aligned = overlap(aligned, at_level(self.pyramid.whole, self._level))
             alpha = np.zeros(shape_of(aligned), np.float32)

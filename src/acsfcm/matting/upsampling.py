@@ -6,8 +6,9 @@ This is the fast guided filter (He and Sun, arXiv:1505.00996), worked out only n
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.core.grids import dilated
 from acsfcm.core.jit import ConstU8x2, F32x2, F32x3, I64x1, kernel
-from acsfcm.matting.closed_form import Plane, inner_windows
+from acsfcm.matting.closed_form import Plane
 
 _f32 = np.float32
 
@@ -60,15 +61,6 @@ def _apply_lines(rgb: ConstU8x2, lines: F32x3, cells: I64x1, factor: int, alpha:
                     value = _f32(rgb[np.uint64(row), np.uint64(3 * column + term)]) if term < 3 else _f32(1)
                     total += (near + abs(down) * (far - near)) * value
                 alpha[np.uint64(row), np.uint64(column)] = min(max(total, _f32(0)), _f32(1))
-
-
-def dilated(mask: NDArray[np.bool_], steps: int = 1) -> NDArray[np.bool_]:
-    """`mask`, grown by `steps` pixels in all eight directions."""
-    grown = np.zeros((mask.shape[0] + 2, mask.shape[1] + 2), bool)
-    for _ in range(steps):
-        grown[1:-1, 1:-1] = mask
-        mask = inner_windows(grown)
-    return mask
 
 
 def near_outline(alpha: Plane) -> NDArray[np.bool_]:

@@ -195,7 +195,7 @@ def _list_points(corners: I32x2, turns: U8x2, width: int, height: int, work: I32
     for i in range(n):
         x, y = corners[i, 0], corners[i, 1]
         is_of_frame = ((x == 0) | (x == width)) & ((y == 0) | (y == height))
-        is_sharp[i] = (turns[i, 1] > 0) | (is_riser[i] | is_riser[i - 1] == 0) | is_of_frame
+        is_sharp[i] = (turns[i, 1] > 0) | (is_riser[i] + is_riser[i - 1] == 0) | is_of_frame
     for i in range(n):
         after, heading, length = i + 1 - n, turns[i, 0], lengths[i]
         first = min(length, _FLAT_RUN * (1 if is_sharp[i] | is_sharp[i - 1] else lengths[i - 2]))

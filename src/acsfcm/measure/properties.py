@@ -136,7 +136,7 @@ class Totals:
             ]
         sums = {
             "pixels": added(lengths),
-            "size": added(scale.run_sizes(*firsts[-2:], lengths)),
+            "size": added(scale.run_sizes(firsts[-2], firsts[-1], lengths)),
             "places": np.array([added(lengths * middle) for middle in middles]),
             "products": products,
             "values": np.array([added(value) for value in values]),

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.core.jit import I64x1, U8x1, U8x2, kernel
-from acsfcm.core.windows import Window
+from acsfcm.core.windows import Window, strides_of
 from acsfcm.measure.connected import components
 
 _SMOOTHING_PASSES = 3
@@ -80,7 +80,7 @@ def directions(dimensions: int) -> NDArray[np.int64]:
 def _centre_lines(numbers: NDArray[Any]) -> NDArray[np.bool_]:
     """Of shapes that have a rim of 0 around them all. Those that touch are parted first."""
     flat, inside = numbers.ravel(), numbers.ravel() > 0
-    for offset in directions(numbers.ndim) @ _strides(numbers):
+    for offset in directions(numbers.ndim) @ strides_of(numbers.shape):
         inside[offset:] &= (flat[:-offset] == flat[offset:]) | (flat[:-offset] == 0)
     if numbers.ndim == 2:
         return thin(inside.reshape(numbers.shape))
@@ -89,13 +89,9 @@ def _centre_lines(numbers: NDArray[Any]) -> NDArray[np.bool_]:
     return skeletonize(inside.reshape(numbers.shape))
 
 
-def _strides(array: NDArray[Any]) -> NDArray[np.int64]:
-    return np.cumprod((*array.shape[1:], 1)[::-1])[::-1]
-
-
 def _links(skeleton: NDArray[np.bool_], nodes: NDArray[np.intp]) -> NDArray[np.intp]:
     """(2, links) between neighbouring nodes. A diagonal that has a shorter way round would close a loop."""
-    flat, strides, links = skeleton.ravel(), _strides(skeleton), []
+    flat, strides, links = skeleton.ravel(), np.array(strides_of(skeleton.shape)), []
     for move in directions(skeleton.ndim):
         is_linked = flat[nodes + move @ strides]
         for part in {tuple(move * kept) for kept in itertools.product((0, 1), repeat=len(move))}:

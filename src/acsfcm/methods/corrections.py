@@ -282,9 +282,9 @@ class _Overridden(Labeller):
         return sums[1:] / np.maximum(1 - sums[0], np.finfo(np.float32).tiny)
 
     def assign(self, window: Window, memberships: Memberships) -> Assignment:
-        labels, nothing = self.labels[window].astype(np.uint16).ravel(), np.empty(0, np.float32)
+        labels = self.labels[window].astype(np.uint16).ravel()
         if memberships == "none":
-            return Assignment(labels, nothing, np.empty((0, len(labels)), np.float32))
+            return Assignment.of(labels)
         is_renumbered = self.new_numbers is not None
         _, costs, shares = self.found.assign(window, "largest" if is_renumbered else memberships)
         if self.new_numbers is not None:

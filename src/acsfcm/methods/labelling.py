@@ -27,20 +27,11 @@ def _add_up(labels: U16x1, certainty: F32x1, planes: F32x2, totals: F64x3) -> No
     """`totals` is (groups of three planes, labels × lanes, 5): pixels, certainty, and the group's sums."""
     bands = len(planes)
     for group in range(len(totals)):
-        x, y, z = (
-            planes[3 * group],
-            planes[min(3 * group + 1, bands - 1)],
-            planes[min(3 * group + 2, bands - 1)],
-        )
-        sums = totals[group]
+        x, y = planes[3 * group], planes[min(3 * group + 1, bands - 1)]
+        z, sums = planes[min(3 * group + 2, bands - 1)], totals[group]
         for i in range(len(labels)):
-            row, sure, first, second, third = (
-                np.uint64(labels[i] * _LANES + (i & _LANES - 1)),
-                certainty[i],
-                x[i],
-                y[i],
-                z[i],
-            )
+            row = np.uint64(labels[i] * _LANES + (i & _LANES - 1))
+            sure, first, second, third = certainty[i], x[i], y[i], z[i]
             sums[row, 0] += 1
             sums[row, 1] += sure
             sums[row, 2] += first

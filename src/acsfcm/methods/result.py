@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from acsfcm.core.errors import UsageError
 from acsfcm.core.image import Image
 from acsfcm.core.settings import Kind, Settings
-from acsfcm.core.units import METRES
 from acsfcm.engine.fcm import Floats
 from acsfcm.features.filter_bank import FilterBank
 from acsfcm.features.levels import Levels
@@ -25,7 +24,7 @@ from acsfcm.methods.model import Model
 
 if TYPE_CHECKING:
     from acsfcm.io.masks.sources import MaskSource
-    from acsfcm.methods.objects.finder import ObjectRequest, Objects
+    from acsfcm.methods.objects.finder import Objects
 
 _UNLIKE_EXAMPLES = (
     "This image is unlike any example, so its labels are guesses. Mark it too, and learn again."
@@ -224,12 +223,12 @@ class Segmentation(HasMask):
         settings = self.findings.settings
         if settings.objects is None:
             return None
-        from acsfcm.methods.objects.finder import find_objects
+        from acsfcm.methods.objects.finder import ObjectRequest, find_objects
 
         findings, shape = self.findings, (-1, *self.source.volumes[0].shape)
         certainty = self.membership_planes("largest")
         inside = np.isin(self.labels, findings.object_labels())
-        request = self.object_request(int(np.count_nonzero(inside)))
+        request = ObjectRequest.of(self, int(np.count_nonzero(inside)))
 
         def labels_of(tile: Tile) -> Any:
             planes = self.labels, certainty, findings.unedited
@@ -245,22 +244,6 @@ class Segmentation(HasMask):
         if findings.object_edits:
             return findings.object_edits(found)
         return found(findings.instances(inside) if findings.instances and settings.split != "none" else None)
-
-    def object_request(self, pixels: int) -> "ObjectRequest":
-        from acsfcm.methods.objects.finder import ObjectRequest
-
-        findings = self.findings
-        names = {label: findings.names.get(label, "") for label in findings.object_labels()}
-        settings, model = findings.settings, findings.model
-        if model and model.classifier.diameter and settings.diameter is None:  # numbered masks taught it
-            width, scale = model.classifier.diameter, self.scale
-            if isinstance(bank := model.features, FilterBank) and bank.pixel_size and scale:
-                width *= bank.pixel_size / (min(scale.steps) * METRES[scale.length_unit])
-            settings = replace(settings, diameter=width if 2 <= width <= max(self.shape) else None)
-        chooses = bool(model and model.classifier.diameter) and list(names) == [2]
-        return ObjectRequest(
-            names, pixels, settings, findings.has_plain_background, self.scale, None, chooses
-        )
 
     def membership_planes(self, which: Memberships = "all") -> NDArray[np.float32]:
         """(pages, k, height, width); one plane instead of k for "largest"."""

@@ -63,8 +63,7 @@ def network_inputs(working: WorkingImage, patches: Patches | None) -> dict[str, 
 
 def find_boundaries(working: WorkingImage, patches: Patches | None, threads: int | None) -> BoundaryMap:
     """With the pretrained model's `patches`, the network that takes hints from them is used."""
-    path = network_path(deep=patches is not None)
-    session = runtime.shared_session(path, threads, lambda count: runtime.open_session(path, count))
+    session = runtime.shipped(network_path(deep=patches is not None), threads)
     probability, *grids = (output[0] for output in session.run(None, network_inputs(working, patches)))
     # The runtime's sigmoid is an approximation, which can stray a hair below 0.
     probability = _resized(probability, working.shape).clip(0, 1)

@@ -28,14 +28,14 @@ def projection(direction: NDArray[np.floating], is_color: bool) -> Field:
     return np.array([signal, *(np.copysign(1, signal.sum()) * _HUES if is_color else ())], np.float32)
 
 
-def some_of(values: Field) -> Field:
+def spaced_out(values: Field) -> Field:
     """Evenly spaced ones along the last axis, enough for a statistic."""
     return values[..., :: values.shape[-1] // _MEASURED_PIXELS | 1]
 
 
 def peak_of(signal: Field) -> float:
     """How far the strongest objects stand out. Extreme values, as of a scale bar, are left out."""
-    some = some_of(signal)
+    some = spaced_out(signal)
     deviations, is_extreme = np.abs(some - np.median(some)), (some == some.min()) | (some == some.max())
     return float(np.quantile(deviations * ~is_extreme, 0.999) or np.ptp(signal) or 1)
 
@@ -51,7 +51,7 @@ class Exposure(NamedTuple):
     @classmethod
     def measured(cls, values: Field, peak: float) -> "Exposure":
         """From the (planes, pixels) of a `projection`, at the scale that the network sees."""
-        medians = np.median(some := some_of(values), axis=1)
+        medians = np.median(some := spaced_out(values), axis=1)
         spread = float(np.quantile(np.abs(some[0] - medians[0]), 0.9))
         return cls(medians, max(spread, peak / _WIDEST_RANGE), max(peak, spread))
 
@@ -82,5 +82,4 @@ class Prediction(NamedTuple):
 
 def predict(inputs: Field, threads: int | None) -> Prediction:
     """For a batch of (pictures, 5, rows, columns)."""
-    session = runtime.shared_session(WEIGHTS, threads, lambda count: runtime.open_session(WEIGHTS, count))
-    return Prediction(*runtime.run(session, {"inputs": inputs}))
+    return Prediction(*runtime.run(runtime.shipped(WEIGHTS, threads), {"inputs": inputs}))

@@ -83,3 +83,7 @@ def shared_session(name: Hashable, threads: int | None, open_with: Callable[[int
         if key not in _sessions:
             _sessions[key] = open_with(threads)
         return _sessions[key]
+
+
+def shipped(graph: Path, threads: int | None) -> Any:
+    return shared_session(graph, threads, lambda count: open_session(graph, count))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from acsfcm.core.finish import Finish
 from acsfcm.core.image import Image
 from acsfcm.core.output_table import Target
+from acsfcm.core.settings import SUBJECT
 from acsfcm.core.threads import map_threads
 from acsfcm.core.windows import (
     Window,
@@ -34,7 +35,6 @@ from acsfcm.matting.pyramid import at_level, level_for
 from acsfcm.methods.labelling import Page
 from acsfcm.methods.result import Segmentation
 
-_SUBJECT = 1
 _SURROUNDINGS = 16  # pixels around a cut-out that show the colour behind its edge
 _STRIP = 64
 _BLURRED_AREA = 250_000  # the most pixels that a background is blurred on
@@ -175,7 +175,7 @@ def write_label(result: Segmentation, target: Target) -> None:
 def write_subject(result: Segmentation, target: Target) -> None:
     assert target.outputs
     page, finish = result.pages[0], target.outputs.finish
-    raster = finished_cutout(page.picture, _opacity(result, page, _SUBJECT), result.levels, finish)
+    raster = finished_cutout(page.picture, _opacity(result, page, SUBJECT), result.levels, finish)
     if finish.format:
         write_raster(target.path, f".{finish.format}", raster, result.source)
     else:
@@ -183,4 +183,4 @@ def write_subject(result: Segmentation, target: Target) -> None:
 
 
 def write_alpha(result: Segmentation, target: Target) -> None:
-    target.save(Raster([_opacity(result, result.pages[0], _SUBJECT)], dpi=result.source.dpi))
+    target.save(Raster([_opacity(result, result.pages[0], SUBJECT)], dpi=result.source.dpi))

@@ -25,7 +25,7 @@ def _put(text: U8x1, at: int, before: int, value: float) -> int:
     """Write a byte and then a number, to a hundredth. Returns the place after them."""
     hundredths = np.int64(np.rint(100 * value))
     text[at], text[at + 1] = before, _MINUS
-    at += 1 + (hundredths < 0)
+    at += 1 + int(hundredths < 0)
     whole, part = np.uint32(abs(hundredths) // 100), abs(hundredths) % 100
     last, rest = at, whole
     while rest > 9:
@@ -33,7 +33,7 @@ def _put(text: U8x1, at: int, before: int, value: float) -> int:
     for place in range(last, at - 1, -1):
         text[place], whole = _ZERO + whole % 10, np.uint32(whole // 10)
     text[last + 1], text[last + 2], text[last + 3] = _POINT, _ZERO + part // 10, _ZERO + part % 10
-    return last + 1 + 2 * (part > 0) + (part % 10 > 0)
+    return last + (1 if not part else 4 if part % 10 else 3)
 
 
 @inline

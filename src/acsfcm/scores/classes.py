@@ -13,7 +13,6 @@ from acsfcm.scores.overlap import Cells, Overlap
 
 NO_CLASS = -(2**53)
 """Stands for the prediction where a label is left out, or matched to no class."""
-_MOST_DENSE_CELLS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -30,20 +29,10 @@ class ClassSums:
 
 def _one_to_one(table: Overlap) -> tuple[Labels, Labels]:
     """The rows and columns, each used once, that share the most pixels."""
-    height, width = len(table.predicted), len(table.truth)
-    # IoU settles ties, so that the result does not depend on how the labels are numbered.
-    gains = table.counts + table.iou() / (min(height, width) + 1)
-    if height * width <= _MOST_DENSE_CELLS:
-        from scipy.optimize import linear_sum_assignment
-
-        gain = np.zeros((height, width))
-        gain[table.rows, table.columns] = gains
-        rows, columns = linear_sum_assignment(gain, maximize=True)
-        is_real = gain[rows, columns] > 0
-        return rows[is_real], columns[is_real]
-
     from acsfcm.scores.assignment import best_assignment
 
+    # IoU settles ties, so that the result does not depend on how the labels are numbered.
+    gains = table.counts + table.iou() / (min(len(table.predicted), len(table.truth)) + 1)
     return best_assignment(table.rows, table.columns, gains)
 
 

@@ -17,6 +17,7 @@ from tifffile import COMPRESSION, TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
 from acsfcm.core.errors import MAX_BANDS, AcsfcmError, UsageError
 from acsfcm.core.units import stated_spacing
+from acsfcm.core.windows import overlap, shifted, whole_window, within
 from acsfcm.io.images import tiff_metadata
 from acsfcm.io.images.decoded import (
     ChannelAxis,
@@ -73,9 +74,9 @@ class PageWindows:
         window = np.empty((self._planes, 1, height, width, self._interleaved), self._layout.dtype)
         pieces = self._plain_rows(rows) if self._by_row else self._segments(rows, columns)
         for plane, top, left, piece in pieces:
-            into_rows, from_rows = _overlap(rows, top, piece.shape[0])
-            into_columns, from_columns = _overlap(columns, left, piece.shape[1])
-            window[plane, 0, into_rows, into_columns] = piece[from_rows, from_columns]
+            place = shifted(whole_window(piece.shape[:2]), (top, left))
+            shared = overlap(place, (rows, columns))
+            window[plane, 0][within(shared, (rows, columns))] = piece[within(shared, place)]
         return bands_last(window)
 
     def _segments(self, rows: slice, columns: slice) -> Iterator[Piece]:
@@ -129,12 +130,6 @@ def _has_plain_rows(page: TiffPage) -> bool:
 
 def _touched(span: slice, size: int) -> range:
     return range(span.start // size, math.ceil(span.stop / size))
-
-
-def _overlap(span: slice, start: int, length: int) -> tuple[slice, slice]:
-    """What `span` shares with a piece, counted from the start of each."""
-    first, last = max(span.start, start), min(span.stop, start + length)
-    return slice(first - span.start, last - span.start), slice(first - start, last - start)
 
 
 class Choice(NamedTuple):

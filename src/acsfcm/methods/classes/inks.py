@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.core.grids import dilated
 from acsfcm.core.image import Frame, Image
 from acsfcm.core.settings import Settings
 from acsfcm.features.colour import lightness
 from acsfcm.features.levels import BYTES
 from acsfcm.features.sampling import MOST_VALUES
-from acsfcm.features.unmixing import MAX_INKS, InkExtractor, Inks, blend_of, spread
+from acsfcm.features.unmixing import MAX_INKS, InkExtractor, Inks, blend_of
 from acsfcm.methods.classes.sampler import Sampler
 from acsfcm.methods.classifier import Classifier
 from acsfcm.methods.model import Model
@@ -64,7 +65,7 @@ def _patch_inks(pixels: NDArray[np.uint8], valid: NDArray[np.bool_], tolerance: 
         differs = _differs(lines[1:], lines[:-1], allowance)
         edges[1:] |= differs
         edges[:-1] |= differs
-    colours, counts = _counted(pixels[~spread(is_edge, reach)])
+    colours, counts = _counted(pixels[~dilated(is_edge, reach)])
     inks: list[Any] = []
     while len(colours) and len(inks) <= MAX_INKS:
         distances = np.linalg.norm(colours - colours[0], axis=1)
@@ -104,7 +105,7 @@ def _thin_inks(pixels: NDArray[np.uint8], inks: list[Any], tolerance: float) -> 
 def _is_evenly_inked(pixels: NDArray[np.uint8], valid: NDArray[np.bool_], inks: Inks) -> bool:
     """Whether, away from edges, all but the ground is its ink almost exactly. A photo's tones spread."""
     chosen, is_on_ink = replace(inks, tolerance=inks.tolerance / 4).nearest(pixels)
-    is_interior = valid & (np.bitwise_count(spread(np.left_shift(1, chosen, dtype=np.uint32), 2)) == 1)
+    is_interior = valid & (np.bitwise_count(dilated(np.left_shift(1, chosen, dtype=np.uint32), 2)) == 1)
     if valid.all():
         is_interior &= chosen != np.bincount(chosen.ravel()).argmax()
     return bool((is_on_ink & is_interior).sum() >= _LEAST_ON_INK * is_interior.sum())
@@ -129,12 +130,12 @@ def _unexplained(pixels: NDArray[np.uint8], valid: NDArray[np.bool_], inks: Inks
     """
     chosen, is_pure = inks.nearest(pixels)
     is_open = valid & ~is_pure
-    nearby = spread(np.left_shift(is_pure & valid, chosen, dtype=np.uint32), 2)[is_open]
+    nearby = dilated(np.left_shift(is_pure & valid, chosen, dtype=np.uint32), 2)[is_open]
     groups, group = np.unique(nearby | 1 << int(np.bincount(chosen[valid]).argmax()), return_inverse=True)
     is_member = (groups[:, None] >> np.arange(len(inks.colours)) & 1)[..., None] > 0
     low, high = np.where(is_member, inks.colours, 255).min(axis=1), (is_member * inks.colours).max(axis=1)
     # A white ground that was made transparent leaves a pale fringe.
-    values, is_fringe = pixels[is_open], spread(~valid, 2)[is_open]
+    values, is_fringe = pixels[is_open], dilated(~valid, 2)[is_open]
     within = values.clip(low[group], np.where(is_fringe[:, None], 255, high[group]))
     is_between = (np.abs(values - within) <= inks.tolerance).all(axis=1)
     return values[~is_between | (np.bitwise_count(nearby) + is_fringe < 2)]
@@ -153,7 +154,7 @@ def _inks_within(pixels: NDArray[np.uint8], valid: NDArray[np.bool_], tolerance:
     inks = _as_inks(colours + thin, tolerance)
     chosen, is_pure = inks.nearest(pixels)
     # Blends are narrow: hardly a pixel is far from pure ink.
-    strays = np.count_nonzero(~spread(is_pure | ~valid, 2))
+    strays = np.count_nonzero(~dilated(is_pure | ~valid, 2))
     ground = np.bincount(chosen[is_pure]).max() if valid.all() else 0
     is_artwork = strays <= _MOST_STRAY * (valid.sum() - ground)
     return _TileInks(colours, thin, tolerance, not valid.all()) if is_artwork else None

@@ -19,7 +19,7 @@ from acsfcm.features.value_range import display_levels
 from acsfcm.io.tiles import Tile, TileSource
 from acsfcm.measure.scale import Scale, scale_of
 from acsfcm.methods.classes.fit import PixelDraw
-from acsfcm.methods.classes.labeller import PixelLabeller, TableLabeller
+from acsfcm.methods.classes.labeller import PixelLabeller
 from acsfcm.methods.classes.sampler import NOTHING_LEFT, NothingLeftError, Sampler
 from acsfcm.methods.labelling import Labeller, Memberships, Page, Tally, label_page, total
 from acsfcm.methods.result import Findings, Segmentation
@@ -69,8 +69,6 @@ class TileLabelling:
     step: int
     """Between the overview's pixels."""
     keeps_certainty: bool = False
-    table: NDArray[np.uint32] | None = None
-    """The labels of all 8-bit colours, where that saves time."""
 
     @classmethod
     def of(cls, source: TileSource, findings: Findings, levels: Levels, **options: Any) -> "TileLabelling":
@@ -81,12 +79,7 @@ class TileLabelling:
     def segment(self, tile: Tile) -> Segmentation:
         model, settings = self.findings.model, self.findings.settings
         assert model
-        labeller = (
-            PixelLabeller.of(model, tile)
-            if self.table is None
-            else TableLabeller.of(model, tile, table=self.table)
-        )
-        page = label_page(labeller, 1, self.levels)
+        page = label_page(PixelLabeller.of(model, tile), 1, self.levels)
         findings = replace(self.findings, settings=replace(settings, threads=1), prepared=tile.core.prepared)
         return Segmentation(page.picture, (page,), findings, self.levels)
 

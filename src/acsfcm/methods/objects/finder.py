@@ -20,12 +20,14 @@ from acsfcm.core.errors import UsageError
 from acsfcm.core.settings import Settings
 from acsfcm.core.units import METRES, parse_diameter
 from acsfcm.core.windows import Window, blocks, origin_of, shape_of, thinned, whole_window, within
+from acsfcm.features.filter_bank import FilterBank
 from acsfcm.io.tiles import Tile, TileSource, TileTask
 from acsfcm.measure.connected import components, number_type, renumbering
 from acsfcm.measure.properties import Table, Totals, bands_of, count_entries, object_columns, stacked
 from acsfcm.measure.scale import Scale, pixel_scale
 from acsfcm.measure.skeleton import skeleton_sums
-from acsfcm.methods.objects.splitting import Scene, Splitter
+from acsfcm.methods.objects.splitting import ClassRole, Scene, Splitter
+from acsfcm.methods.result import Segmentation
 
 _SAMPLED_SIDE = {2: 1024, 3: 128}  # of the blocks on which the typical object is measured, by dimensions
 _SAMPLED_BLOCKS = 3
@@ -50,27 +52,39 @@ class ObjectRequest:
     pixels: int
     """How many have those labels."""
     settings: Settings
-    by_contrast: bool
-    """For things on one background: also find those that are too faint for the class."""
+    role: ClassRole
+    diameter: float | None
+    """Of the typical object, in the shortest side of a pixel, unless it is to be estimated."""
     scale: Scale | None
     given: NDArray[Any] | None = None
     """(parts, *shape): each pixel's object, from 1, where something else has told them apart already."""
-    class_chooses: bool = False
-    """For a class that numbered masks taught, whose own outline spills or shrinks under another stain."""
 
-    @property
-    def diameter(self) -> float | None:
-        """In the shortest side of a pixel."""
-        if self.settings.diameter is None:
-            return None
-        width, unit = parse_diameter(self.settings.diameter)
-        if unit is None:
-            return width
-        if self.scale is None:
-            raise UsageError(
-                f"--diameter {self.settings.diameter} needs the pixels' size: give --pixel-size."
-            )
-        return width * METRES[unit] / METRES[self.scale.length_unit] / min(self.scale.steps)
+    @classmethod
+    def of(cls, result: Segmentation, pixels: int) -> "ObjectRequest":
+        findings, model = result.findings, result.model
+        names = {label: findings.names.get(label, "") for label in findings.object_labels()}
+        role = ClassRole.OUTLINES
+        if findings.has_plain_background and len(names) == 1:
+            role = ClassRole.HINTS
+        elif model and model.classifier.diameter and list(names) == [2]:  # numbered masks taught it
+            role = ClassRole.CHOOSES
+        return cls(names, pixels, findings.settings, role, _diameter(result), result.scale)
+
+
+def _diameter(result: Segmentation) -> float | None:
+    """As the user gave it, or else as numbered masks taught it."""
+    given, model, scale = result.findings.settings.diameter, result.model, result.scale
+    metres = scale and min(scale.steps) * METRES[scale.length_unit]
+    if given is not None:
+        width, unit = parse_diameter(given)
+        if unit and not metres:
+            raise UsageError(f"--diameter {given} needs the pixels' size: give --pixel-size.")
+        return width * METRES[unit] / metres if unit and metres else width
+    if not (model and (taught := model.classifier.diameter)):
+        return None
+    if isinstance(model.features, FilterBank) and model.features.pixel_size and metres:
+        taught *= model.features.pixel_size / metres
+    return taught if 2 <= taught <= max(result.shape) else None
 
 
 class _Block(NamedTuple):
@@ -307,10 +321,7 @@ def find_objects(
     min_size, halo = _SPECK if request.given is None else 1, _PLAIN_HALO
     if request.given is None and settings.split != "none":
         scenes = _sampled_scenes(source, scene_of, label_halo, request)
-        is_free = request.by_contrast and list(request.names) in ([1], [2])
-        keeps_to_class = not (is_free or request.class_chooses)
-        splitter = Splitter.measured(scenes, steps, keeps_to_class, diameter, source.threads)
-        splitter = replace(splitter, class_chooses=request.class_chooses)
+        splitter = Splitter.measured(scenes, steps, request.role, diameter, source.threads)
         min_size, halo = splitter.min_size, min(math.ceil(_HALO_WIDTHS * splitter.width) + 16, _WIDEST_HALO)
     min_size = settings.min_size if isinstance(settings.min_size, int) else min_size
     allowed = max(min_size, 1), settings.max_size or math.inf
@@ -325,11 +336,11 @@ def find_objects(
     threads = source.threads if len(tasks) == 1 else 1
     joined = JoinedBlocks(source, side, source.run(tasks, label_halo, _WORKING_BYTES), kept, allowed)
     is_blank = bool(splitter and not len(joined.sizes))
-    if is_blank and request.by_contrast:
+    if is_blank and request.role is ClassRole.HINTS:
         # A crisp class with nothing in it is no ground, but a thing too large for the network to see.
         certainties = np.concatenate([scene.certainty[scene.inside] for scene in scenes])
         if certainties.sum() > _CRISP * len(certainties):
-            request = replace(request, by_contrast=False)
+            request = replace(request, role=ClassRole.OUTLINES)
             return find_objects(source, labels_of, request, label_halo, kept, step)
     labels = np.array(list(request.names))[joined.winners]
     found = joined.dropped, joined.sizes, request.scale, (_BLANK,) if is_blank else ()

@@ -7,6 +7,7 @@ Guibas, Oudot and Skraba, Journal of the ACM 60, 2013.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +30,16 @@ _SEAM = 0.1  # the depth below which the network sees an outline
 _CHOSEN = 0.3  # the share of an object that a class must hold to pick it
 _BARE = 0.03  # the mean membership of a hole through which the background shows
 _SPECK, _NOISE_PIXELS = 0.08, 10  # of the typical object; and in pixels
+
+
+class ClassRole(Enum):
+    """What a class has to say about its objects."""
+
+    HINTS = "they stand out from one background, and those too faint for the class are found too"
+    CHOOSES = (
+        "it picks among the network's objects, since its own outline spills or shrinks under another stain"
+    )
+    OUTLINES = "they keep to its pixels"
 
 
 @exact_kernel
@@ -119,33 +130,31 @@ class Splitter:
 
     steps: tuple[float, ...]
     """Between pixels on each axis; the shortest is 1."""
-    keeps_to_class: bool
+    role: ClassRole
     ground: NDArray[np.float64]
     """The colour outside the class."""
     projection: Field
     width: float = 0.0
     exposure: Exposure | None = None
-    class_chooses: bool = False
-    """Whether the class picks among the network's objects, and leaves their outlines to it."""
 
     @classmethod
     def measured(
         cls,
         scenes: Sequence[Scene],
         steps: tuple[float, ...],
-        keeps_to_class: bool,
+        role: ClassRole,
         width: float | None,
         threads: int | None,
     ) -> "Splitter":
         """From a sample of blocks."""
-        scenes = [scene if keeps_to_class else scene.as_found() for scene in scenes]
+        scenes = [scene if role is ClassRole.OUTLINES else scene.as_found() for scene in scenes]
         own, ground = (
             _mean_colour(scenes, [(scene.inside == is_own) & (scene.labels > 0) for scene in scenes])
             for is_own in (True, False)
         )
         contrast = np.linalg.norm(own - ground) or 1  # as the unit, since a file's may be of any size
         weights = projection(own - ground, scenes[0].picture.is_color) / np.float32(contrast)
-        splitter = cls(steps, keeps_to_class, ground, weights)
+        splitter = cls(steps, role, ground, weights)
         side = min(steps[-2:])
         levels = pyramid([splitter._slices(scene, side) for scene in scenes])
         width = width or side * typical_width(levels, threads)
@@ -174,7 +183,7 @@ class Splitter:
             pixels[scene.labels == 0] = self.ground
         colours = planes[:-1].reshape(len(self.projection), -1)
         np.matmul(self.projection, pixels.reshape(-1, len(self.ground)).T, out=colours)
-        if self.keeps_to_class:
+        if self.role is ClassRole.OUTLINES:
             planes[-1] = 2 * scene.inside - 1
         return planes
 
@@ -185,9 +194,9 @@ class Splitter:
         grid = NetworkGrid(scene.origin, scene.labels.shape, tuple(zoom / step for step in self.steps))
         predicted = pixel_predictions(grid.taken(self._planes(scene)), self.exposure, threads)
         log_odds, depth = grid.returned(predicted[:2])
-        if self.keeps_to_class:
+        if self.role is ClassRole.OUTLINES:
             inside = _filled(scene, log_odds > 0)
-        elif self.class_chooses:
+        elif self.role is ClassRole.CHOOSES:
             parts = ndimage.label(log_odds > 0)[0]
             inside = (parts > 0) & (_means(parts, scene.as_found().inside) > _CHOSEN)[parts]
         else:
@@ -210,7 +219,7 @@ class Splitter:
             is_long = (_means(parts, grid.returned(predicted[2:])[0]) > 0)[parts]
             depth[is_long] = heights[is_long] = 1
         basins = watershed(heights, inside, self.steps, _LEAST_DIP, _LEAST_PEAK)
-        if self.keeps_to_class:
+        if self.role is ClassRole.OUTLINES:
             return basins
         # A shallow basin is a doubtful one, unless the class or a person added to it.
         vouched = basins[inside & ((depth > _LEAST_PEAK) | (log_odds <= 0))]

@@ -7,30 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
+from acsfcm.core.grids import resampled_along
 from acsfcm.core.windows import blocks, spans
-from acsfcm.networks.objects import CELL, STRIDE, WIDTH, Exposure, Field, peak_of, predict, some_of
+from acsfcm.networks.objects import CELL, STRIDE, WIDTH, Exposure, Field, peak_of, predict, spaced_out
 
 _NARROWEST, _MOST_ENLARGED = 12, 2  # narrower objects are enlarged, at a cost in time
 _BATCH_PIXELS = 1 << 20
 _CROP, _CROPS = 96, 5  # at each level
 _FILLER = 0.05  # of the vote of an object that fills the picture
 _CONFIDENCE = 4  # the power of a sighting's probability, so that many doubtful ones count for little
-
-
-def _interpolation(places: NDArray[Any], reach: float, length: int) -> Any:
-    """The matrix that samples a line at these places, averaging over `reach`. Its ends go on for ever."""
-    taps = np.ceil(places - reach).astype(int)[:, None] + np.arange(math.ceil(2 * reach))
-    weights = (reach - np.abs(taps - places[:, None])).clip(0).astype(np.float32)
-    weights /= weights.sum(axis=1, keepdims=True)
-    rows = np.arange(0, taps.size + 1, taps.shape[1])
-    return sparse.csr_array((weights.ravel(), taps.clip(0, length - 1).ravel(), rows), (len(places), length))
-
-
-def _along(axis: int, matrix: Any, field: Field) -> Field:
-    lines = field.swapaxes(0, axis)
-    return (matrix @ lines.reshape(len(lines), -1)).reshape(-1, *lines.shape[1:]).swapaxes(0, axis)
 
 
 @dataclass(frozen=True)
@@ -49,17 +35,14 @@ class NetworkGrid:
 
     def taken(self, planes: Iterable[Field]) -> Field:
         for axis, cell in enumerate(self.cells):
-            matrix = _interpolation(self._centres(axis), max(cell, 1), self.shape[axis])
-            planes = [_along(axis, matrix, plane) for plane in planes]
+            planes = resampled_along(axis, planes, self._centres(axis), max(cell, 1))
         return np.array(planes)
 
     def returned(self, planes: Iterable[Field]) -> list[Field]:
         """At the picture's own pixels. The first axis comes last, which leaves them in reading order."""
         for axis, cell in reversed(list(enumerate(self.cells))):
-            centres = self._centres(axis)
-            places = (np.arange(self.shape[axis]) - centres[0]) / cell
-            matrix = _interpolation(places, max(1 / cell, 1), len(centres))
-            planes = [_along(axis, matrix, plane) for plane in planes]
+            places = (np.arange(self.shape[axis]) - self._centres(axis)[0]) / cell
+            planes = resampled_along(axis, planes, places, max(1 / cell, 1))
         return list(planes)
 
 
@@ -93,7 +76,7 @@ def pyramid(parts: list[NDArray[Any]]) -> list[Level]:
     """Halved until an object would fill them."""
     levels, peak = [], peak_of(np.hstack([planes[0].ravel() for planes in parts]))
     while parts:
-        values = np.hstack([some_of(planes[:-1].reshape(len(planes) - 1, -1)) for planes in parts])
+        values = np.hstack([spaced_out(planes[:-1].reshape(len(planes) - 1, -1)) for planes in parts])
         levels.append(Level(parts, Exposure.measured(values, peak)))
         rows = [own[..., :-1:2, :] + own[..., 1::2, :] for own in parts if min(own.shape[2:]) >= WIDTH]
         parts = [(own[..., :-1:2] + own[..., 1::2]) / 4 for own in rows]

@@ -58,11 +58,8 @@ def _describe(
             node = large if side else small
             region = regions[node]
             per_area, perimeter = _f32(1) / region["area"], lengths[node] + region["frame"]
-            light, a, b = (
-                region["lab"][0] * per_area,
-                region["lab"][1] * per_area,
-                region["lab"][2] * per_area,
-            )
+            lab = region["lab"]
+            light, a, b = lab[0] * per_area, lab[1] * per_area, lab[2] * per_area
             out["area"][side] = region["area"]
             out["share_of_perimeter"][side] = length / perimeter
             out["raggedness"][side] = perimeter * perimeter * per_area

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from acsfcm.core.errors import MAX_REGIONS, AcsfcmError, UsageError
 from acsfcm.core.settings import Settings
+from acsfcm.core.text import counted
 from acsfcm.engine.fcm import Assignment, Floats, assign
 from acsfcm.measure.connected import Indices, Runs, keep_connected
 from acsfcm.methods.analysis import ImageAnalysis
@@ -88,8 +89,7 @@ def _notes(count: int, wanted: int | None, is_blank: bool) -> tuple[str, ...]:
         cause = "the left-out pixels cut the picture into separate parts"
     else:
         cause = "the picture is all one colour" if is_blank else "the picture has too few pixels"
-    found = "1 region" if count == 1 else f"{count} regions"
-    return (f"Found {found}, not {wanted}: {cause}.",)
+    return (f"Found {counted(count, 'region')}, not {wanted}: {cause}.",)
 
 
 def _refuse_too_many(count: int) -> None:

@@ -126,10 +126,10 @@ class SuperpixelLabeller(Labeller):
 
     def assign(self, window: Window, memberships: Memberships) -> Assignment:
         """The largest memberships are the superpixels' own: the summary need not wait for soft edges."""
-        labels, nothing = self.labels[window].astype(np.uint16).ravel(), np.empty(0, np.float32)
+        labels = self.labels[window].astype(np.uint16).ravel()
         if memberships == "none":
-            return Assignment(labels, nothing, np.empty((0, len(labels)), np.float32))
+            return Assignment.of(labels)
         if memberships == "all":
-            return Assignment(labels, nothing, self._soft_memberships(window, labels))
+            return Assignment.of(labels, self._soft_memberships(window, labels))
         costs, largest = (self._spread(values, window) for values in (self._assigned.costs, self._largest))
         return Assignment(labels, costs, largest[None])

@@ -49,14 +49,8 @@ def _redraw(
     Pictures come as (height, 3 × width), and `labels` has a border of zeros, _HALO wide. `out` holds
     the picture's rows from `first_row` on.
     """
-    red, green, blue, votes, best, winner = (
-        scratch[0],
-        scratch[1],
-        scratch[2],
-        scratch[3],
-        scratch[4],
-        scratch[5],
-    )
+    red, green, blue = scratch[0], scratch[1], scratch[2]
+    votes, best, winner = scratch[3], scratch[4], scratch[5]
     size, middle = factor * factor, (factor + 1) * (factor // 2)
     for cell in cells:
         row, column = divmod(cell, labels.shape[1] - 2 * _HALO)

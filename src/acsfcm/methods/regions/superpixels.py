@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.core.grids import bilinear
 from acsfcm.core.jit import F32x1, F32x2, I32x1, I32x2, I64x1, I64x2, kernel
 from acsfcm.features.working_image import WorkingImage
 from acsfcm.measure.connected import Indices, components
@@ -201,13 +202,8 @@ class Superpixels(NamedTuple):
 
 def read_at(grid: Table, positions: Table) -> Table:
     """Bilinear values of a (rows, columns, features) grid that covers the image, at (x, y) shares of it."""
-    size = np.array(grid.shape[1::-1])
-    at = (positions * size - 0.5).clip(0, size - 1)
-    low = at.astype(np.intp)
-    (left, top), (right, bottom) = low.T, np.minimum(low + 1, size - 1).T
-    across, down = (at - low).T.astype(np.float32)[..., None]
-    upper, lower = (grid[row, left] * (1 - across) + grid[row, right] * across for row in (top, bottom))
-    return upper * (1 - down) + lower * down
+    columns, rows = (positions * np.array(grid.shape[1::-1]) - 0.5).T
+    return bilinear(grid, rows, columns)
 
 
 def find_superpixels(

@@ -43,9 +43,8 @@ def clicks_on(crop: Crop, marks: Constraints) -> list[Click]:
         painted, allowed = marks.painted[crop.level][crop.cells], marks.at(crop.level, crop.cells)
         for side in (FOREGROUND, BACKGROUND):
             strokes, _ = ndimage.label((painted == side) & (allowed == side), np.ones((3, 3)))
-            for rows, columns in list(ndimage.value_indices(strokes, ignore_value=0).values())[
-                :_MOST_PROPOSALS
-            ]:
+            places = list(ndimage.value_indices(strokes, ignore_value=0).values())
+            for rows, columns in places[:_MOST_PROPOSALS]:
                 taken = (_ALONG_STROKE * len(rows)).astype(int)
                 clicks += [Click(int(rows[at]), int(columns[at]), side == FOREGROUND) for at in taken]
     return clicks

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from acsfcm.core.grids import dilated
 from acsfcm.engine.fcm import Assignment, Sample, assign
 from acsfcm.engine.fit import Plan, search_centres
-from acsfcm.matting.upsampling import dilated
 from acsfcm.methods.subject.masks import Mask, Planes, depths, joined_to, without_specks
 
 _CLUSTERS = 10  # for each side

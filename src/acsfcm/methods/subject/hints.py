@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acsfcm.core.errors import AcsfcmError
+from acsfcm.core.grids import dilated
 from acsfcm.core.image import Image
 from acsfcm.core.settings import Point, Settings
 from acsfcm.core.windows import Window, overlap, shape_of, spans, whole_window
@@ -23,7 +24,6 @@ from acsfcm.matting.pyramid import (
     level_for,
     mark_pyramid,
 )
-from acsfcm.matting.upsampling import dilated
 
 _BLACK, _WHITE = 25, 230  # with room for a JPEG's ripples
 _MOST_TINT = 48

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 from scipy import ndimage
 
+from acsfcm.core.grids import dilated
 from acsfcm.core.windows import Window, bounds, overlap, shape_of, within
 from acsfcm.matting.pyramid import FOREGROUND, Constraints, at_level, level_for
-from acsfcm.matting.upsampling import dilated
 from acsfcm.methods.analysis import ImageAnalysis
 from acsfcm.methods.subject.clicks import Click, Proposer, clicks_on, corrected
 from acsfcm.methods.subject.clustering import Seeds, State, sigmoid
@@ -159,10 +159,8 @@ def _sam_look(analysis: ImageAnalysis, view: View, marks: Constraints) -> Look:
 def _sam_again(analysis: ImageAnalysis, look: Look, marks: Constraints, window: Window) -> Look:
     """The thing is known, so a closer look needs no graph: SAM is given its box."""
     crop = Crop.of(analysis, window, CLOSER_AREA)
-    earlier, sam = (
-        crop.taken_from(look.crop, log_odds(look.memberships)),
-        crop.embedding(analysis, AREA * 2 // 3),
-    )
+    earlier = crop.taken_from(look.crop, log_odds(look.memberships))
+    sam = crop.embedding(analysis, AREA * 2 // 3)
     prompts = [prompt_for(crop, click) for click in clicks_on(crop, Constraints(points=marks.points))]
     box = bounds(earlier > 0)
     masks, _ = sam.masks([*(corners(box, earlier.shape) if box else ()), *prompts])
@@ -172,10 +170,8 @@ def _sam_again(analysis: ImageAnalysis, look: Look, marks: Constraints, window: 
 
 def _is_near_outline(view: View, marks: Constraints, thing: Mask) -> bool:
     """Whether the hints mend the automatic subject, rather than choose another thing."""
-    automatic, marked = (
-        _clustered_look(view, Constraints()).memberships > 0.5,
-        marks.any_foreground(view.level, view.cells),
-    )
+    automatic = _clustered_look(view, Constraints()).memberships > 0.5
+    marked = marks.any_foreground(view.level, view.cells)
     if not marked.any() or not automatic.any():
         return False
     distances = ndimage.distance_transform_edt(~marked) / marked.size**0.5

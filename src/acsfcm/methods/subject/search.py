@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.core.settings import Settings
+from acsfcm.acsfcm.core.settings import BACKGROUND
+from acsfcm.core.settings import SUBJECT, Settings
 from acsfcm.core.windows import Window, shape_of
 from acsfcm.engine.fcm import Assignment
 from acsfcm.matting.matte import Matte, Mattes, matte_from_mask, matte_from_trimap
@@ -22,8 +23,6 @@ from acsfcm.methods.subject.looks import best_look, doubt_about, framed
 from acsfcm.methods.subject.masks import Mask, joined_to
 from acsfcm.methods.subject.things import things_in
 from acsfcm.methods.subject.view import Crop, valid_cells
-
-SUBJECT, BACKGROUND = 1, 2
 
 NO_SUBJECT = "No subject was found, so the cut-out is empty. If there is one, show it with --point or --box."
 
@@ -45,14 +44,14 @@ class MatteLabeller(Labeller):
         return self.matte.alpha(window) if label == SUBJECT else 255 - self.matte.alpha(window)
 
     def assign(self, window: Window, memberships: Memberships) -> Assignment:
-        opacity, nothing = self.matte.alpha(window).ravel(), np.empty(0, np.float32)
+        opacity = self.matte.alpha(window).ravel()
         labels = np.subtract(BACKGROUND, opacity >= 128, dtype=np.uint16)
         if memberships == "none":
-            return Assignment(labels, nothing, np.empty((0, len(labels)), np.float32))
+            return Assignment.of(labels)
         if memberships == "largest":
             largest = np.divide(np.maximum(opacity, 255 - opacity), 255, dtype=np.float32)
             return Assignment(labels, self.spreads.take(labels), largest[None])
-        return Assignment(labels, nothing, np.divide([opacity, 255 - opacity], 255, dtype=np.float32))
+        return Assignment.of(labels, np.divide([opacity, 255 - opacity], 255, dtype=np.float32))
 
 
 def _matte_of(

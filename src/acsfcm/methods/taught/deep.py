@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from acsfcm.core.grids import bilinear
 from acsfcm.core.image import Image
 from acsfcm.core.windows import Window, whole_window
 from acsfcm.features.extractor import DeepBasis
@@ -65,17 +66,8 @@ def _score_grid(readout: DeepBasis, vectors: NDArray[np.float16]) -> Planes:
 
 def scores_at(readout: DeepBasis, pages: Sequence[MarkedPatches]) -> Planes:
     """(classes, count) scores of the pixels drawn."""
-    from scipy.ndimage import map_coordinates
-
-    return np.hstack(
-        [
-            [
-                map_coordinates(plane, page.places, order=1, mode="nearest")
-                for plane in _score_grid(readout, page.vectors)
-            ]
-            for page in pages
-        ]
-    )
+    grids = (np.dstack(list(_score_grid(readout, page.vectors))) for page in pages)
+    return np.hstack([bilinear(grid, *page.places).T for grid, page in zip(grids, pages, strict=True)])
 
 
 def fit_readout(
