@@ -10,9 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from scenes import ROOT, SAMPLES
 
 import acsfcm
+from acsfcm.cli import cli
 from acsfcm.core import compiling
 
 PACKAGE = Path(acsfcm.__file__).parent
@@ -61,7 +63,10 @@ def test_segmenting_imports_nothing_heavy(tmp_path, options):
 
 
 def test_the_first_run_compiles_everything_and_equals_the_second(tmp_path):
-    """The cache is away from the package, as it is for a read-only install."""
+    """The cache is away from the package, as it is for a read-only install. It lacks a kernel of each run."""
+    shutil.copytree(os.environ["NUMBA_CACHE_DIR"], tmp_path / "cache")
+    for name in ("hierarchy._make_ultrametric", "texture._changes"):
+        assert len([path.unlink() for path in tmp_path.rglob(f"{name}-*")]) >= 2
 
     def run(folder, *options):
         arguments = [
@@ -119,10 +124,15 @@ def examples_on(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples_on, PAGES)), ids=lambda page: page.stem)
-def test_the_examples_run(page, tmp_path):
+def test_the_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(SAMPLES, tmp_path / "sample_images")
-    for arguments in examples_on(page):
-        python(*arguments, cwd=tmp_path)
+    monkeypatch.chdir(tmp_path)
+    for way, text, *arguments in examples_on(page):
+        if way == "-c":
+            exec(text, {})
+        else:
+            done = CliRunner().invoke(cli, arguments, catch_exceptions=False)
+            assert done.exit_code == 0, done.output
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

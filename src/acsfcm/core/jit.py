@@ -143,3 +143,8 @@ def exact_kernel(function: Callable[P, R]) -> Kernel[P, R]:
 def inline(function: Callable[P, R]) -> Callable[P, R]:
     """Mark a helper that kernels in the same file call."""
     return cast(Callable[P, R], numba.njit(inline="always")(function))
+
+
+def subroutine(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a long helper of exact kernels in the same file. Inlining it would take seconds to compile."""
+    return cast(Callable[P, R], numba.njit(error_model="numpy", fastmath=False)(function))

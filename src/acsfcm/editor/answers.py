@@ -10,11 +10,10 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
-from acsfcm.acsfcm.core.settings import BACKGROUND
 from acsfcm.batch.thumbnail import overlaid
 from acsfcm.core.finish import Finish
 from acsfcm.core.image import Image
-from acsfcm.core.settings import SUBJECT, Settings
+from acsfcm.core.settings import BACKGROUND, SUBJECT, Settings
 from acsfcm.core.windows import Window
 from acsfcm.editor.pictures import Picture, Viewport
 from acsfcm.features.levels import BYTES

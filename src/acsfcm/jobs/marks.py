@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.acsfcm.core.settings import BACKGROUND
-from acsfcm.core.settings import SUBJECT, Box, Settings
+from acsfcm.core.settings import BACKGROUND, SUBJECT, Box, Settings
 from acsfcm.core.windows import Window, bounds, origin_of, shifted
 from acsfcm.methods.analysis import ImageAnalysis
 from acsfcm.methods.corrections import Corrections, Rename, Step, Stroke, step_from_json

@@ -18,7 +18,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from acsfcm.core.jit import F64x2, I32x1, I32x2, I64x1, U8x1, U8x2, exact_kernel, inline
+from acsfcm.core.jit import F64x2, I32x1, I32x2, I64x1, U8x1, U8x2, exact_kernel, subroutine
 from acsfcm.measure.connected import Runs, renumbering
 
 _OUTSIDE = -1
@@ -144,7 +144,7 @@ class Outlines:
         return shapely.polygons(rings[order], indices=self.ring_polygons[order])
 
 
-@inline
+@subroutine
 def _choose(xs: I32x1, ys: I32x1, kinds: U8x1, start: int, step: int, is_kept: U8x1) -> None:
     """Go along one arc of a ring from its first point, every time to the farthest point in sight."""
     while True:
@@ -178,7 +178,7 @@ def _choose(xs: I32x1, ys: I32x1, kinds: U8x1, start: int, step: int, is_kept: U
             return
 
 
-@inline
+@subroutine
 def _list_points(corners: I32x2, turns: U8x2, width: int, height: int, work: I32x2, flags: U8x2) -> int:
     """Each corner of a ring, then one or two candidates on the run that follows it. Returns how many.
 
@@ -211,10 +211,16 @@ def _list_points(corners: I32x2, turns: U8x2, width: int, height: int, work: I32
 
 @exact_kernel
 def _simplify(
-    corners: I32x2, turns: U8x2, starts: I64x1, width: int, height: int, points: F64x2, is_corner: U8x1
+    corners: I32x2,
+    turns: U8x2,
+    starts: I64x1,
+    width: int,
+    height: int,
+    longest: int,
+    points: F64x2,
+    is_corner: U8x1,
 ) -> None:
     """Write the points that each ring keeps. `starts` comes as the corners' and ends as the points'."""
-    longest = 3 * np.diff(starts).max()
     work, flags = np.empty((3, longest), np.int32), np.empty((5, longest), np.uint8)
     start = written = 0
     for ring in range(1, len(starts)):
@@ -225,7 +231,7 @@ def _simplify(
         seam, has_corner = 1, False
         for i in range(count):
             is_kept[i], has_corner = 0, has_corner | (kinds[i] == _CORNER)
-            if kinds[i] == _CANDIDATE and (ys[i], xs[i]) < (ys[seam], xs[seam]):
+            if kinds[i] == _CANDIDATE and ys[i] * 4 * width + xs[i] < ys[seam] * 4 * width + xs[seam]:
                 seam = i
         if not has_corner:
             kinds[seam] = _SEAM
@@ -244,8 +250,8 @@ def trace_outlines(labels: NDArray[Any]) -> Outlines:
     """Of the 4-connected components of every label but 0 in a picture."""
     corners, turns, starts, *about = trace_rings(labels)
     points, is_corner = np.empty((3 * len(corners), 2)), np.empty(3 * len(corners), np.uint8)
-    if len(corners):
-        _simplify(corners, turns, starts, labels.shape[1], len(labels), points, is_corner)
+    longest = 3 * int(np.diff(starts).max(initial=0))
+    _simplify(corners, turns, starts, labels.shape[1], len(labels), longest, points, is_corner)
     return Outlines(points[: starts[-1]], is_corner[: starts[-1]].view(bool), starts, *about)
 
 

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from acsfcm.core.jit import F64x2, I64x1, U8x1, exact_kernel, inline
+from acsfcm.core.jit import F64x2, I64x1, U8x1, exact_kernel, subroutine
 from acsfcm.core.output_table import Target
 from acsfcm.io.palette import hex_code
 from acsfcm.measure.outlines import Outlines, trace_outlines
@@ -20,7 +20,7 @@ _MOST_BYTES = 100  # that a point takes
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-@inline
+@subroutine
 def _put(text: U8x1, at: int, before: int, value: float) -> int:
     """Write a byte and then a number, to a hundredth. Returns the place after them."""
     hundredths = np.int64(np.rint(100 * value))
@@ -36,7 +36,7 @@ def _put(text: U8x1, at: int, before: int, value: float) -> int:
     return last + (1 if not part else 4 if part % 10 else 3)
 
 
-@inline
+@subroutine
 def _tangent(ring: F64x2, is_corner: U8x1, i: int) -> complex:
     """A unit vector along the curve at a point, or 0 at a corner. `i` counts back from the ring's end."""
     if is_corner[i]:

@@ -78,6 +78,7 @@ def _measure_depths(
     true_mates: I32x1,
     rows: I64x2,
     around: I64x1,
+    unseen: I64x1,
     depths: I32x1,
     queue: I32x1,
     count: int,
@@ -85,9 +86,6 @@ def _measure_depths(
     """How many pairs must move to free each predicted pixel; `queue` starts with the free ones."""
     head, is_seen = 0, np.zeros(len(true_before), np.bool_)
     seen_until = np.zeros_like(true_mates)  # lets a later row jump over the true pixels that are done
-    unseen = np.zeros(max(blocks.max(), true_blocks.max()) + around.max() + 1, np.int32)
-    for block in true_blocks:
-        unseen[block] += 1
     while head < count and count < len(queue):
         point, nearby = queue[head], 0
         head += 1
@@ -163,11 +161,14 @@ def _augment(predicted: _Points, truth: _Points, disc: NDArray[np.bool_], width:
     # A pixel reaches only the blocks around its own, and is passed over once all in those are measured.
     blocks, true_blocks = (_cells(each, width, side).astype(np.int32) for each in (predicted, truth))
     around = np.add.outer(np.array([-1, 0, 1]) * (width // side + 1), [-1, 0, 1]).ravel()
+    in_blocks = np.bincount(
+        true_blocks, minlength=max(blocks.max(initial=0), true_blocks.max(initial=0)) + around[-1] + 1
+    )
     while len(waiting) and len(free := np.flatnonzero(mates == _FREE)):
         depths = np.where(mates == _FREE, np.int32(0), np.int32(_UNREACHABLE))
         queue[: len(free)] = np.append(free[::_SCOUTS], np.delete(free, np.s_[::_SCOUTS]))
         sides = predicted.positions, blocks, truth.before, true_blocks, true_mates
-        _measure_depths(*sides, rows, around, depths, queue, len(free))
+        _measure_depths(*sides, rows, around, in_blocks.copy(), depths, queue, len(free))
         places = truth.positions, predicted.positions, predicted.before
         waiting = waiting[: _push(*places, rows, true_mates, mates, depths, waiting, len(mates) // 32 + 1)]
 

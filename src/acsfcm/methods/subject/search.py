@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from acsfcm.acsfcm.core.settings import BACKGROUND
-from acsfcm.core.settings import SUBJECT, Settings
+from acsfcm.core.settings import BACKGROUND, SUBJECT, Settings
 from acsfcm.core.windows import Window, shape_of
 from acsfcm.engine.fcm import Assignment
 from acsfcm.matting.matte import Matte, Mattes, matte_from_mask, matte_from_trimap
