@@ -105,7 +105,9 @@ def test_components_agree_with_scikit_image(seed):
     labels = rng.integers(0, 4, rng.integers(1, 30, 2))
     runs = Runs.of(labels)
     expected = label(labels, background=-1, connectivity=1)
-    assert np.array_equal(runs.components()[0].repeat(runs.lengths) + 1, expected.ravel())
+    assert np.array_equal(runs.components(runs.neighbours())[0].repeat(runs.lengths) + 1, expected.ravel())
+    by_corners = runs.components(runs.neighbours(corners=True))[0].repeat(runs.lengths) + 1
+    assert np.array_equal(by_corners, label(labels, background=-1, connectivity=2).ravel())
     mended = keep_connected(runs).repeat(runs.lengths).reshape(labels.shape)
     assert np.array_equal(mended > 0, labels > 0)
     assert label(mended, connectivity=1).max() == len(np.unique(mended[mended > 0]))

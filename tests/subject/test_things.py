@@ -129,7 +129,7 @@ def test_a_doubtful_cutout_is_more_uncertain_than_a_plain_one_of_any_size():
 def test_floors_for_a_click_and_a_box_on_everyday_things(data):
     coco, scores = pytest.importorskip("pycocotools.coco").COCO(data / "things/instances.json"), []
     for entry in sorted(coco.imgs.values(), key=lambda entry: entry["file_name"])[1:24:2]:
-        analysis = acsfcm.analyze(data / "things/images" / entry["file_name"])
+        analysis = acsfcm.analyze(data / "things/images" / entry["file_name"], threads=1)
         marked = max(
             (each for each in coco.imgToAnns[entry["id"]] if not each.get("iscrowd")),
             key=lambda each: each["area"],
@@ -147,7 +147,7 @@ def test_floor_for_the_unaided_subject(data):
     scores = []
     for path in sorted((data / "subjects/val/images").iterdir())[::10]:
         truth = np.asarray(Image.open(data / "subjects/val/truth" / f"{path.stem}.png").convert("L")) > 127
-        scores.append(iou(acsfcm.segment(path, subject=True).labels == 1, truth))
+        scores.append(iou(acsfcm.segment(path, subject=True, threads=1).labels == 1, truth))
     assert np.mean(scores) > 0.9
 
 
@@ -157,7 +157,7 @@ def test_floor_for_pedestrians_from_three_examples(data):
     model = acsfcm.learn(paths[:3], [(truth > 0).astype(np.uint8) + 1 for truth in truths[:3]], deep=True)
     hits = total = 0
     for path, truth in zip(paths[3:15:2], truths[3:15:2], strict=True):
-        numbers = acsfcm.segment(path, model=model, objects=2).objects.numbers
+        numbers = acsfcm.segment(path, model=model, objects=2, threads=1).objects.numbers
         found, wanted = (
             [each == number for number in np.unique(each) if number] for each in (numbers, truth)
         )

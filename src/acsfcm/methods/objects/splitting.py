@@ -170,10 +170,8 @@ class Splitter:
     def _slices(self, scene: Scene, side: float) -> Field:
         """(planes, slices, rows, columns), with square pixels."""
         planes = self._planes(scene).reshape(len(self.projection) + 1, -1, *scene.labels.shape[-2:])
-        cells = 1, side / self.steps[-2], side / self.steps[-1]
-        if min(cells) == 1:
-            return planes
-        return NetworkGrid((0, 0, 0), planes.shape[1:], cells).taken(planes)[:, : planes.shape[1]]
+        cells = side / self.steps[-2], side / self.steps[-1]
+        return planes if min(cells) == 1 else NetworkGrid((0, 0), planes.shape[2:], cells).taken(planes)
 
     def _planes(self, scene: Scene) -> Field:
         """The projected colours, and the guide. Left-out pixels, which may hold anything, are ground."""

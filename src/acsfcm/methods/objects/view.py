@@ -34,7 +34,7 @@ class NetworkGrid:
         return (np.arange(start * STRIDE, stop * STRIDE) + 0.5) * cell - 0.5 - first
 
     def taken(self, planes: Iterable[Field]) -> Field:
-        for axis, cell in enumerate(self.cells):
+        for axis, cell in enumerate(self.cells, start=-len(self.cells)):
             planes = resampled_along(axis, planes, self._centres(axis), max(cell, 1))
         return np.array(planes)
 
