@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
+from skimage import data
 
 import acsfcm
 
@@ -36,6 +37,11 @@ def cutout(name):
             return picture.copy()
 
 
+def counted(caption, pixels, **options):
+    result = acsfcm.segment(pixels, **options)
+    return f"{caption}: {result.objects.count}", result.overlay()
+
+
 def row(name, *runs):
     photo = (Path(name).name, Image.open(HERE / name))
     return [photo, *((caption, overlay(name, **options)) for caption, options in runs)]
@@ -49,6 +55,12 @@ if __name__ == "__main__":
         list(zip(("1. Regions", "2. Classes", "3. The subject"), answers, strict=True)),
     ]
     sheet(questions, (390, 270)).save(GALLERY / "questions.jpg", quality=88)
+    counts = [
+        counted("Stained tissue", data.immunohistochemistry()[:394], objects=2, bands="hematoxylin"),
+        counted("Coins in uneven light", data.coins(), objects=2),
+        counted("A cell by quantitative phase", data.cell()[180:603], objects=2),
+    ]
+    sheet([counts], (390, 300)).save(GALLERY / "laboratory.jpg", quality=88)
     plain = ("-k 4", {"classes": 4})
     scenes = [
         row("scenes/noisy.png", plain, ("-k 4 --smooth auto", {"classes": 4, "smooth": "auto"})),

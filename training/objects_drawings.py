@@ -322,10 +322,11 @@ def dish(rng, width):
 def scale_bar(rng):
     """A bar with its caption."""
     canvas, (x, y) = np.zeros((SIDE, SIDE), np.uint8), rng.integers(20, SIDE - 50, 2).tolist()
-    cv2.rectangle(canvas, (x, y), (x + int(rng.integers(30, 110)), y + int(rng.integers(1, 9))), 255, -1)
+    cv2.rectangle(canvas, (x, y), (x + int(rng.integers(30, 110)), y + int(rng.integers(1, 13))), 255, -1)
     if rng.random() < 0.7:
         caption = f"{rng.choice([5, 10, 20, 50, 100, 200])} {rng.choice(['um', 'mm', 'nm'])}"
-        cv2.putText(canvas, caption, (x, y - 5), cv2.FONT_HERSHEY_SIMPLEX, rng.uniform(0.3, 0.7), 255)
+        font, size = int(rng.choice([0, 2, 3])), rng.uniform(0.3, 0.9)  # three of Hershey's
+        cv2.putText(canvas, caption, (x, y - 5), font, size, 255, int(rng.integers(1, 3)))
     return canvas > 127
 
 

@@ -167,7 +167,7 @@ class Examples:
             width = log_uniform(rng, 2.5, 9) if rng.random() < 0.4 else log_uniform(rng, 24, 140)
         scene = source(rng, float(width))
         planes, part = as_seen(rng, scene), np.s_[..., ::2, ::2]
-        if rng.random() < 0.05:
+        if rng.random() < 0.1:
             bar = drawings.scale_bar(rng)
             level = np.ptp(planes[0]) * log_uniform(rng, 0.05, 1 if rng.random() < 0.7 else 30)
             planes[0, bar], scene = planes[0].max() + level, scene._replace(numbers=scene.numbers * ~bar)

@@ -128,6 +128,18 @@ def test_an_empty_field_has_no_objects(blur):
     assert summary["objects"]["count"] == 0 and "No objects stand out" in summary["notes"][-1]
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_an_empty_vignette_is_no_object_but_one_that_fills_the_picture_is(seed):
+    rng = np.random.default_rng(seed)
+    rows, columns = np.indices(shape := rng.integers(150, 400, 2)) / shape[:, None, None] - 0.5
+    away, noise = np.hypot(rows, columns), rng.normal(0, seed, shape)
+    vignette, disc = 150 * np.exp(-rng.uniform(1, 5) * away**2), 40 + 100 * (away < 0.45)
+    counts = [
+        acsfcm.segment((own + noise).astype(np.uint8), objects=2).objects.count for own in (vignette, disc)
+    ]
+    assert counts == [0, 1]
+
+
 def test_noise_that_stops_at_zero_has_no_objects():
     rng = np.random.default_rng(3)
     subtracted = ndimage.gaussian_filter(rng.normal(0, 40, (220, 260)), 1.5).clip(0).round()

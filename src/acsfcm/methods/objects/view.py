@@ -16,6 +16,7 @@ _NARROWEST, _MOST_ENLARGED = 12, 2  # narrower objects are enlarged, at a cost i
 _BATCH_PIXELS = 1 << 20
 _CROP, _CROPS = 96, 5  # at each level
 _FILLER = 0.05  # of the vote of an object that fills the picture
+_TWO_TONED = 0.82  # of the variance; halving an even slope explains 0.75
 _CONFIDENCE = 4  # the power of a sighting's probability, so that many doubtful ones count for little
 
 
@@ -102,21 +103,30 @@ def _sightings(level: Level, threads: int | None) -> tuple[Field, Field]:
     return found.octaves.ravel(), (areas * found.presence**_CONFIDENCE).ravel()
 
 
+def _is_two_toned(levels: Sequence[Level]) -> bool:
+    """Whether the picture, with its noise averaged away, has a light and a dark part and not just a slope."""
+    signal = np.sort(spaced_out(levels[max(len(levels) - 4, 0)].parts[0][0].ravel()).astype(np.float64))
+    below, sums = np.arange(1, len(signal)), np.cumsum(signal - signal.mean())[:-1]
+    between = np.square(sums) / (below * (len(signal) - below))  # the variance between two classes (Otsu)
+    return bool(between.max(initial=0) > _TWO_TONED * signal.var())
+
+
 def typical_width(levels: Sequence[Level], threads: int | None) -> float:
     """The width with the most votes, or `WIDTH` where nothing is seen.
 
     An object's vote grows as its width, so that neither specks nor a few giants decide. One that fills the
-    picture, such as a dish, wins only if it holds nothing.
+    picture, such as a dish, wins only if it holds nothing, and a vignette never.
     """
     seen: list[NDArray[Any]] = [np.zeros(1)]
     votes, side = [np.full(1, 0.01)], max(min(part.shape[2:]) for part in levels[0].parts)
+    filler = _FILLER * _is_two_toned(levels)
     for index, level in enumerate(levels):
         octaves, areas = _sightings(level, threads)
         # Each level answers for the widths near `WIDTH`, and the first for all below it too.
         share = (1 - np.abs(octaves if index else octaves.clip(0))).clip(0)
         seen.append(index + octaves)
         counts, widths = areas * share / 4 ** octaves.clip(-1), WIDTH * 2 ** seen[-1]
-        votes.append(counts * widths * np.where(widths > 0.7 * side, _FILLER, 1))
+        votes.append(counts * widths * np.where(widths > 0.7 * side, filler, 1))
     every, candidates = np.concatenate(seen), np.arange(-2, len(levels), 0.25)
     support = np.exp(-2 * np.square(every - candidates[:, None])) * np.concatenate(votes)
     return WIDTH * 2 ** float(np.average(every, weights=support[support.sum(axis=1).argmax()]))
