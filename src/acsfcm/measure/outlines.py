@@ -268,11 +268,12 @@ def trace_for_painting(labels: NDArray[Any]) -> Outlines:
     is_long = np.abs(sides[:, 0] + sides[:, 1]) > 1
     # The first and the last crack of each side, where the outline bends there.
     is_first_kept = headings[before] != np.where(is_long, headings, headings[after])
-    kept = np.flatnonzero(np.column_stack([is_first_kept, is_long & (headings != headings[after])]))
-    owners, is_last = kept >> 1, kept & 1
+    is_kept = np.column_stack([is_first_kept, is_long & (headings != headings[after])])
+    owners, is_last = np.nonzero(is_kept)[0], np.broadcast_to([False, True], is_kept.shape)[is_kept]
+    del before, sides
     inward = _ALONG[:, ::-1] * (-_HAIR, _HAIR)
     offsets = np.vstack([inward + _ALONG / 2, inward - _ALONG / 2])
-    points = offsets.take(headings[owners] + 4 * is_last, axis=0)
+    points = offsets.take(headings[owners] + np.uint8(4) * is_last, axis=0)
     points += corners.take(np.where(is_last, after[owners], owners), axis=0)
     return Outlines(points, np.ones(len(points), bool), np.searchsorted(owners, starts), *about)
 
@@ -342,5 +343,6 @@ def open_holes(outlines: Outlines) -> tuple[list[NDArray[np.float64]], NDArray[A
     order, is_first = np.empty_like(after), np.empty(len(after), np.uint8)
     _walk(after, order, is_first)
     firsts = np.flatnonzero(is_first)
-    points, ends = points.take(order, axis=0).round(4), [*firsts.tolist(), len(order)]
+    points, ends = points.take(order, axis=0), [*firsts.tolist(), len(order)]
+    points.round(4, out=points)
     return [points[start:end] for start, end in pairwise(ends)], owners[order[firsts]]
