@@ -60,9 +60,9 @@ class Tile:
         """What features are computed from."""
         return self.prepared or self.picture
 
-    @cached_property
+    @property
     def core(self) -> "Tile":
-        """Without the halo."""
+        """Without the halo. It may be the tile itself, which if cached would outlive its last use."""
         return self.trimmed(0)
 
     def trimmed(self, halo: int) -> "Tile":

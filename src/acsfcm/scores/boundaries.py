@@ -170,7 +170,7 @@ def _augment(predicted: _Points, truth: _Points, disc: NDArray[np.bool_], width:
         sides = predicted.positions, blocks, truth.before, true_blocks, true_mates
         _measure_depths(*sides, rows, around, in_blocks.copy(), depths, queue, len(free))
         places = truth.positions, predicted.positions, predicted.before
-        waiting = waiting[: _push(*places, rows, true_mates, mates, depths, waiting, len(mates) // 32 + 1)]
+        waiting = waiting[: _push(*places, rows, true_mates, mates, depths, waiting, len(mates) // 16 + 1)]
 
 
 def _augment_by_cells(

@@ -53,18 +53,18 @@ class _VolumeFeatures:
     """Pages need their neighbours, so their features are computed a slab at a time."""
 
     def __init__(self, model: Model, image: Image, threads: int | None) -> None:
-        self._extractor, self._volumes, self._threads = model.features, image.volumes, threads
+        volumes = image.volumes
         slab_bytes = 4 * len(model.features.names) * _SLAB_PAGES * math.prod(image.shape[1:])
-        self._slab = lru_cache(max(_KEPT_BYTES // slab_bytes, 1))(self._computed)
-        self._lock = threading.Lock()
 
-    def _computed(self, number: int, first: int) -> Planes:
-        volume = self._volumes[number]
-        pages = slice(first, min(first + _SLAB_PAGES, volume.depth))
-        return feature_planes(self._extractor, volume, Frame.whole(volume), self._threads, pages)
+        @lru_cache(max(_KEPT_BYTES // slab_bytes, 1))
+        def slab(number: int, first: int) -> Planes:
+            pages, volume = slice(first, min(first + _SLAB_PAGES, image.depth)), volumes[number]
+            return feature_planes(model.features, volume, Frame.whole(volume), threads, pages)
+
+        self._slab, self._depth, self._lock = slab, image.depth, threading.Lock()
 
     def of_page(self, page: int) -> Planes:
-        number, depth = divmod(page, self._volumes[0].depth)
+        number, depth = divmod(page, self._depth)
         with self._lock:
             return self._slab(number, depth - depth % _SLAB_PAGES)[:, depth % _SLAB_PAGES]
 
