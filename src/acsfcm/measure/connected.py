@@ -101,6 +101,12 @@ class Runs:
         alike = np.flatnonzero(self.values[first] == self.values[second])
         return components(len(self.starts), first[alike], second[alike])
 
+    def component_values(self, component: Indices, count: int) -> NDArray[Any]:
+        """The value of each of the `components`."""
+        values = np.zeros(count, self.values.dtype)
+        values[component] = self.values
+        return values
+
 
 def number_type(count: int) -> type[np.unsignedinteger[Any]]:
     return np.uint16 if count <= np.iinfo(np.uint16).max else np.uint32
@@ -119,8 +125,7 @@ def keep_connected(runs: Runs) -> Indices:
     """
     neighbours = runs.neighbours()
     component, count = runs.components(neighbours)
-    old = np.zeros(count, np.int64)
-    old[component] = runs.values
+    old = runs.component_values(component, count).astype(np.int64)
     by_size = np.argsort(-np.bincount(component, runs.lengths), kind="stable")
     largest = by_size[np.unique(old[by_size], return_index=True)[1]]
     new = np.where(old == 0, 0, -1)

@@ -94,8 +94,7 @@ def trace_rings(labels: NDArray[Any], corners_join: bool = False) -> Rings:
     """Around the components of every label but 0: 4-connected, or 8-connected where `corners_join`."""
     runs = Runs.of(np.pad(labels, 1))
     component, count = runs.components(runs.neighbours(corners_join))
-    of_component = np.zeros(count, labels.dtype)
-    of_component[component] = runs.values
+    of_component = runs.component_values(component, count)
     pixels = replace(runs, values=renumbering(of_component != 0)[1:].astype(np.int32)[component]).painted()
     pixels[[0, -1]] = pixels[:, [0, -1]] = _OUTSIDE
     most = len(runs.starts) + 2 * len(pixels)
@@ -269,11 +268,11 @@ def trace_for_painting(labels: NDArray[Any]) -> Outlines:
     # The first and the last crack of each side, where the outline bends there.
     is_first_kept = headings[before] != np.where(is_long, headings, headings[after])
     is_kept = np.column_stack([is_first_kept, is_long & (headings != headings[after])])
-    owners, is_last = np.nonzero(is_kept)[0], np.broadcast_to([False, True], is_kept.shape)[is_kept]
+    owners, is_last = np.nonzero(is_kept)
     del before, sides
     inward = _ALONG[:, ::-1] * (-_HAIR, _HAIR)
     offsets = np.vstack([inward + _ALONG / 2, inward - _ALONG / 2])
-    points = offsets.take(headings[owners] + np.uint8(4) * is_last, axis=0)
+    points = offsets.take(headings[owners] + 4 * is_last, axis=0)
     points += corners.take(np.where(is_last, after[owners], owners), axis=0)
     return Outlines(points, np.ones(len(points), bool), np.searchsorted(owners, starts), *about)
 

@@ -94,8 +94,7 @@ class Shapes:
         else:
             runs = Runs.of(result.labels)
             part, count = runs.components(runs.neighbours(corners=True))
-            labels = np.zeros(count, result.labels.dtype)
-            labels[part] = runs.values
+            labels = runs.component_values(part, count)
             is_wanted, is_large = np.isin(labels, list(names)), np.bincount(part, runs.lengths) >= min_size
             runs = replace(runs, values=renumbering(is_wanted & is_large)[1:][part])
             labels, specks = np.insert(labels[is_wanted & is_large], 0, 0), int((is_wanted & ~is_large).sum())

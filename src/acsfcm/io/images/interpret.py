@@ -1,6 +1,6 @@
 """From stored samples and a header to an Image. What the header leaves open is settled here."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -42,13 +42,16 @@ def interpret(frame: StoredPage, threads: int | None = 1) -> Image:
     return replace(picture, pixels=pixels, valid=valid, alpha=None if alpha is None else alpha * valid)
 
 
+def _kept_bands(meaning: Meaning, bands: int) -> Sequence[int]:
+    return meaning.order or [band for band in range(bands) if band != meaning.alpha]
+
+
 def _in_working_colours(samples: NDArray[Any], meaning: Meaning, threads: int | None) -> Image:
     if meaning.palette is not None:
         entries = interpret(StoredPage(meaning.palette[None, :, :3], Meaning("rgb", profile=meaning.profile)))
         return Image(colors.look_up(entries.pixels[0], samples[..., 0], threads), True, white=255)
 
-    bands = meaning.order or [band for band in range(samples.shape[2]) if band != meaning.alpha]
-    pixels = packed(samples, bands, _working_dtype(samples.dtype))
+    pixels = packed(samples, _kept_bands(meaning, samples.shape[2]), _working_dtype(samples.dtype))
     full = colors.full_scale(samples.dtype, meaning.bits)
     if meaning.premultiplied:
         pixels = colors.unpremultiply(pixels, samples[:, :, meaning.alpha], full, threads)
@@ -190,8 +193,7 @@ def _band_names(names: tuple[str, ...], frame: StoredPage) -> tuple[str, ...]:
     meaning, bands = frame.meaning, frame.samples.shape[2]
     if len(names) != bands or not any(names) or meaning.model not in ("bands", "inverted", "rgb"):
         return ()
-    kept = meaning.order or [band for band in range(bands) if band != meaning.alpha]
-    return tuple(names[band] or f"band {band + 1}" for band in kept)
+    return tuple(names[band] or f"band {band + 1}" for band in _kept_bands(meaning, bands))
 
 
 def with_alpha_use(meaning: Meaning, bands: int, use: AlphaUse) -> Meaning:

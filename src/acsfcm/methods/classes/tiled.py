@@ -76,11 +76,15 @@ class TileLabelling:
         step = math.ceil(math.sqrt(source.parts * math.prod(source.frame.shape) / most))
         return cls(findings, levels, scale_of(source.like, source.frame.shape), step, **options)
 
+    @cached_property
+    def _tile_settings(self) -> Settings:
+        """Made once, since new settings check every option."""
+        return replace(self.findings.settings, threads=1)
+
     def segment(self, tile: Tile) -> Segmentation:
-        model, settings = self.findings.model, self.findings.settings
-        assert model
-        page = label_page(PixelLabeller.of(model, tile), 1, self.levels)
-        findings = replace(self.findings, settings=replace(settings, threads=1), prepared=tile.core.prepared)
+        assert self.findings.model
+        page = label_page(PixelLabeller.of(self.findings.model, tile), 1, self.levels)
+        findings = replace(self.findings, settings=self._tile_settings, prepared=tile.core.prepared)
         return Segmentation(page.picture, (page,), findings, self.levels)
 
     def summarise(self, tile: Tile, result: Segmentation | None = None) -> TileSummary:

@@ -17,6 +17,7 @@ from scipy import ndimage
 
 from acsfcm.core.image import Image
 from acsfcm.core.jit import F64x1, I32x1, I64x1, U16x1, exact_kernel
+from acsfcm.core.windows import strides_of
 from acsfcm.methods.objects.view import NetworkGrid, pixel_predictions, pyramid, typical_width, zoom_for
 from acsfcm.networks.objects import Exposure, Field, projection
 
@@ -91,7 +92,7 @@ def watershed(
     levels = np.ascontiguousarray(np.pad((heights * _LEVELS + 2).astype(np.uint16) * inside, 1))
     pixels = np.flatnonzero(levels > 0)
     order = pixels[np.argsort(~levels.ravel()[pixels], kind="stable")]
-    strides, peaks = np.array(levels.strides) // levels.itemsize, np.zeros(levels.shape, np.int32)
+    strides, peaks = np.array(strides_of(levels.shape)), np.zeros(levels.shape, np.int32)
     offsets, lengths = np.append(strides, -strides), np.array(2 * steps, float)
     _flood(levels.ravel(), order, offsets, lengths, dip * _LEVELS, least * _LEVELS, peaks.ravel())
     return peaks[(slice(1, -1),) * levels.ndim]
